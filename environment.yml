@@ -1,0 +1,20 @@
+# R, rpy2 and the R test tools. They share one environment because rpy2 must be
+# built against the R it embeds.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - rpy2>=3.6
+  - r-base=4.5
+  - r-reticulate>=1.45
+  - r-generics
+  - r-testthat
+  - r-lintr
+  - r-roxygen2
+  - r-broom
+  - r-sandwich
+  - r-lmtest
+  - r-marginaleffects
+  - r-modelsummary
+  - r-np
