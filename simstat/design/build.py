@@ -1,0 +1,253 @@
+"""Building the design: aligning the inputs, dropping rows and refusing bad ones."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from simstat._checks import check_choice
+from simstat._types import Bools, Floats, Matrix
+from simstat.design import columns, encoders, limits
+from simstat.design.design import Design, Schema, Term
+
+if TYPE_CHECKING:
+    from simstat.design.formula import FormulaEncoder
+
+MIN_ROWS = 3
+_INTERCEPT_NAMES = ("const", "Intercept", "(Intercept)", "intercept")
+# Sparse predictors with more rows than columns, and no more columns than this, become dense:
+# the refinement and the directions then apply, and their own work arrays are as large.
+_DENSIFY_COLUMNS = 1_000
+
+
+class _Rows:
+    """The caller's rows: their labels, their weights, and which are still in the fit."""
+
+    def __init__(
+        self, n: int, sources: dict[str, Any], data: pd.DataFrame | None, missing: str
+    ) -> None:
+        check_choice("missing", missing, ("drop", "raise"))
+        self.missing, self.data = missing, data
+        self.labels = _shared_labels(n, sources)
+        self.complete = np.ones(n, dtype=bool)
+        self.weighted = np.ones(n, dtype=bool)
+        self.weights = self._read_weights(sources["weights"], "weights")
+        self.counts = self._read_weights(sources["freq_weights"], "freq_weights")
+        if self.counts is not None and (np.nan_to_num(self.counts) % 1).any():
+            raise ValueError("freq_weights must be whole numbers; use weights for sampling weights")
+
+    def _read_weights(self, values: Any, argument: str) -> Floats | None:
+        if values is None:
+            return None
+        weights = columns.numbers(per_row(values, argument, self.data), argument)
+        if len(weights) != len(self.labels):
+            raise ValueError(f"{argument} has {len(weights)} values for {len(self.labels)} rows")
+        columns.check_magnitude(weights, (argument,))
+        if (weights < 0).any():
+            raise ValueError(f"{argument} must not be negative")
+        if not (weights > 0).any():
+            raise ValueError(f"{argument} are all zero")
+        self.weighted &= weights != 0
+        self.require(~np.isnan(weights), argument)
+        return weights
+
+    def require(self, present: Bools, what: str) -> None:
+        if self.missing == "raise" and not present[self.weighted].all():
+            row = self.labels[np.flatnonzero(~present & self.weighted)[0]]
+            raise ValueError(f"{what} has a missing value in row {row}, and missing='raise'")
+        self.complete &= present
+
+    def take(self, values: Any) -> Any:
+        keep = self.complete & self.weighted
+        if keep.sum() < MIN_ROWS:
+            raise ValueError(
+                f"a fit needs at least {MIN_ROWS} complete rows of positive weight; "
+                f"got {keep.sum()} of {len(keep)} sample(s)"
+            )
+        return values if keep.all() else values[keep]
+
+    def design(self, schema: Schema, y: Floats, X: Matrix, variables: Any = None) -> Design:
+        if not schema.names:
+            raise ValueError("exog has no predictors")
+        if sparse.issparse(X):
+            bad = X.indices[~(np.abs(X.data) <= columns.MAX_MAGNITUDE)]
+            if len(bad):
+                columns.check_magnitude(X[:, bad[:1]].toarray(), (schema.names[bad[0]],))
+        else:
+            columns.check_magnitude(X, schema.names)
+        counts = None if self.counts is None else self.take(self.counts)
+        weights = None if self.weights is None else self.take(self.weights)
+        if weights is not None:
+            constant = weights.min() == weights.max()
+            weights = None if constant else weights / np.average(weights, weights=counts)
+        rows = np.flatnonzero(self.complete & self.weighted)
+        n_missing = int((~self.complete & self.weighted).sum())
+        return Design(
+            schema, y, X, weights, counts, self.labels, rows, n_missing, variables, self.data
+        )
+
+
+def _shared_labels(n: int, sources: dict[str, Any]) -> pd.Index:
+    """The row labels of the pandas inputs, which must agree: rows are never realigned."""
+    labelled = [(k, v.index) for k, v in sources.items() if isinstance(v, pd.Series | pd.DataFrame)]
+    for name, labels in labelled[1:]:
+        if len(labels) == n and not labels.equals(labelled[0][1]):
+            raise ValueError(f"{labelled[0][0]} and {name} have different row labels (index)")
+    return labelled[0][1] if labelled else pd.RangeIndex(n)
+
+
+def per_row(values: Any, argument: str, data: pd.DataFrame | None) -> pd.Series:
+    """Values given row by row, or as the name of a column of the data."""
+    if not isinstance(values, str):
+        return columns.as_series(values, argument)
+    if data is None or values not in data.columns:
+        raise ValueError(f"{argument} names {values!r}, which is not a column of the data")
+    return data[values]
+
+
+def from_arrays(
+    endog: Any, exog: Any, *, weights: Any = None, freq_weights: Any = None, missing: str = "drop"
+) -> Design:
+    """The design for a response and a table of predictors, whose text columns are factors."""
+    response = columns.as_series(endog, "endog")
+    name = "y" if response.name in (None, "") else str(response.name)
+    frame = columns.as_frame(exog)
+    if frame is None:
+        table = exog if sparse.issparse(exog) else columns.unmasked(exog)
+        table = table.reshape(-1, 1) if table.ndim == 1 else table
+        if table.ndim != 2:
+            raise ValueError(f"exog must be a table of rows and columns; got shape {table.shape}")
+        inputs = tuple(f"x{j + 1}" for j in range(table.shape[1]))
+        if table.dtype == object:
+            table = pd.DataFrame(table, columns=inputs)
+    else:
+        frame = encoders.named_frame(frame)
+        inputs = tuple(frame.columns)
+        table = encoders.select(frame, inputs)
+    n, d = table.shape
+    if n != len(response):
+        raise ValueError(f"endog has {len(response)} rows but exog has {n}")
+    if not sparse.issparse(table):
+        limits.check_dense(n, d)
+    sources = {"endog": endog, "exog": exog, "weights": weights, "freq_weights": freq_weights}
+    rows = _Rows(n, sources, frame, missing)
+    response = _clean_response(response, name)
+    rows.require(response.notna().to_numpy(), f"the response {name!r}")
+
+    if isinstance(table, pd.DataFrame) and not all(map(columns.is_plain_number, table.dtypes)):
+        from simstat.design import formula
+
+        used = tuple(c for c in inputs if c not in _INTERCEPT_NAMES or (table[c] != 1).any())
+        encoder = replace(formula.from_columns(used), inputs=inputs)
+        return _encoded_design(rows, response, name, encoder, table, None)
+
+    X = encoders.numeric_matrix(table)
+    if sparse.issparse(X) and d < n and d <= _DENSIFY_COLUMNS:
+        limits.check_dense(n, d)
+        X = X.toarray()
+    _require_numbers(rows, X, inputs)
+    X = rows.take(X)
+    plain = encoders.ColumnEncoder(inputs, _find_intercept(X, inputs, frame), frame is not None)
+    y, levels = columns.code_response(rows.take(response), name)
+    terms = tuple(Term(column, (j,), (column,)) for j, column in enumerate(plain.names))
+    return rows.design(
+        Schema(name, levels, plain.names, terms, plain), y, plain.without_intercept(X)
+    )
+
+
+def from_formula(
+    formula: str,
+    data: Any,
+    *,
+    context: Mapping[str, Any] | None = None,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+) -> Design:
+    """The design for a formula; ``context`` holds the functions and constants it may use."""
+    from simstat.design.formula import parse
+
+    frame = columns.as_frame(data)
+    if frame is None:
+        raise TypeError(
+            f"data must be a data frame or a dict of columns; got {type(data).__name__}"
+        )
+    left, right, frame = parse(formula, encoders.named_frame(frame), context or {})
+    sources = {"data": data, "weights": weights, "freq_weights": freq_weights}
+    rows = _Rows(len(frame), sources, frame, missing)
+    name = left.factors[0].expr
+    response = _clean_response(read_response(left, frame), name)
+    rows.require(response.notna().to_numpy(), f"the response {name!r}")
+    return _encoded_design(rows, response, name, right, frame, formula)
+
+
+def read_response(left: FormulaEncoder, frame: pd.DataFrame) -> pd.Series:
+    """Evaluate a formula's left-hand side, with NaN where it is missing or undefined."""
+    if left.factors[0].is_column:
+        return encoders.select(frame, left.variables).iloc[:, 0]
+    variables, complete = left.read(frame)
+    fitted = left.fit(variables[complete])
+    if fitted.X.shape[1] != 1:
+        raise ValueError(f"the response {left.factors[0].expr!r} must be one numeric column")
+    response = np.full(len(frame), np.nan)
+    response[np.flatnonzero(complete)[fitted.valid]] = fitted.X[:, 0]
+    return pd.Series(response)
+
+
+def _clean_response(response: pd.Series, name: str) -> pd.Series:
+    two_labels = not columns.is_plain_number(response.dtype) and response.nunique() <= 2
+    return columns.clean(response, name, declared_factor=two_labels)
+
+
+def _encoded_design(
+    rows: _Rows,
+    response: pd.Series,
+    name: str,
+    encoder: FormulaEncoder,
+    frame: pd.DataFrame,
+    formula: str | None,
+) -> Design:
+    variables, complete = encoder.read(frame)
+    if not complete.all():
+        gaps = variables.isna().sum()
+        if not complete.any():
+            raise ValueError(
+                f"no row is complete; column {gaps.idxmax()!r} has the most missing values. "
+                "If the text 'NA' is a level, read the file with keep_default_na=False"
+            )
+        rows.require(complete, f"column {gaps.idxmax()!r}")
+    fitted = encoder.fit(rows.take(variables))
+    if not fitted.valid.all():
+        # Learn again without the undefined rows, which may have held the only use of a level.
+        defined = np.ones(len(frame), dtype=bool)
+        defined[rows.take(np.arange(len(frame)))] = fitted.valid
+        rows.require(defined, "a term of the formula")
+        fitted = encoder.fit(rows.take(variables))
+    y, levels = columns.code_response(rows.take(response), name)
+    schema = Schema(name, levels, fitted.names, fitted.terms, fitted.encoder, formula)
+    return rows.design(schema, y, fitted.X, rows.take(variables))
+
+
+def _require_numbers(rows: _Rows, X: Matrix, names: tuple[str, ...]) -> None:
+    values = X.data if sparse.issparse(X) else X
+    if values.size and np.isnan(values.min()):
+        if sparse.issparse(X):
+            gaps = sparse.csr_array((np.isnan(values), X.indices, X.indptr), shape=X.shape)
+        else:
+            gaps = np.isnan(X)
+        rows.require(gaps.sum(axis=1) == 0, f"column {names[gaps.sum(axis=0).argmax()]!r}")
+
+
+def _find_intercept(X: Matrix, names: tuple[str, ...], frame: pd.DataFrame | None) -> int | None:
+    """The first column of ones. If it has a name of its own it is a constant predictor."""
+    if sparse.issparse(X):
+        return None
+    for j in np.flatnonzero((X[:8] == 1).all(axis=0)):
+        if (frame is None or names[j] in _INTERCEPT_NAMES) and (X[:, j] == 1).all():
+            return int(j)
+    return None

@@ -1,0 +1,90 @@
+"""The validated data that every estimator starts from, and its description."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simstat._types import Floats, Ints, Matrix
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from simstat.design.encoders import Encoder
+
+
+@dataclass(frozen=True)
+class Term:
+    """The columns of the design that one formula term, or one plain column, gives rise to."""
+
+    name: str
+    columns: tuple[int, ...]
+    #: The data's own columns that the term reads.
+    variables: tuple[str, ...]
+    #: Whether a factor takes part, so that the columns depend on a choice of baseline.
+    categorical: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the design's columns mean. It holds no rows, so it outlives the data."""
+
+    response: str
+    #: The lower and the modelled level of a two-valued response, else None.
+    levels: tuple[Any, Any] | None
+    names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    #: Turns new data into the same columns.
+    encoder: Encoder
+    formula: str | None = None
+
+
+@dataclass(frozen=True)
+class Design:
+    """Complete, finite rows of positive weight. The arrays may be the caller's: never write."""
+
+    schema: Schema
+    #: A numeric response in its own units; two labels are coded 0 and 1.
+    y: Floats
+    #: The predictors, without an intercept. Constant and collinear columns are still here.
+    X: Matrix
+    #: Sampling weights, scaled to average one per observation.
+    weights: Floats | None
+    #: How many observations each row stands for.
+    counts: Floats | None
+    #: The labels of all the caller's rows, and the positions of those that were kept.
+    input_labels: pd.Index
+    rows: Ints
+    #: How many rows were left out for a missing value. The others left out had zero weight.
+    n_missing: int
+    #: The kept rows of the variables that a formula reads; None for plain numeric columns.
+    variables: pd.DataFrame | None = None
+    #: The caller's frame, in which weights and clusters can be named.
+    data: pd.DataFrame | None = None
+
+    @cached_property
+    def mass(self) -> Floats | None:
+        """Each row's weight in a sum over rows; it adds up to ``nobs``."""
+        if self.weights is None or self.counts is None:
+            return self.counts if self.weights is None else self.weights
+        return self.weights * self.counts
+
+    @property
+    def nobs(self) -> int:
+        return len(self.y) if self.counts is None else round(self.counts.sum())
+
+    @property
+    def n_dropped(self) -> int:
+        return len(self.input_labels) - len(self.y)
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        return self.input_labels.take(self.rows) if self.n_dropped else self.input_labels
+
+    @cached_property
+    def outcome(self) -> Floats:
+        """What the link is fitted to: ``y``, except that the labels −1 and +1 become 0 and 1."""
+        return (self.y > 0).astype(np.float64) if self.schema.levels == (-1, 1) else self.y

@@ -1,0 +1,1 @@
+"""Estimating the index: the one fitting routine and the refinement it runs."""

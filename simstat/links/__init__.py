@@ -1,0 +1,1 @@
+"""The increasing link: its bases, its fitting and its evaluation."""

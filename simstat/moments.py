@@ -1,0 +1,83 @@
+"""Weighted sums over rows, taken in blocks so that no temporary is as large as the data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simstat._types import Floats, Ints
+
+# A block of this many cells stays in a core's second-level cache.
+_BLOCK_CELLS = 1 << 16
+# A column is aliased when earlier ones leave less than this share of its variance. Rounding
+# in a covariance matrix reaches 1e-14, and a cubic in calendar years leaves about 1e-10.
+ALIAS_TOLERANCE = 1e-11
+# A column is constant when it varies by no more than rounding at its own magnitude.
+_CONSTANT_TOLERANCE = 1e-15
+
+
+def blocks(rows: int, width: int) -> Iterator[slice]:
+    """Split ``rows`` rows of ``width`` columns into consecutive slices."""
+    step = max(512, _BLOCK_CELLS // max(width, 1))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def mean(values: Floats, mass: Floats | None) -> float:
+    return float(values.mean() if mass is None else values @ mass / mass.sum())
+
+
+def mean_and_sd(values: Floats, mass: Floats | None) -> tuple[float, float]:
+    """The weighted mean, and the standard deviation with the total weight as divisor."""
+    centre = mean(values, mass)
+    return centre, mean((values - centre) ** 2, mass) ** 0.5
+
+
+def quantiles(values: Floats, mass: Floats | None, levels: Floats) -> Floats:
+    """Order statistics at ``levels``; a row of weight k counts as k rows."""
+    # The nudge settles a level that falls exactly between two rows, whatever the rounding.
+    levels = levels * (1 - 1e-11)
+    if mass is None:
+        return np.sort(values)[(levels * len(values)).astype(np.intp)]
+    order = np.argsort(values)
+    running = np.cumsum(mass[order])
+    return values[order[np.searchsorted(running, levels * running[-1], side="right")]]
+
+
+def covariance(X: Floats, mass: Floats | None) -> tuple[Floats, Floats]:
+    """The weighted column means and covariance matrix (divisor: the total weight)."""
+    n, d = X.shape
+    # Summing about a value from the data keeps a column's digits when it sits far from zero.
+    origin = np.median(X[:: max(1, n // 15)], axis=0)
+    first, second = np.zeros(d), np.zeros((d, d))
+    for rows in blocks(n, d):
+        block = X[rows] - origin
+        root = np.ones(len(block)) if mass is None else np.sqrt(mass[rows])
+        if mass is not None:
+            block *= root[:, None]
+        first += root @ block
+        second += block.T @ block
+    total = n if mass is None else mass.sum()
+    first /= total
+    return origin + first, second / total - np.outer(first, first)
+
+
+def varies(centre: Floats, variance: Floats) -> np.ndarray:
+    """Which columns are not constant."""
+    return variance > (_CONSTANT_TOLERANCE * centre) ** 2
+
+
+def independent_columns(centre: Floats, cov: Floats) -> tuple[Ints, Floats]:
+    """Keep each column that a constant and the columns before it do not determine.
+
+    This is the rule of R's ``lm``. Returns the kept positions and the lower Cholesky factor
+    of their covariance.
+    """
+    d = len(cov)
+    factor = np.zeros((d, d))
+    kept: list[int] = []
+    for j in np.flatnonzero(varies(centre, np.diag(cov))):
+        k = len(kept)
+        rest = cov[j:, j] - factor[j:, :k] @ factor[j, :k]
+        if rest[0] > ALIAS_TOLERANCE * cov[j, j]:
+            factor[j:, k] = rest / np.sqrt(rest[0])
+            kept.append(int(j))
+    return np.array(kept, dtype=np.intp), factor[kept, : len(kept)]

@@ -1,0 +1,1 @@
+"""What a fit reports: labelled results, summaries, plots and saved files."""

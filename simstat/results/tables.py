@@ -1,0 +1,147 @@
+"""Summary tables in which users' names stay text, whatever the output format."""
+
+from __future__ import annotations
+
+import csv
+import html
+import io
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from statsmodels.iolib.summary import Summary
+from statsmodels.iolib.table import SimpleTable
+
+WIDTH = 78
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}", "×": r"$\times$", "±": r"$\pm$", "−": "--"}
+)
+
+
+def escape_latex(text: str) -> str:
+    return text.translate(_LATEX)
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Fixed notation where it shows at least two significant digits; blank for NaN."""
+    if math.isnan(value):
+        return ""
+    fixed = value == 0 or 10.0 ** (1 - digits) <= abs(value) < 1e5
+    return f"{value:.{digits}f}" if fixed else f"{value:.{digits - 1}e}"
+
+
+def pvalue(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.3f}"
+
+
+def _spreadsheet_safe(cell: str) -> str:
+    """Spreadsheets run a cell that opens like a formula, unless an apostrophe comes first."""
+    is_number = cell.lstrip("+-").replace(".", "").replace("e-", "").replace("e+", "").isdigit()
+    return (
+        "'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not is_number else cell
+    )
+
+
+def _csv(rows: Sequence[Sequence[str]]) -> str:
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([map(_spreadsheet_safe, row) for row in rows])
+    return out.getvalue()
+
+
+class Table(SimpleTable):
+    """A titled table of text whose first column labels the rows, with notes beneath it."""
+
+    def __init__(
+        self,
+        title: str,
+        rows: Sequence[Sequence[str]],
+        headers: Sequence[str] | None = None,
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.cells = [list(row) for row in rows]
+        self.heads = None if headers is None else list(headers)
+        self.notes = list(notes)
+        super().__init__(self.cells, self.heads, title=title)
+
+    def _rows(self, escape: Callable[[str], str] = str) -> list[list[str]]:
+        rows = self.cells if self.heads is None else [self.heads, *self.cells]
+        return [[escape(cell) for cell in row] for row in rows]
+
+    def _aligns(self) -> str:
+        """Labels and prose go left and figures right; a table without headers is label, value."""
+        columns = list(zip(*self._rows(), strict=True))
+        if self.heads is None:
+            return ("lr" * len(columns))[: len(columns)]
+        return "l" + "".join("l" if max(map(len, c)) > 16 else "r" for c in columns[1:])
+
+    def as_text(self, **_: Any) -> str:
+        rows, aligns = self._rows(), self._aligns()
+        widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+        widths[0] -= 2
+        spare = max(WIDTH - sum(widths), 0)
+        widths = [w + (spare + j) // len(widths) for j, w in enumerate(widths)]
+        width = sum(widths)
+        lines = [
+            "".join(
+                cell.rjust(w) if align == "r" else ("  " * (j > 0) + cell).ljust(w)
+                for j, (cell, w, align) in enumerate(zip(row, widths, aligns, strict=True))
+            ).rstrip()
+            for row in rows
+        ]
+        if self.heads is not None:
+            lines.insert(1, "-" * width)
+        notes = [textwrap.fill(note, width, subsequent_indent="  ") for note in self.notes]
+        return "\n".join(
+            [self.title.center(width).rstrip(), "=" * width, *lines, "=" * width, *notes]
+        )
+
+    def as_html(self, **_: Any) -> str:
+        lines = ['<table class="simpletable">', f"<caption>{html.escape(self.title)}</caption>"]
+        for i, row in enumerate(self._rows(html.escape)):
+            tags = ["th" if j == 0 or (i == 0 and self.heads) else "td" for j in range(len(row))]
+            cells = "".join(f"<{t}>{cell}</{t}>" for t, cell in zip(tags, row, strict=True))
+            lines.append(f"<tr>{cells}</tr>")
+        return "\n".join([*lines, "</table>", *(f"<p>{html.escape(n)}</p>" for n in self.notes)])
+
+    def as_latex_tabular(self, center: bool = True, **_: Any) -> str:
+        aligns = self._aligns()
+        lines = [" & ".join(row) + r" \\" for row in self._rows(escape_latex)]
+        if self.heads is not None:
+            lines.insert(1, r"\midrule")
+        title = rf"\multicolumn{{{len(aligns)}}}{{c}}{{\textbf{{{escape_latex(self.title)}}}}} \\"
+        lines = [rf"\begin{{tabular}}{{{aligns}}}", title, r"\toprule", *lines, r"\bottomrule"]
+        lines.append(r"\end{tabular}")
+        if center:
+            lines = [r"\begin{center}", *lines, r"\end{center}"]
+        return "\n".join([*lines, *(rf"{{\small {escape_latex(n)}\par}}" for n in self.notes)])
+
+    def as_csv(self, **_: Any) -> str:
+        return _csv([[self.title], *self._rows(), *([note] for note in self.notes)])
+
+
+class Report(Summary):
+    """A statsmodels ``Summary`` made of :class:`Table` parts."""
+
+    def __init__(self, tables: Sequence[Table]) -> None:
+        super().__init__()
+        self.tables = list(tables)
+
+    def as_text(self) -> str:
+        return "\n\n".join(table.as_text() for table in self.tables)
+
+    def as_html(self) -> str:
+        return "\n".join(table.as_html() for table in self.tables)
+
+    def as_latex(self) -> str:
+        """LaTeX that needs the ``booktabs`` package."""
+        return "\n".join(table.as_latex_tabular() for table in self.tables)
+
+    def as_csv(self) -> str:
+        return "\n".join(table.as_csv() for table in self.tables)
+
+    def __repr__(self) -> str:
+        return self.as_text()
