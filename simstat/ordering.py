@@ -1,0 +1,44 @@
+"""Ordering and subsampling rows by what they hold, never by where they stand.
+
+Folds, subsamples and bootstrap draws all start here, which is why a fit does not depend on the
+order of the rows or on the units of the columns.
+"""
+
+import numpy as np
+
+from simstat._types import Floats, Ints, Matrix
+
+
+def content_key(X: Matrix, y: Floats, scale: Floats | None = None) -> Floats:
+    """A number per row that is equal for equal rows and, in practice, for no others.
+
+    ``X / scale`` and ``y`` must have comparable spreads. The response leads, so that a
+    systematic sample along the key is stratified on it.
+    """
+    mix = np.sin(np.arange(1.0, X.shape[1] + 1) ** 2) / (8 * np.sqrt(X.shape[1]))
+    return y + X @ (mix if scale is None else mix / scale)
+
+
+def content_order(X: Matrix, y: Floats, scale: Floats | None = None) -> Ints:
+    return np.argsort(content_key(X, y, scale))
+
+
+def distinct_ranks(key: Floats) -> Ints:
+    """Each row's rank among the distinct keys; keys that differ by rounding alone are one."""
+    order = np.argsort(key)
+    ranks = np.zeros(len(key), dtype=np.intp)
+    ranks[order[1:]] = np.cumsum(np.diff(key[order]) > 1e-12 * (1 + np.abs(key[order[1:]])))
+    return ranks
+
+
+def systematic_sample(order: Ints, mass: Floats | None, size: int) -> tuple[Ints, Floats]:
+    """``size`` evenly spaced draws along ``order``: the rows, and how often each was drawn."""
+    # The irrational offset keeps the draws off the boundaries between rows.
+    positions = (np.arange(size) + np.sqrt(0.27)) / size
+    if mass is None:
+        picks = (positions * len(order)).astype(np.intp)
+    else:
+        running = np.cumsum(mass[order])
+        picks = np.searchsorted(running, positions * running[-1])
+    distinct, times = np.unique(picks, return_counts=True)
+    return order[distinct], times.astype(np.float64)
