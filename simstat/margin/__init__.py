@@ -1,0 +1,1 @@
+"""The margin problem: its solvers, and the estimator built on them."""
