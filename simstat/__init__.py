@@ -12,6 +12,8 @@ _HOMES = {
     "monotonicity_directions": "simstat.monotonicity",
     "solve_margin": "simstat.margin.solve",
     "assignment_risk": "simstat.margin.risk",
+    "Link": "simstat.links.link",
+    "UntestableError": "simstat.results.hypotheses",
     "fit_link": "simstat.links.fitting",
     "SIMRegressor": "simstat.sklearn",
     "SIMClassifier": "simstat.sklearn",

@@ -9,13 +9,18 @@ import numpy as np
 from simstat._types import Floats, Ints, Matrix
 
 
+def mixture(width: int) -> Floats:
+    """A fixed short vector whose entries have no simple relation, for telling rows apart."""
+    return np.sin(np.arange(1.0, width + 1) ** 2) / (8 * np.sqrt(width))
+
+
 def content_key(X: Matrix, y: Floats, scale: Floats | None = None) -> Floats:
     """A number per row that is equal for equal rows and, in practice, for no others.
 
     ``X / scale`` and ``y`` must have comparable spreads. The response leads, so that a
     systematic sample along the key is stratified on it.
     """
-    mix = np.sin(np.arange(1.0, X.shape[1] + 1) ** 2) / (8 * np.sqrt(X.shape[1]))
+    mix = mixture(X.shape[1])
     return y + X @ (mix if scale is None else mix / scale)
 
 

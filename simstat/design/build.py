@@ -74,12 +74,7 @@ class _Rows:
     def design(self, schema: Schema, y: Floats, X: Matrix, variables: Any = None) -> Design:
         if not schema.names:
             raise ValueError("exog has no predictors")
-        if sparse.issparse(X):
-            bad = X.indices[~(np.abs(X.data) <= columns.MAX_MAGNITUDE)]
-            if len(bad):
-                columns.check_magnitude(X[:, bad[:1]].toarray(), (schema.names[bad[0]],))
-        else:
-            columns.check_magnitude(X, schema.names)
+        columns.check_magnitude(X, schema.names)
         counts = None if self.counts is None else self.take(self.counts)
         weights = None if self.weights is None else self.take(self.weights)
         if weights is not None:

@@ -7,8 +7,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from scipy import sparse
 
-from simstat._types import Floats
+from simstat._types import Floats, Matrix
 
 #: Fourth powers of the data enter the covariances, and must not overflow.
 MAX_MAGNITUDE = 1e60
@@ -73,6 +74,8 @@ def clean(column: pd.Series, name: str, *, declared_factor: bool = False) -> pd.
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column
     kind = "floating" if is_plain_number(column.dtype) else types.infer_dtype(column)
+    if kind == "boolean" and declared_factor:
+        return column.astype("category")
     if kind in _NUMERIC_KINDS or column.isna().all():
         if column.dtype == np.float64:
             return column
@@ -132,8 +135,12 @@ def numbers(column: pd.Series, name: str) -> Floats:
     return cleaned.to_numpy()
 
 
-def check_magnitude(values: Floats, names: tuple[str, ...]) -> None:
+def check_magnitude(values: Matrix, names: tuple[str, ...]) -> None:
     """Refuse infinite and overflowing values, naming the first column that has one."""
+    if sparse.issparse(values):
+        for column in values.indices[np.abs(values.data) > MAX_MAGNITUDE][:1]:
+            check_magnitude(values[:, [column]].toarray(), (names[column],))
+        return
     table = values.reshape(len(values), len(names))
     if (
         table.size

@@ -41,6 +41,11 @@ class Schema:
     encoder: Encoder
     formula: str | None = None
 
+    @property
+    def modelled_level(self) -> str:
+        level = "" if self.levels is None else self.levels[1]
+        return f"{level:g}" if isinstance(level, float) else str(level)
+
 
 @dataclass(frozen=True)
 class Design:

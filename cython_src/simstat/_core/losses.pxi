@@ -1,0 +1,32 @@
+# The loss of one row as a function of the curve's value, with its derivatives.
+
+from libc.math cimport exp, fabs, log1p
+
+cdef enum Family:
+    SQUARED = 0
+    HUBER = 1
+    BINOMIAL = 2    # the curve is the log odds
+    SCALE = 3       # the curve is the log of a positive response's mean
+
+cdef struct RowLoss:
+    double value
+    double score    # minus the first derivative
+    double exact    # the second derivative
+    double safe     # a positive stand-in for it, for steps far from the optimum
+
+
+cdef inline RowLoss row_loss(int family, double cutoff, double y, double eta) noexcept nogil:
+    cdef double r = y - eta, e, p
+    if family == BINOMIAL:
+        e = exp(-fabs(eta))
+        p = (1 if eta > 0 else e) / (1 + e)
+        r = e / ((1 + e) * (1 + e))
+        return RowLoss(log1p(e) + (eta if eta > 0 else 0) - y * eta, y - p, r, r)
+    if family == SCALE:
+        e = y * exp(-eta)
+        return RowLoss(e + eta, e - 1, e, e if e > 1 else 1)
+    if family == HUBER and fabs(r) > cutoff:
+        return RowLoss(
+            cutoff * (fabs(r) - 0.5 * cutoff), cutoff if r > 0 else -cutoff, 0, cutoff / fabs(r)
+        )
+    return RowLoss(0.5 * r * r, r, 1, 1)

@@ -1,0 +1,19 @@
+from simstat._types import Floats
+
+def project(X: Floats, centre: Floats, coef: Floats) -> Floats: ...
+def evaluate(breaks: Floats, pieces: Floats, index: Floats, slope: bool) -> Floats: ...
+def row_losses(family: int, cutoff: float, y: Floats, eta: Floats) -> Floats: ...
+def accumulate(
+    X: Floats | None,
+    centre: Floats | None,
+    coef: Floats | None,
+    index: Floats | None,
+    y: Floats,
+    weights: Floats | None,
+    counts: Floats | None,
+    breaks: Floats,
+    pieces: Floats,
+    family: int,
+    cutoff: float,
+    curvature: int,
+) -> tuple[tuple[float, float, float], Floats, Floats, Floats]: ...

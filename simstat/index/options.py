@@ -1,0 +1,79 @@
+"""The options of a fit, checked once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from simstat._checks import check_choice, check_count
+from simstat._types import Bools
+from simstat.links.fitting import LinkOptions, check_smoothing
+
+#: Cherkassky's rule gives C = 3 for a standardised response; the paper scales it by 1/4 to 4.
+CHERKASSKY_GRID = (0.75, 1.5, 3.0, 6.0, 12.0)
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """See :meth:`simstat.SIM.fit`. An empty ``costs`` stands for the default path."""
+
+    method: str = "auto"
+    costs: tuple[float, ...] = ()
+    power: int = 1
+    epsilon: float = 0.0
+    solver: str = "simplex"
+    link: LinkOptions = field(default_factory=LinkOptions)
+    smoothings: tuple[float | None, ...] = (None,)
+    cv: int = 5
+    #: Marks the validation rows, which then replace cross-validation.
+    validation: Bools | None = None
+    refit: str = "all"
+    variance_weighting: bool = True
+    maxiter: int = 200
+    n_jobs: int = -1
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("auto", "sls", "margin"))
+        check_choice("power", self.power, (1, 2))
+        check_choice("solver", self.solver, ("simplex", "interior-point"))
+        check_choice("refit", self.refit, ("all", "link", "none"))
+        check_choice("variance_weighting", self.variance_weighting, (False, True))
+        check_count("cv", self.cv, 2)
+        check_count("maxiter", self.maxiter, 1)
+        if not (isinstance(self.epsilon, Real) and 0 <= self.epsilon < np.inf):
+            raise ValueError(f"epsilon must be a finite number, at least 0; got {self.epsilon!r}")
+        if self.refit != "all" and self.validation is None:
+            raise ValueError(f"refit={self.refit!r} needs a validation set")
+        if self.link.kind == "isotonic" and self.smoothings != (None,):
+            raise ValueError("smoothing does not apply to link='isotonic'")
+        if self.method == "sls" and self.searches:
+            raise ValueError(
+                "a validation set, or several values of C or smoothing, needs method='margin'"
+            )
+
+    @property
+    def searches(self) -> bool:
+        """Whether the user has asked for the margin method's search."""
+        return len(self.costs) > 1 or len(self.smoothings) > 1 or self.validation is not None
+
+
+def read_costs(C: Any) -> tuple[float, ...]:
+    if C is None or (isinstance(C, str) and C == "cherkassky"):
+        return () if C is None else CHERKASSKY_GRID
+    costs = np.ravel(C).tolist()
+    if not costs or not all(isinstance(c, Real) and 0 < float(c) < np.inf for c in costs):
+        raise ValueError(
+            f"C must be one or more positive, finite numbers, 'cherkassky' or None; got {C!r}"
+        )
+    return tuple(sorted(set(map(float, costs))))
+
+
+def read_smoothings(smoothing: Any) -> tuple[float | None, ...]:
+    values = tuple(np.ravel(smoothing).tolist())
+    for value in values or [smoothing]:
+        check_smoothing(value)
+    return values

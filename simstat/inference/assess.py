@@ -1,0 +1,174 @@
+"""Deciding whether inference on a fit is valid and, if so, computing its covariance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from simstat import moments
+from simstat._types import Bools, Floats, Matrix
+from simstat.index.estimate import Estimate
+from simstat.index.refine import noise_scale
+from simstat.inference import diagnostics, influence
+from simstat.inference.diagnostics import TestResult
+from simstat.inference.sandwich import Covariance
+from simstat.links.criterion import Curve, Predictors, Target
+from simstat.links.fitting import Response
+
+#: The index is identified only if some predictor matters; the evidence must reach this level.
+SIGNAL_LEVEL = 0.01
+# With no column of more than this many values, and fewer distinct rows than this, the data
+# only bound the index.
+_DISCRETE_VALUES, _DISCRETE_CELLS = 10, 100
+MIN_CLUSTERS = 5
+#: Noise quantiles are kept at these probabilities.
+NOISE_LEVELS = np.linspace(0, 1, 401)
+
+
+class Sample(NamedTuple):
+    """The rows of a fit, as the numerical layers see them."""
+
+    X: Matrix
+    response: Response
+    #: The response's target as it was fitted: with Huber's cutoff and any variance weights.
+    target: Target
+    covariance: Covariance
+
+    @classmethod
+    def of(
+        cls,
+        X: Matrix,
+        response: Response,
+        estimate: Estimate,
+        weights: Floats | None,
+        covariance: Covariance,
+    ) -> Sample:
+        target = replace(response.target, weights=weights, cutoff=estimate.cutoff)
+        return cls(X, response, target, covariance)
+
+    def predictors(self, estimate: Estimate) -> Predictors | None:
+        whitener = estimate.whitener
+        return None if whitener is None else Predictors(self.X, estimate.centre, whitener)
+
+
+@dataclass(frozen=True)
+class Inference:
+    cov_type: str
+    description: str
+    #: Degrees of freedom of the t reference, with clusters; None for the Gaussian.
+    df: int | None
+    signal: TestResult
+    #: See ``simstat.inference.influence``. It is None, with the ``reason``, if invalid.
+    cov: Floats | None = None
+    unsupported: Bools | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The noise around the link: a scale along the index, and the quantiles of what is left."""
+
+    log_scale: Curve
+    quantiles: Floats
+
+
+_TOO_WIDE = diagnostics.untested("too few rows per predictor")
+
+
+def assess(sample: Sample, estimate: Estimate) -> Inference:
+    plan, predictors = sample.covariance, sample.predictors(estimate)
+    signal = diagnostics.any_signal(predictors, sample.response, plan) if predictors else _TOO_WIDE
+    df = None if plan.n_groups is None else plan.n_groups - 1
+    known = Inference(plan.kind, plan.describe(), df, signal)
+    if (reason := _objection(sample, estimate, signal)) or predictors is None:
+        return replace(known, reason=reason)
+    weights = sample.response.target.weights
+    found = influence.sandwich(predictors, sample.target, estimate.curve, weights, plan)
+    cov: Floats | None = found.cov
+    if plan.kind == "bootstrap":
+        from simstat.inference.resample import bootstrap_covariance
+
+        cov = bootstrap_covariance(predictors, sample.response, sample.target, estimate, plan)
+    if cov is None:
+        return replace(known, reason="the fit failed in more than a tenth of the bootstrap draws")
+    return replace(known, cov=cov, unsupported=found.unsupported)
+
+
+def _objection(sample: Sample, estimate: Estimate, signal: TestResult) -> str:
+    """Why standard errors would be invalid, or an empty string."""
+    plan = sample.covariance
+    if signal.reason:
+        return f"there are {signal.reason}"
+    if estimate.method == "margin" and plan.kind != "bootstrap":
+        return "the margin estimator has no formula for them; use cov_type='bootstrap'"
+    if (plan.n_groups or MIN_CLUSTERS) < MIN_CLUSTERS:
+        return f"there are fewer than {MIN_CLUSTERS} clusters"
+    if signal.pvalue > SIGNAL_LEVEL or not estimate.curve.coef[1:].any():
+        return (
+            f"the evidence that any predictor matters (p = {signal.pvalue:.3f}) is too weak to "
+            f"identify an index; it takes p < {SIGNAL_LEVEL}"
+        )
+    if _few_discrete(sample.X, estimate):
+        return "a few discrete predictors only bound the index; they do not identify it"
+    if sample.response.binary and _separated(sample, estimate):
+        return "the index separates the two classes perfectly, and so would others near it"
+    return "" if estimate.converged else "the fit did not converge"
+
+
+def _few_discrete(X: Floats, estimate: Estimate) -> bool:
+    # The first rows nearly always settle it, which spares a pass over all of them.
+    for rows in (X[:50, estimate.free], X):
+        if any(len(np.unique(column)) > _DISCRETE_VALUES for column in rows.T):
+            return False
+    return len(np.unique(np.round(estimate.index(X), 9))) < _DISCRETE_CELLS
+
+
+def _separated(sample: Sample, estimate: Estimate) -> bool:
+    t, events = estimate.index(sample.X), sample.response.standardised == 1
+    return bool(t[events].min() > t[~events].max())
+
+
+def link_tests(sample: Sample, estimate: Estimate) -> tuple[TestResult, TestResult]:
+    """The test of a linear or logit link, and the specification test."""
+    predictors, plan = sample.predictors(estimate), sample.covariance
+    if predictors is None:
+        return _TOO_WIDE, _TOO_WIDE
+    linear = diagnostics.linear_link(predictors, sample.response, plan)
+    if estimate.method == "margin":
+        return linear, diagnostics.untested("it needs method='sls'")
+    return linear, diagnostics.specification(
+        predictors, sample.response, sample.target, estimate.curve, plan
+    )
+
+
+def describe_noise(sample: Sample, estimate: Estimate) -> Noise:
+    target, t = sample.response.target, estimate.index(sample.X)
+    spent = estimate.rank - 1 + estimate.link.df
+    # Residuals are smaller than the noise by what the fit took out of them.
+    residuals = (target.y - estimate.curve(t)) / np.sqrt(max(1 - spent / target.nobs, 0.1))
+    log_scale = noise_scale(t, residuals, target)[0]
+    quantiles = moments.quantiles(residuals * np.exp(-log_scale(t)), target.mass, NOISE_LEVELS)
+    return Noise(log_scale, quantiles)
+
+
+def dominant_rows(X: Matrix, response: Response) -> list[tuple[int, int | None]]:
+    """Rows that hold most of the variation in a column (its position) or in the response (None)."""
+    target, found = response.target, []
+    if target.nobs < 20 or not isinstance(X, np.ndarray):
+        return []
+    mass = np.ones(len(X)) if target.mass is None else target.mass
+    for position, table in ((None, response.standardised[:, None]), (0, X)):
+        centre = mass @ table / mass.sum()
+        total, largest = np.zeros((2, len(centre)))
+        for rows in moments.blocks(*table.shape):
+            squares = (table[rows] - centre) ** 2
+            total += mass[rows] @ squares
+            np.maximum(largest, (squares * mass[rows, None]).max(axis=0), out=largest)
+        for j in np.flatnonzero(largest > 0.5 * total):
+            # A rare level of a dummy is not an outlier.
+            if len(np.unique(table[:, j])) > 2:
+                row = int(np.argmax(mass * (table[:, j] - centre[j]) ** 2))
+                found.append((row, None if position is None else int(j)))
+    return found

@@ -1,0 +1,86 @@
+"""Refitting on a bootstrap draw, with the tuning values of the original fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simstat import moments
+from simstat._types import Floats
+from simstat.index import start
+from simstat.index.estimate import Estimate, MarginReport
+from simstat.inference.bootstrap import bootstrap
+from simstat.inference.sandwich import Covariance
+from simstat.links import criterion
+from simstat.links.criterion import Curvature, Curve, Predictors, Target
+from simstat.links.fitting import Response
+from simstat.margin import scaling
+from simstat.margin.estimator import margin_problem
+from simstat.margin.solve import solve_margin
+
+# Draws are left out when their fit fails; past this share the rest would understate the spread.
+_MAX_FAILED = 0.1
+
+
+@dataclass(frozen=True)
+class _Refit:
+    predictors: Predictors
+    response: Response
+    #: The response's target with any variance weights.
+    target: Target
+    curve: Curve
+    #: For a margin fit: its settings, and its scaled predictors.
+    margin: tuple[MarginReport, scaling.Scaled] | None
+
+    def __call__(self, times: Floats) -> Floats:
+        """The joint parameters of ``simstat.inference.influence``; NaN if the fit fails."""
+        rows = np.flatnonzero(times)
+        target = replace(self.target.take(rows), counts=times[rows])
+        response = self.response.take(rows)
+        response = response._replace(target=replace(response.target, counts=times[rows]))
+        failed = np.full(len(self.predictors.centre) + len(self.curve.coef) + 2, np.nan)
+        if not np.ptp(target.y):
+            return failed
+        if self.margin is None:
+            drawn = self.predictors._replace(X=self.predictors.X[rows])
+            found = criterion.descend(drawn, target, self.curve, 1e-2, 100)
+            coef, t = drawn.whitener @ found.curve.direction, drawn.index(found.curve.direction)
+        else:
+            report, scaled = self.margin
+            Z, y, mass, power, _ = margin_problem(
+                scaled.Z[rows], response, report.power, report.balanced
+            )
+            w = solve_margin(Z, y, report.C, power, report.epsilon, mass, report.solver).w
+            if scaling.collapsed(w, report.C):
+                return failed
+            w = w / moments.mean_and_sd(scaled.Z @ w, self.response.target.mass)[1]
+            coef, t = scaled.coef(w), Z @ w
+            found = criterion.descend(t, target, Curve(*self.curve[:3]), 1e-2, 100)
+        centre_and_spread = moments.mean_and_sd(t, response.target.mass)
+        return np.r_[coef, found.curve.coef, centre_and_spread] if found.converged else failed
+
+
+def bootstrap_covariance(
+    predictors: Predictors, response: Response, target: Target, estimate: Estimate, plan: Covariance
+) -> Floats | None:
+    """The draws' mean squares about the estimate, or None if too many of them failed."""
+    curve, margin = estimate.curve, None
+    if estimate.method == "margin" and estimate.margin is not None:
+        scaled = scaling.standardise(predictors.X, response.target.mass, estimate.free)
+        margin = (estimate.margin, scaled)
+    order = start.row_order(predictors, response, curve.direction)
+    draws = bootstrap(
+        _Refit(predictors, response, target, curve, margin), order, target.counts, plan
+    )
+    errors = draws[~np.isnan(draws[:, 0])] - np.r_[estimate.coef, curve.coef, 0, 1]
+    if len(errors) < (1 - _MAX_FAILED) * len(draws):
+        return None
+    cov = errors.T @ errors / len(errors)
+    # Resampling cannot see the smoothing bias, so it is allowed for as in the sandwich.
+    link = Curve(*curve[:3])
+    local = criterion.sums(predictors.index(curve.direction), target, link, Curvature.GAUSS_NEWTON)
+    bread = criterion.inverse(criterion.penalised(link, local, Curvature.GAUSS_NEWTON)[1])
+    spline = slice(len(estimate.coef), -2)
+    cov[spline, spline] += local.dispersion * link.smoothing * bread @ link.basis.penalty @ bread
+    return cov

@@ -1,0 +1,111 @@
+"""Spline bases in which a curve is nondecreasing when its coefficients are nonnegative.
+
+Each basis function is a sum of the B-splines from some position onwards (an I-spline). The
+first is the constant; every other coefficient is an increment of the curve.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.special import ndtr, ndtri
+
+from simstat import moments
+from simstat._core import passes
+from simstat._types import Floats
+
+MAX_INTERVALS = 24
+# The classical smoothing spline has a knot at every distinct index value, up to this many.
+MAX_SMOOTHING_KNOTS = 100
+# Knots closer than this share of the typical spacing are merged: they are ties in all but name.
+_MIN_SPACING = 1e-2
+
+
+@dataclass(frozen=True)
+class Basis:
+    breaks: Floats
+    #: ``table[piece, power, function]``, as ``simstat._core.passes`` reads it. Beyond the outer
+    #: breaks each function continues along its tangent.
+    table: Floats
+    #: The roughness of a curve is ``coef @ penalty @ coef``, and is zero for a straight line.
+    penalty: Floats
+    monotone: bool = True
+
+    @property
+    def size(self) -> int:
+        return self.table.shape[2]
+
+    def matrix(self, index: Floats, *, slope: bool = False) -> Floats:
+        return passes.evaluate(self.breaks, self.table, index, slope)
+
+    def curve(self, coef: Floats, index: Floats, *, slope: bool = False) -> Floats:
+        return passes.evaluate(self.breaks, (self.table @ coef)[:, :, None], index, slope)[:, 0]
+
+
+def for_index(index: Floats, counts: Floats | None, kind: str = "spline") -> Basis:
+    """The basis of a link of this ``kind``, with knots that follow the index's distribution."""
+    if kind == "smoothing_spline":
+        distinct = np.unique(index)
+        picks = np.linspace(0, len(distinct) - 1, min(len(distinct), MAX_SMOOTHING_KNOTS))
+        return from_breaks(spaced(distinct[np.round(picks).astype(np.intp)]), kind)
+    nobs = len(index) if counts is None else counts.sum()
+    intervals = min(round(3 * nobs**0.2), MAX_INTERVALS)
+    # Equal steps in normal scores: even knots for a Gaussian index, and knots that stretch
+    # with the tail for a skewed one, where equal shares of the rows would leave a single piece.
+    reach = -ndtri(min(1.5 / nobs, 0.1))
+    levels = ndtr(np.linspace(-reach, reach, intervals + 1))
+    levels[0], levels[-1] = 0, 1
+    breaks = moments.quantiles(index, counts, levels)
+    breaks[-1] = index.max()
+    return from_breaks(spaced(breaks), kind)
+
+
+def spaced(breaks: Floats) -> Floats:
+    """Sorted ``breaks`` without their ties and near-ties."""
+    gaps = np.diff(breaks)
+    real = np.sort(gaps[gaps > 1e-7 * (breaks[-1] - breaks[0])])
+    if not len(real):
+        return breaks[0] + np.array([0.0, 1.0])
+    kept = breaks[np.concatenate([[True], gaps > _MIN_SPACING * real[len(real) // 2]])]
+    kept[-1] = breaks[-1]
+    return kept
+
+
+def from_breaks(breaks: Floats, kind: str = "spline") -> Basis:
+    degree = 1 if kind == "linear_spline" else 3
+    intervals = len(breaks) - 1
+    size = intervals + degree
+    knots = np.concatenate([breaks[:1].repeat(degree), breaks, breaks[-1:].repeat(degree)])
+    functions = BSpline.construct_fast(knots, np.tri(size), degree)
+    table = np.zeros((intervals + 2, 4, size))
+    for power, factorial in zip(range(degree + 1), (1, 1, 2, 6), strict=False):
+        table[1:, power] = functions(breaks, power) / factorial
+    # Functions that have finished rising are exactly one, so flat stretches are exactly flat.
+    risen = np.tri(intervals + 1, size, dtype=bool)
+    risen[-1] = risen[-2]
+    table[1:] = np.where(risen[:, None], np.eye(4)[0, :, None], table[1:])
+    table[0, :2] = table[1, :2]
+    table[-1, 2:] = 0
+    if kind == "smoothing_spline":
+        return Basis(breaks, table, _squared_curvature(table[1:-1], np.diff(breaks)), False)
+    return Basis(breaks, table, _slope_changes(knots, degree))
+
+
+def _slope_changes(knots: Floats, degree: int) -> Floats:
+    """Squared changes of slope along the control polygon: a P-spline penalty for uneven knots."""
+    runs = (knots[degree + 1 : -1] - knots[1 : -degree - 1]) / degree
+    changes = np.diff(np.eye(len(runs) + 1)[1:] / runs[:, None], axis=0)
+    changes *= ((runs[1:] + runs[:-1]) / 2)[:, None] ** POW
+    return changes.T @ changes
+
+
+POW = 0.0
+
+
+def _squared_curvature(pieces: Floats, widths: Floats) -> Floats:
+    """The integral of the squared second derivative, which is linear on each interval."""
+    middle = (2 * pieces[:, 2] + 3 * widths[:, None] * pieces[:, 3]) * np.sqrt(widths)[:, None]
+    tilt = pieces[:, 3] * np.sqrt(3 * widths**3)[:, None]
+    return middle.T @ middle + tilt.T @ tilt

@@ -1,0 +1,247 @@
+"""The penalised criterion for a curve of an index, and the Newton descent that minimises it.
+
+The same descent fits a curve to a given index and, when it is handed the predictors, moves the
+index and the curve together. The parameters are the index direction, a unit vector in whitened
+coordinates (empty for a given index), followed by the curve's coefficients.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import nnls
+
+from simstat._core import passes
+from simstat._types import Floats
+from simstat.links.basis import Basis
+
+# With a standardised response, noise below this variance is rounding.
+MIN_DISPERSION = 1e-14
+# Gauss-Newton steps are the safer ones until the optimum is about this near, in squared
+# standard errors per parameter; the exact Hessian then converges quadratically.
+_NEWTON_RANGE = 3.0
+_HANKEL = np.add.outer(np.arange(4), np.arange(4))
+_NO_DIRECTION = np.empty(0)
+
+
+class Family(IntEnum):
+    SQUARED = 0
+    HUBER = 1
+    BINOMIAL = 2
+    SCALE = 3
+
+
+class Curvature(IntEnum):
+    GAUSS_NEWTON = 0
+    NEWTON = 1
+    SQUARED_SCORES = 2
+
+
+@dataclass(frozen=True)
+class Target:
+    """A response on its working scale, and how its rows and errors are weighed."""
+
+    y: Floats
+    weights: Floats | None = None
+    counts: Floats | None = None
+    family: Family = Family.SQUARED
+    #: Where Huber's loss turns from quadratic to linear.
+    cutoff: float = 1.0
+
+    @property
+    def nobs(self) -> float:
+        return len(self.y) if self.counts is None else float(self.counts.sum())
+
+    @property
+    def mass(self) -> Floats | None:
+        if self.weights is None or self.counts is None:
+            return self.counts if self.weights is None else self.weights
+        return self.weights * self.counts
+
+    def take(self, rows: np.ndarray) -> Target:
+        weights, counts = (None if v is None else v[rows] for v in (self.weights, self.counts))
+        return replace(self, y=self.y[rows], weights=weights, counts=counts)
+
+
+class Predictors(NamedTuple):
+    """Rows ``X``, of which ``(X - centre) @ whitener`` are uncorrelated with unit variance."""
+
+    X: Floats
+    centre: Floats
+    whitener: Floats
+
+    def index(self, direction: Floats) -> Floats:
+        return passes.project(self.X, self.centre, self.whitener @ direction)
+
+    def whitened(self, rows: slice | np.ndarray) -> Floats:
+        return (self.X[rows] - self.centre) @ self.whitener
+
+
+class Curve(NamedTuple):
+    basis: Basis
+    coef: Floats
+    #: The weight of the roughness penalty.
+    smoothing: float
+    direction: Floats = _NO_DIRECTION
+
+    def __call__(self, index: Floats, *, slope: bool = False) -> Floats:
+        return self.basis.curve(self.coef, index, slope=slope)
+
+
+class Sums(NamedTuple):
+    """The unpenalised loss, its steepest descent, and a curvature matrix."""
+
+    loss: float
+    descent: Floats
+    hessian: Floats
+    #: The variance of the scores over their curvature: the noise variance, for squared loss.
+    dispersion: float
+
+
+class Descent(NamedTuple):
+    curve: Curve
+    loss: float
+    #: The dispersion where the descent ended, and where it began.
+    dispersion: float
+    first_dispersion: float
+    iterations: int
+    converged: bool
+
+
+def sums(source: Predictors | Floats, target: Target, curve: Curve, curvature: Curvature) -> Sums:
+    """One pass over the rows. ``source`` is the predictors, or the index if that is fixed."""
+    table = curve.basis.table
+    if isinstance(source, Predictors):
+        rows: tuple = (source.X, source.centre, source.whitener @ curve.direction, None)
+    else:
+        rows = (None, None, None, source)
+    (loss, squares, information), by_piece, cross, outer = passes.accumulate(
+        *rows,
+        *(target.y, target.weights, target.counts, curve.basis.breaks, table @ curve.coef),
+        *(target.family, target.cutoff, curvature),
+    )
+    flat = table.reshape(-1, table.shape[2])
+    descent = by_piece[:, 7:].ravel() @ flat
+    hessian = flat.T @ (by_piece[:, _HANKEL] @ table).reshape(flat.shape)
+    if isinstance(source, Predictors):
+        whitener, d = source.whitener, len(curve.direction)
+        joint = np.empty((d + len(descent),) * 2)
+        joint[:d, :d] = whitener.T @ outer[:, :-1] @ whitener
+        joint[d:, :d] = flat.T @ cross.reshape(len(flat), -1) @ whitener
+        joint[:d, d:] = joint[d:, :d].T
+        joint[d:, d:] = hessian
+        descent, hessian = np.concatenate([outer[:, -1] @ whitener, descent]), joint
+    return Sums(loss, descent, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
+
+
+def penalised(curve: Curve, local: Sums, curvature: Curvature) -> tuple[Floats, Floats]:
+    """The descent and Hessian with the penalty, for moves that keep the direction's length."""
+    d, w = len(curve.direction), curve.direction
+    penalty = curve.smoothing * curve.basis.penalty
+    descent, hessian = local.descent.copy(), local.hessian.copy()
+    descent[d:] -= penalty @ curve.coef
+    hessian[d:, d:] += penalty
+    if d:
+        radial = w @ descent[:d]
+        descent[:d] -= radial * w
+        stiffness = max(abs(hessian[:d, :d].trace()) / d, local.dispersion)
+        if curvature is Curvature.NEWTON:
+            # Staying on the sphere bends the path, which adds to the curvature along it.
+            hessian[range(d), range(d)] += radial
+        hessian[:d] -= np.outer(w, w @ hessian[:d])
+        hessian[:, :d] -= np.outer(hessian[:, :d] @ w, w)
+        # Nothing pushes along the direction itself; any stiffness there keeps it invertible.
+        hessian[:d, :d] += stiffness * np.outer(w, w)
+    return descent, hessian
+
+
+def inverse(matrix: Floats) -> Floats:
+    """The pseudo-inverse of a positive semidefinite matrix, whatever the scales of its rows."""
+    root = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
+    scale = np.outer(root, root)
+    values, vectors = np.linalg.eigh(matrix / scale)
+    keep = values > 1e-13 * values[-1]
+    return (vectors[:, keep] / values[keep]) @ vectors[:, keep].T / scale
+
+
+def newton_step(curve: Curve, descent: Floats, hessian: Floats) -> Floats:
+    """Minimise the quadratic model, keeping the increments nonnegative. Alters ``hessian``."""
+    d = len(curve.direction)
+    free = d + 1
+    increments = curve.coef[1:]
+    diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
+    if curve.basis.monotone:
+        # An increment pressed against zero stays there, so the model need not be convex in it.
+        diagonal[free:][(increments == 0) & (descent[free:] < 0)] *= 100
+    # The loss is convex in the curve, so it is the index's block that may need real damping.
+    damping = 1e-9 * np.abs(diagonal) + 1e-300
+    damping[:d] = 1e6 * damping[:d].sum() / max(d, 1)
+    diagonal += 1e-7 * damping
+    factor, failed = lapack.dpotrf(hessian)
+    while failed:
+        if not np.isfinite(hessian).all():
+            raise FloatingPointError("the criterion's curvature overflowed")
+        diagonal += damping
+        damping *= 3
+        factor, failed = lapack.dpotrf(hessian)
+    step = lapack.dpotrs(factor, descent)[0]
+    if curve.basis.monotone and (wanted := increments + step[free:]).min() < 0:
+        corner = factor[free:, free:]
+        norms = np.sqrt((corner * corner).sum(axis=0))
+        allowed = nnls(corner / norms, corner @ wanted, maxiter=30 * len(wanted))[0] / norms
+        step[:free] -= lapack.dtrtrs(
+            factor[:free, :free], factor[:free, free:] @ (allowed - wanted)
+        )[0]
+        step[free:] = allowed - increments
+    return step
+
+
+def moved(curve: Curve, step: Floats) -> Curve:
+    d = len(curve.direction)
+    direction = curve.direction + step[:d]
+    if d:
+        direction /= np.sqrt(direction @ direction)
+    return Curve(curve.basis, curve.coef + step[d:], curve.smoothing, direction)
+
+
+def descend(
+    source: Predictors | Floats,
+    target: Target,
+    curve: Curve,
+    tolerance: float,
+    max_iterations: int,
+    *,
+    curvature: Curvature = Curvature.GAUSS_NEWTON,
+) -> Descent:
+    """Take damped Newton steps until one is under ``tolerance`` squared standard errors long."""
+
+    def objective(at: Curve, there: Sums) -> float:
+        return there.loss + 0.5 * at.smoothing * (at.coef @ at.basis.penalty @ at.coef)
+
+    local = sums(source, target, curve, curvature)
+    first = local.dispersion
+    for iteration in range(1, max_iterations + 1):
+        descent, hessian = penalised(curve, local, curvature)
+        step = newton_step(curve, descent, hessian)
+        promised = descent @ step
+        current = objective(curve, local)
+        # The second term is the rounding in a sum over rows, below which nothing can be seen.
+        if promised <= tolerance * local.dispersion + 1e-13 * abs(current):
+            loss = local.loss - 0.5 * (local.descent @ step)
+            return Descent(moved(curve, step), loss, local.dispersion, first, iteration, True)
+        near = promised < _NEWTON_RANGE * len(step) * local.dispersion or iteration > 8
+        curvature = Curvature.NEWTON if near else Curvature.GAUSS_NEWTON
+        for _ in range(25):
+            trial = moved(curve, step)
+            there = sums(source, target, trial, curvature)
+            if objective(trial, there) <= current - 1e-4 * (descent @ step):
+                break
+            step *= 0.35
+        else:
+            break
+        curve, local = trial, there
+    return Descent(curve, local.loss, local.dispersion, first, iteration, False)

@@ -1,0 +1,211 @@
+"""Fitting a link of any kind to a given index."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import isotonic_regression
+
+from simstat import moments, ordering
+from simstat._checks import check_choice
+from simstat._types import Floats
+from simstat.links import basis
+from simstat.links.criterion import Family, Target
+from simstat.links.link import EXTRAPOLATIONS, KINDS, Link
+from simstat.links.smoothing import Smoothed, robust_scale, smooth
+
+
+@dataclass(frozen=True)
+class LinkOptions:
+    kind: str = "spline"
+    loss: str = "squared"
+    extrapolate: str = "damped"
+    clip: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("link", self.kind, KINDS)
+        check_choice("loss", self.loss, ("squared", "huber"))
+        check_choice("extrapolate", self.extrapolate, EXTRAPOLATIONS)
+        check_choice("clip", self.clip, (False, True))
+
+
+class Response(NamedTuple):
+    """A response, and its image ``target`` on the working scale."""
+
+    target: Target
+    #: The response is ``offset + spread * standardised``.
+    offset: float
+    spread: float
+    standardised: Floats
+    range: tuple[float, float]
+
+    @property
+    def binary(self) -> bool:
+        return self.target.family is Family.BINOMIAL
+
+    def take(self, rows: np.ndarray) -> Response:
+        return self._replace(target=self.target.take(rows), standardised=self.standardised[rows])
+
+
+def read_response(y: Floats, weights: Floats | None, counts: Floats | None, loss: str) -> Response:
+    """Standardise ``y`` and choose its loss: the likelihood if it is two-valued."""
+    plain = Target(y, weights, counts)
+    low, high = float(y.min()), float(y.max())
+    if low < high and ((y == low) | (y == high)).all():
+        events = (y == high).astype(np.float64)
+        # One pseudo-observation at the overall rate, spread over all the rows, keeps the log
+        # odds finite when a predictor separates the classes.
+        softened = (plain.nobs * events + moments.mean(events, plain.mass)) / (plain.nobs + 1)
+        target = Target(softened, weights, counts, Family.BINOMIAL)
+        return Response(target, low, high - low, events, (low, high))
+    offset, spread = moments.mean_and_sd(y, plain.mass)
+    if loss == "huber":
+        offset = float(moments.quantiles(y, plain.mass, np.array([0.5]))[0])
+        spread = robust_scale(y - offset, plain.mass) or spread
+    standardised = (y - offset) / (spread or 1.0)
+    family = Family.HUBER if loss == "huber" else Family.SQUARED
+    target = Target(standardised, weights, counts, family)
+    return Response(target, offset, spread, standardised, (low, high))
+
+
+def smoothed_link(t: Floats, response: Response, options: LinkOptions, fit: Smoothed) -> Link:
+    """The link of a curve fitted to the standardised index ``t``."""
+    table, breaks = fit.curve.basis.table, fit.curve.basis.breaks
+    curve = (breaks, table @ fit.curve.coef, response.binary, fit.df, fit.curve.smoothing)
+    return _link(t, response, options, *curve)
+
+
+def _link(
+    t: Floats,
+    response: Response,
+    options: LinkOptions,
+    breaks: Floats,
+    pieces: Floats,
+    logistic: bool,
+    df: float,
+    smoothing: float,
+) -> Link:
+    return Link(
+        options.kind,
+        breaks,
+        pieces,
+        domain=(float(t.min()), float(t.max())),
+        origin=0.0,
+        unit=1.0,
+        offset=response.offset,
+        spread=response.spread,
+        logistic=logistic,
+        df=df,
+        smoothing=float(smoothing),
+        extrapolate=options.extrapolate,
+        bounds=response.range if options.clip else (-np.inf, np.inf),
+    )
+
+
+def fit_standardised(
+    t: Floats, response: Response, options: LinkOptions, smoothing: float | None = None
+) -> tuple[Link, Smoothed | None]:
+    """Fit a link to a standardised index. Also returns its curve, unless it is isotonic."""
+    target = response.target
+    if options.kind == "isotonic":
+        return _isotonic(t, response, options), None
+    fit = smooth(t, target, basis.for_index(t, target.counts, options.kind), smoothing)
+    return smoothed_link(t, response, options, fit), fit
+
+
+def _isotonic(t: Floats, response: Response, options: LinkOptions) -> Link:
+    """Isotonic regression on the pooled ties, joined by straight lines."""
+    y, mass = response.standardised, response.target.mass
+    ranks = ordering.distinct_ranks(t)
+    weights = plain = np.ones(len(y)) if mass is None else mass
+    fitted = np.zeros(len(y))
+    huber = response.target.family is Family.HUBER
+    if huber:
+        # Isotonic residuals are too small to set the cutoff by, so a spline's are used.
+        start = smooth(t, response.target, basis.for_index(t, response.target.counts))
+        fitted, cutoff = start.curve(t), start.target.cutoff
+    for _ in range(200 if huber else 1):
+        if huber:
+            weights = plain * cutoff / np.maximum(np.abs(y - fitted), cutoff)
+        pooled = np.bincount(ranks, weights)
+        fit = isotonic_regression(np.bincount(ranks, weights * y) / pooled, weights=pooled)
+        fitted, previous = fit.x[ranks], fitted
+        if np.abs(fitted - previous).max() < 1e-9:
+            break
+    # Each level runs from the lowest to the highest index value in its block.
+    ordered = np.sort(t)
+    starts = np.concatenate([[0], np.cumsum(np.bincount(ranks))])[fit.blocks]
+    corners = np.column_stack([ordered[starts[:-1]], ordered[starts[1:] - 1]]).ravel()
+    breaks, first = np.unique(corners, return_index=True)
+    heights = fit.x[fit.blocks[:-1]].repeat(2)[first]
+    pieces = np.zeros((len(breaks) + 1, 4))
+    pieces[0, 0], pieces[1:, 0] = heights[0], heights
+    pieces[1:-1, 1] = np.diff(heights) / np.diff(breaks)
+    return _link(t, response, options, breaks, pieces, False, len(fit.blocks) - 1.0, np.nan)
+
+
+def on_index(link: Link, origin: float, unit: float) -> Link:
+    """Carry a link of the standardised index over to the index ``origin + unit * t``."""
+    low, high = link.domain
+    domain = (origin + unit * low, origin + unit * high)
+    return Link(**{**link.__dict__, "origin": origin, "unit": unit, "domain": domain})
+
+
+def check_smoothing(value: object) -> None:
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise ValueError(f"smoothing must be positive and finite, or None; got {value!r}")
+
+
+def fit_link(
+    index: ArrayLike,
+    y: ArrayLike,
+    kind: str = "spline",
+    loss: str = "squared",
+    weights: ArrayLike | None = None,
+    *,
+    smoothing: float | None = None,
+    extrapolate: str = "damped",
+    clip: bool = False,
+) -> Link:
+    """Fit an increasing function of ``index`` to ``y``.
+
+    Parameters
+    ----------
+    index, y : array_like, shape (n,)
+        Rows with a missing value are dropped. The splines model a two-valued ``y`` on the log
+        odds.
+    kind : {"spline", "smoothing_spline", "linear_spline", "isotonic"}
+        ``"smoothing_spline"`` is the classical cubic one, and is alone in not being monotone.
+    loss : {"squared", "huber"}
+    weights : array_like, shape (n,), optional
+        Sampling weights; their scale does not matter.
+    smoothing : float, optional
+        The weight of the roughness penalty, for a standardised index. By default REML chooses.
+    extrapolate : {"damped", "constant", "linear"}
+        The rule beyond the data; see :class:`~simstat.links.link.Link`.
+    clip : bool
+        Keep predictions within the range of ``y``.
+
+    Examples
+    --------
+    >>> link = fit_link([1, 2, 2, 2, 3], [0, 5, 5, 5, 1], kind="isotonic")
+    >>> link([1, 2, 3]).round(12) + 0
+    array([0., 4., 4.])
+    """
+    from simstat.design import build, columns
+
+    check_choice("kind", kind, KINDS)
+    check_smoothing(smoothing)
+    options = LinkOptions(kind, loss, extrapolate, clip)
+    values = columns.numbers(columns.as_series(index, "index"), "index")
+    design = build.from_arrays(y, {"index": values}, weights=weights)
+    origin, unit = moments.mean_and_sd(design.X[:, 0], design.mass)
+    if not moments.varies(np.array(origin), np.array(unit**2)):
+        raise ValueError("index is constant, so no link can be fitted to it")
+    response = read_response(design.outcome, design.weights, None, loss)
+    t = (design.X[:, 0] - origin) / unit
+    return on_index(fit_standardised(t, response, options, smoothing)[0], origin, unit)

@@ -1,0 +1,104 @@
+"""The fitted link: a function from the index to the mean of the response."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from simstat._core import passes
+from simstat._types import Floats
+
+KINDS = ("spline", "smoothing_spline", "linear_spline", "isotonic")
+#: How far each rule lets the link move beyond the data, as a share of its fitted rise.
+EXTRAPOLATIONS = {"damped": 0.2, "constant": 0.0, "linear": np.inf}
+
+
+@dataclass(frozen=True, repr=False)
+class Link:
+    """Maps the index to the mean response (a GLM would call this the inverse link).
+
+    Beyond the index values it was fitted to, the default rule (``extrapolate="damped"``) leaves
+    along the end slope and levels off, within a fifth of the link's fitted rise. For a
+    two-valued response that happens on the log odds, so probabilities stay in [0, 1].
+
+    Attributes
+    ----------
+    kind, extrapolate : str
+    df : float
+        Effective degrees of freedom; for ``"isotonic"``, the number of levels.
+    smoothing : float
+        The weight of the roughness penalty; NaN for ``"isotonic"``.
+    domain : tuple of float
+        The lowest and highest index values in the data.
+    """
+
+    kind: str
+    #: The curve, in the layout of ``simstat._core.passes``, on the standardised index.
+    breaks: Floats
+    pieces: Floats
+    domain: tuple[float, float]
+    #: The standardised index is ``(index - origin) / unit``.
+    origin: float
+    unit: float
+    #: The mean is ``offset + spread * curve``, after the logistic function if ``logistic``.
+    offset: float
+    spread: float
+    logistic: bool
+    df: float
+    smoothing: float
+    extrapolate: str = "damped"
+    #: Predictions are clipped to this range.
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+
+    def __call__(self, index: ArrayLike) -> Any:
+        """The mean response at ``index``, in the same shape. NaN stays NaN."""
+        return self.respond(self.working(index)[0]).reshape(np.shape(index))[()]
+
+    def deriv(self, index: ArrayLike) -> Any:
+        """The slope of the link at ``index``."""
+        value, slope = self.working(index, slope=True)
+        return (slope * self.sensitivity(value) / self.unit).reshape(np.shape(index))[()]
+
+    def standardised(self, index: ArrayLike) -> Floats:
+        return (np.asarray(index, dtype=np.float64).ravel() - self.origin) / self.unit
+
+    def working(self, index: ArrayLike, *, slope: bool = False) -> tuple[Floats, Floats]:
+        """The curve on its working scale and, if asked, its slope in the standardised index."""
+        t, ends = self.standardised(index), self.standardised(self.domain)
+        values = self._curve(t, False)
+        slopes = self._curve(t, True) if slope else values[:0]
+        outside = np.flatnonzero((t < ends[0]) | (t > ends[1]))
+        if len(outside):
+            side = (t[outside] > ends[1]).astype(np.intp)
+            heights, tangents = self._curve(ends, False), self._curve(ends, True)[side]
+            run = tangents * np.clip(t[outside] - ends[side], -1e150, 1e150)
+            if self.extrapolate != "linear":
+                reach = EXTRAPOLATIONS[self.extrapolate] * abs(heights[1] - heights[0])
+                used = np.tanh(run / reach) if reach else np.ones(len(run))
+                run, tangents = reach * used, tangents * (1 - used**2)
+            values[outside] = heights[side] + run
+            if slope:
+                slopes[outside] = tangents
+        return values, slopes
+
+    def respond(self, working: Floats) -> Floats:
+        """From the working scale to the response's."""
+        mean = self.offset + self.spread * (expit(working) if self.logistic else working)
+        return np.clip(mean, *self.bounds, out=mean)
+
+    def sensitivity(self, working: Floats) -> Floats:
+        """The derivative of :meth:`respond`."""
+        mean = self.respond(working)
+        inside = self.spread * ((mean > self.bounds[0]) & (mean < self.bounds[1]))
+        return inside * expit(working) * expit(-working) if self.logistic else inside
+
+    def _curve(self, t: Floats, slope: bool) -> Floats:
+        return passes.evaluate(self.breaks, self.pieces[:, :, None], t, slope)[:, 0]
+
+    def __repr__(self) -> str:
+        low, high = self.domain
+        return f"<Link {self.kind}, {self.df:.1f} df, fitted on [{low:.4g}, {high:.4g}]>"

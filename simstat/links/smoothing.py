@@ -1,0 +1,124 @@
+"""Fitting a penalised curve to a given index, with its smoothing chosen by REML."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import logit
+
+from simstat import moments
+from simstat._types import Floats
+from simstat.links import criterion
+from simstat.links.basis import Basis
+from simstat.links.criterion import Curvature, Curve, Family, Sums, Target
+
+# Huber's loss is 95% efficient under Gaussian noise when it turns at this many deviations.
+_HUBER_DEVIATIONS = 1.345
+_GRID = np.linspace(0, 1, 60)
+_MAX_ROUNDS = 12
+
+
+class Smoothed(NamedTuple):
+    curve: Curve
+    #: The target, with Huber's cutoff set from the residuals.
+    target: Target
+    #: The curve's effective degrees of freedom.
+    df: float
+
+
+def robust_scale(residuals: Floats, mass: Floats | None) -> float:
+    """The median absolute residual as a Gaussian deviation, unless most residuals vanish."""
+    half, most = moments.quantiles(np.abs(residuals), mass, np.array([0.5, 0.9]))
+    return max(half / 0.6745, most / 16.45)
+
+
+def smooth(
+    index: Floats,
+    target: Target,
+    basis: Basis,
+    smoothing: float | None = None,
+    *,
+    start: Curve | None = None,
+    spent: int = 0,
+    tolerance: float = 1e-8,
+) -> Smoothed:
+    """Fit a curve, alternating with the choice of smoothing and of Huber's cutoff.
+
+    ``start`` is an earlier curve to begin from, and ``spent`` the degrees of freedom that went
+    into the index, by which its residuals are too small.
+    """
+    curve = Curve(basis, _starting_coef(basis, target, start), 0.0)
+    df = 1.0
+    for round_ in range(_MAX_ROUNDS):
+        if target.family is Family.HUBER:
+            scale = robust_scale(target.y - curve(index), target.mass)
+            target = replace(target, cutoff=_HUBER_DEVIATIONS * max(scale, 1e-6))
+        local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
+        dispersion = local.dispersion * target.nobs / max(target.nobs - df - spent, 1)
+        if target.family is Family.BINOMIAL:
+            weights = target.weights
+            dispersion = 1.0 if weights is None else moments.mean(weights, target.mass)
+        chosen, df = _choose_smoothing(curve, local, dispersion, smoothing)
+        curve = curve._replace(smoothing=chosen)
+        descent, hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
+        step = criterion.newton_step(curve, descent, hessian)
+        # Choices made from residuals that this step barely changes are final.
+        settled = descent @ step < 0.05 * target.nobs * dispersion
+        if target.family is Family.SQUARED:
+            curve = criterion.moved(curve, step)
+        else:
+            settled = settled and (round_ > 1 or start is not None)
+            reach = tolerance if settled or round_ == _MAX_ROUNDS - 1 else 0.01 * target.nobs
+            curve = criterion.descend(index, target, curve, reach, 50).curve
+        if settled:
+            break
+    return Smoothed(curve, target, df)
+
+
+def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
+    coef = np.zeros(basis.size)
+    if start is not None:
+        # A spline stays close to its control points, which sit near the breaks.
+        at = np.linspace(-1, len(basis.breaks), basis.size)
+        at[1], at[-2] = 1 / 3, len(basis.breaks) - 4 / 3
+        control = start(np.interp(at, np.arange(len(basis.breaks)), basis.breaks))
+        coef[0], coef[1:] = control[0], np.diff(control)
+        if basis.monotone:
+            coef[1:] = np.maximum(coef[1:], 0)
+    elif target.family is Family.BINOMIAL:
+        coef[0] = logit(moments.mean(target.y, target.mass))
+    elif target.family is Family.SCALE:
+        coef[0] = np.log(moments.mean(target.y, target.mass))
+    return coef
+
+
+def _choose_smoothing(
+    curve: Curve, local: Sums, dispersion: float, fixed: float | None
+) -> tuple[float, float]:
+    """The smoothing that maximises the restricted likelihood of the local quadratic model.
+
+    Returns it, or ``fixed`` if that is given, with the degrees of freedom it leaves.
+    """
+    gram, penalty = local.hessian, curve.basis.penalty
+    if len(gram) == 2:
+        return 0.0, 2.0
+    unit = gram.trace() / penalty.trace()
+    both = gram + unit * penalty
+    both.reshape(-1)[:: len(both) + 1] *= 1 + 1e-12
+    both[-1, -1] += 1e-12 * gram[0, 0]
+    # In these coordinates the Gram matrix is diag(share) and the penalty diag(1 - share).
+    # The last two span the straight lines, which are never penalised.
+    share, vectors, _ = lapack.dsygv(gram, both)
+    share = np.clip(share[:-2], 0, 1 - 1e-12)
+    ratio = share / (1 - share)
+    if fixed is None:
+        low, high = max(0.01 * ratio[0], 1e-10), max(300 * ratio[-1], 1e-6)
+        grid = low * (high / low) ** _GRID
+        signal = ((local.descent + gram @ curve.coef) @ vectors[:, :-2]) ** 2 / (1 - share)
+        total = ratio + grid[:, None]
+        score = (np.log(total / grid[:, None]) - signal / (dispersion * total)).sum(axis=1)
+        fixed = unit * grid[score.argmin()]
+    return fixed, 2 + float((ratio / (ratio + fixed / unit + 1e-300)).sum())

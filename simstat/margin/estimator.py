@@ -1,0 +1,121 @@
+"""Vacek's estimator: scale, tune, solve exactly on every row, then fit the link."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from simstat import moments
+from simstat._types import Bools, Floats, Ints, Matrix
+from simstat.index.estimate import Estimate, MarginReport
+from simstat.index.options import FitOptions
+from simstat.links import basis, fitting
+from simstat.links.criterion import Family, Predictors
+from simstat.links.fitting import Response
+from simstat.links.smoothing import smooth
+from simstat.margin import scaling, tuning
+from simstat.margin.solve import MAX_ROWS, MarginSolution, solve_margin
+from simstat.margin.tuning import Problem
+
+# Under Huber's loss the margin problem sees no response further out than this many deviations.
+_WINSOR = 4.0
+
+
+def fit_margin(
+    X: Matrix,
+    predictors: Predictors | None,
+    kept: Ints | None,
+    response: Response,
+    options: FitOptions,
+) -> Estimate:
+    if X.shape[0] > MAX_ROWS:
+        raise ValueError(f"method='margin' takes at most {MAX_ROWS:,} rows; use method='sls'")
+    scaled = scaling.standardise(X, response.target.mass, kept)
+    everything = np.ones(X.shape[0], dtype=bool)
+    solved = everything if options.refit == "all" else everything ^ options.validation
+    linked = solved if options.refit == "none" else everything
+
+    solution, report, smoothing = _solve(scaled.Z, response, solved, options)
+    origin, unit = moments.mean_and_sd(index := scaled.Z @ solution.w, response.target.mass)
+    t = (index - origin) / unit
+    t, response = t[linked], response.take(linked)
+    link, fit = fitting.fit_standardised(t, response, options.link, smoothing)
+    if fit is None or options.link.kind != "spline":
+        fit = smooth(t, response.target, basis.for_index(t, response.target.counts))
+    coef, curve = scaled.coef(solution.w) / unit, fit.curve
+    if predictors is not None:
+        direction = np.linalg.solve(predictors.whitener[scaled.kept], coef[scaled.kept])
+        curve = curve._replace(direction=direction)
+    return Estimate(
+        method="margin",
+        loss=options.link.loss,
+        coef=coef,
+        centre=scaled.centre,
+        whitener=None if predictors is None else predictors.whitener,
+        aliased=np.setdiff1d(np.arange(len(coef)), scaled.kept, assume_unique=True),
+        link=link,
+        curve=curve,
+        cutoff=fit.target.cutoff,
+        converged=solution.converged,
+        iterations=solution.pivots,
+        margin=report,
+    )
+
+
+def margin_problem(Z: Floats, response: Response, power: int, balanced: bool) -> Problem:
+    y, mass = response.standardised, response.target.mass
+    if response.target.family is Family.HUBER:
+        y = np.clip(y, -_WINSOR, _WINSOR)
+    centre, spread = moments.mean_and_sd(y, mass)
+    y = (y - centre) / (spread or 1.0)
+    return Problem(Z, y, scaling.balance(y, mass) if balanced else mass, power, response)
+
+
+def _remedies(Z: Floats, response: Response, power: int) -> Iterator[tuple[Problem, bool]]:
+    """The problem as asked, then the variants that do not collapse to w = 0 as readily."""
+    for q in range(power, 3):
+        yield margin_problem(Z, response, q, False), False
+        yield margin_problem(Z, response, q, True), True
+
+
+def _solve(
+    Z: Floats, response: Response, rows: Bools, options: FitOptions
+) -> tuple[MarginSolution, MarginReport, float | None]:
+    def solve(problem: Problem, cost: float) -> MarginSolution:
+        part = problem.take(rows)
+        return solve_margin(
+            part.Z, part.y, cost, part.power, options.epsilon, part.mass, options.solver
+        )
+
+    # Whether w = 0 is optimal does not depend on the cost, so the lowest one tells.
+    cost = (options.costs or tuning.DEFAULT_COSTS)[0]
+    for problem, balanced in _remedies(Z, response, options.power):  # noqa: B007
+        solution = solve(problem, cost)
+        if not scaling.collapsed(solution.w, cost):
+            break
+    else:
+        raise ValueError(
+            "the margin problem is solved by w = 0, also with balanced rows and power=2: no index "
+            "orders this response" + (", or epsilon is too large" if options.epsilon else "")
+        )
+    smoothing = options.smoothings[0]
+    found: dict[str, Any] = {}
+    if options.searches or not options.costs:
+        costs, errors = tuning.search(problem, options)
+        i, j = tuning.best(errors)
+        if costs[i] != cost:
+            cost = float(costs[i])
+            solution = solve(problem, cost)
+        smoothing = options.smoothings[j]
+        found = {
+            "search": "cv" if options.validation is None else "validation",
+            "costs": costs,
+            "smoothings": np.array(options.smoothings, dtype=np.float64),
+            "errors": errors,
+        }
+    settings = (cost, problem.power, options.epsilon, options.solver)
+    report = MarginReport(*settings, solution.pivots, solution.gap, int(rows.sum()), balanced)
+    return solution, replace(report, **found), smoothing

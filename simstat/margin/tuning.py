@@ -1,0 +1,112 @@
+"""Vacek's Algorithm 1: choosing the cost and the link's smoothing together, on held-out rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from simstat import moments, ordering
+from simstat._core import passes
+from simstat._types import Bools, Floats
+from simstat.index.options import FitOptions
+from simstat.links import fitting
+from simstat.links.criterion import Family
+from simstat.links.fitting import Response
+from simstat.links.smoothing import robust_scale
+from simstat.margin import scaling
+from simstat.margin.solve import solve_path
+
+DEFAULT_COSTS = tuple(0.1 * 3.0**k for k in range(10))
+# The default path stops once this many costs in a row have failed to improve on the best.
+_PATIENCE = 2
+# Folds are worth threads of their own from this many cells; below, Python's share dominates.
+_THREAD_CELLS = 4000
+
+
+class Problem(NamedTuple):
+    """The margin problem's data, and the response for the link."""
+
+    Z: Floats
+    y: Floats
+    mass: Floats | None
+    power: int
+    response: Response
+
+    def take(self, rows: Bools) -> Problem:
+        mass = None if self.mass is None else self.mass[rows]
+        return Problem(self.Z[rows], self.y[rows], mass, self.power, self.response.take(rows))
+
+
+def folds(problem: Problem, count: int) -> list[Bools]:
+    """Folds dealt along the rows' content: stratified, with equal rows in the same fold."""
+    ranks = ordering.distinct_ranks(problem.y + _tie_break(problem))
+    count = min(count, ranks.max() + 1)
+    return [ranks % count == fold for fold in range(count)]
+
+
+def _tie_break(problem: Problem) -> Floats:
+    # Inner products alone, so that the order and signs of the columns do not matter either.
+    Z, y, mass = problem.Z, problem.y, problem.mass
+    trend = Z @ ((y if mass is None else y * mass) @ Z)
+    lengths = np.einsum("ij,ij->i", Z, Z)
+    tiny = 1e-7 * Z @ ordering.mixture(Z.shape[1])
+    return trend / (64 * np.abs(trend).max() + 1e-3) + 1e-4 * lengths + tiny
+
+
+def search(problem: Problem, options: FitOptions) -> tuple[Floats, Floats]:
+    """The costs tried, and the held-out error at each of them for each smoothing."""
+    from joblib import Parallel, delayed
+    from tqdm.auto import tqdm
+
+    costs = options.costs or DEFAULT_COSTS
+    held_out = folds(problem, options.cv) if options.validation is None else [options.validation]
+    paths = [_fold_losses(problem, test, costs, options) for test in held_out]
+    mass = problem.response.target.mass
+    total = sum(test.sum() if mass is None else mass[test].sum() for test in held_out)
+    jobs = options.n_jobs if problem.Z.size >= _THREAD_CELLS and len(paths) > 1 else 1
+    errors: list[Floats] = []
+    bar = tqdm(costs, desc="choosing C", delay=2, leave=False, disable=not options.progress)
+    with bar, Parallel(jobs, backend="threading") as parallel:
+        for _ in bar:
+            errors.append(np.sqrt(2 * sum(parallel(delayed(next)(p) for p in paths)) / total))
+            if not options.costs and len(errors) > best(np.array(errors))[0] + _PATIENCE:
+                break
+    spread = moments.mean_and_sd(problem.response.standardised, mass)[1]
+    return np.array(costs[: len(errors)]), np.array(errors) / spread
+
+
+def best(errors: Floats) -> tuple[int, int]:
+    """The first entry within rounding of the least: ties go to the lower cost."""
+    return divmod(int(np.argmax(errors <= errors.min() * (1 + 1e-4) + 1e-9)), errors.shape[1])
+
+
+def _fold_losses(
+    problem: Problem, test: Bools, costs: tuple[float, ...], options: FitOptions
+) -> Iterator[Floats]:
+    """For each cost in turn, one solve and the summed held-out loss of each smoothing."""
+    train, held = problem.take(~test), problem.take(test)
+    target, truth = held.response.target, held.response.standardised
+    family = Family.HUBER if target.family is Family.HUBER else Family.SQUARED
+    cutoff = robust_scale(problem.response.standardised, problem.response.target.mass) or 1.0
+
+    def loss(prediction: Floats) -> float:
+        losses = passes.row_losses(family, cutoff, truth, prediction)[0]
+        return float(losses.sum() if target.mass is None else losses @ target.mass)
+
+    own = train.response._replace(offset=0.0, spread=1.0)
+    own = own._replace(range=(own.standardised.min(), own.standardised.max()))
+    flat = loss(np.full(len(truth), moments.mean(own.standardised, own.target.mass)))
+    settings = (train.power, options.epsilon, train.mass, options.solver)
+    path = solve_path(train.Z, train.y, costs, *settings) if np.ptp(train.y) else None
+    for cost in costs:
+        losses = np.full(len(options.smoothings), flat)
+        if path is not None and not scaling.collapsed(w := next(path).w, cost):
+            origin, unit = moments.mean_and_sd(index := train.Z @ w, own.target.mass)
+            for j, smoothing in enumerate(options.smoothings):
+                link = fitting.fit_standardised(
+                    (index - origin) / unit, own, options.link, smoothing
+                )
+                losses[j] = loss(link[0]((held.Z @ w - origin) / unit))
+        yield losses

@@ -1,0 +1,247 @@
+"""The model: data in, options checked, results out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from simstat._types import Bools, Floats, Matrix
+from simstat.design import build
+from simstat.design.dependence import kept_rows, read_covariance
+from simstat.design.design import Design, Schema
+from simstat.index.options import FitOptions, read_costs, read_smoothings
+from simstat.links.fitting import LinkOptions
+from simstat.results.index import SIMResults
+
+
+class SIM:
+    """The single-index model ``y = u(w'x) + noise``, with an unknown increasing link ``u``.
+
+    Parameters
+    ----------
+    endog : array_like, shape (n,)
+        The response: numeric, or two-valued with any labels.
+    exog : array_like, data frame or SciPy sparse array, shape (n, d)
+        The predictors. Text and categorical columns are factors. The link absorbs the
+        intercept, so a column from ``add_constant`` is ignored.
+    weights : array_like, shape (n,), optional
+        Sampling weights. Their scale never matters, and a zero drops the row.
+    freq_weights : array_like, shape (n,), optional
+        Counts: the same as repeating each row that many times.
+    missing : {"drop", "raise"}
+        What to do with a row that has a missing value.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 2))
+    >>> y = np.tanh(0.8 * X[:, 0] - 0.6 * X[:, 1]) + 0.1 * rng.normal(size=500)
+    >>> SIM(y, X).fit(normalize="norm").params.round(1).tolist()
+    [0.8, -0.6]
+    """
+
+    schema: Schema
+    #: None once the data has been removed.
+    design: Design | None
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        missing: str = "drop",
+    ) -> None:
+        options = {"weights": weights, "freq_weights": freq_weights}
+        self._own(build.from_arrays(endog, exog, **options, missing=missing))
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        weights: Any = None,
+        freq_weights: Any = None,
+        missing: str = "drop",
+        context: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Build the model from a formulaic formula such as ``"y ~ log(x) + C(region) * z"``.
+
+        ``data`` is a pandas or Polars frame, or a dict of columns; the weights may name its
+        columns. ``context`` holds the functions and constants that the formula uses, and is by
+        default the caller's namespace.
+        """
+        from formulaic.utils.context import capture_context
+
+        scope = capture_context(1) if context is None else context
+        options = {"weights": weights, "freq_weights": freq_weights}
+        return cls.from_design(
+            build.from_formula(formula, data, context=scope, **options, missing=missing)
+        )
+
+    @classmethod
+    def from_design(cls, design: Design) -> Self:
+        model = cls.__new__(cls)
+        model._own(design)
+        return model
+
+    @classmethod
+    def restored(cls, schema: Schema, design: Design | None) -> Self:
+        model = cls.__new__(cls)
+        model.schema, model.design = schema, design
+        return model
+
+    def _own(self, design: Design) -> None:
+        # Parts of the results are computed on first use, by when the caller may have changed
+        # the arrays they passed.
+        X = np.array(design.X, order="C") if isinstance(design.X, np.ndarray) else design.X.copy()
+        counts = None if design.counts is None else design.counts.copy()
+        variables = None if design.variables is None else design.variables.copy()
+        self.design = replace(design, X=X, y=design.y.copy(), counts=counts, variables=variables)
+        self.schema = design.schema
+
+    def rows(self) -> Design:
+        """The design, or an error if it has been removed."""
+        if self.design is None:
+            raise ValueError("this needs the training data, which was removed from the fit")
+        return self.design
+
+    @property
+    def endog(self) -> Floats:
+        return self.rows().outcome
+
+    @property
+    def exog(self) -> Matrix:
+        return self.rows().X
+
+    @property
+    def endog_names(self) -> str:
+        return self.schema.response
+
+    @property
+    def exog_names(self) -> list[str]:
+        return list(self.schema.names)
+
+    @property
+    def formula(self) -> str | None:
+        return self.schema.formula
+
+    def fit(
+        self,
+        method: str = "auto",
+        *,
+        C: float | Sequence[float] | str | None = None,
+        power: int = 1,
+        epsilon: float = 0,
+        link: str = "spline",
+        loss: str = "squared",
+        normalize: str = "sd",
+        cov_type: str = "HC3",
+        cov_kwds: Mapping[str, Any] | None = None,
+        variance_weighting: bool = True,
+        smoothing: float | Sequence[float] | None = None,
+        extrapolate: str = "damped",
+        clip: bool = False,
+        cv: int = 5,
+        validation: Any = None,
+        refit: str = "all",
+        solver: str = "simplex",
+        maxiter: int = 200,
+        n_jobs: int = -1,
+        progress: bool = True,
+    ) -> SIMResults:
+        """Estimate the index and the link.
+
+        Parameters
+        ----------
+        method : {"auto", "sls", "margin"}
+            ``"margin"`` is Vacek's estimator, solved exactly on every row. ``"sls"`` starts
+            from it and refines by semiparametric least squares (by likelihood, for a two-valued
+            response). ``"auto"`` refines when there are enough rows per coefficient, unless a
+            search over ``C`` or ``smoothing`` was asked for.
+        C : float, sequence of float or "cherkassky", optional
+            The margin problem's cost, or the costs to choose among. By default it is chosen
+            along a path by cross-validation.
+        power : {1, 2}
+            The power of the margin problem's loss.
+        epsilon : float
+            Its insensitivity, in standard deviations of the response.
+        link : {"spline", "smoothing_spline", "linear_spline", "isotonic"}
+            Only the default, a cubic spline that never decreases, has confidence bands.
+        loss : {"squared", "huber"}
+        normalize : "sd", "norm" or a column's name
+            Scale the index to unit sample standard deviation, the coefficients to unit length,
+            or that column's coefficient to ±1.
+        cov_type : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap"}
+        cov_kwds : dict, optional
+            ``groups`` for clusters (one or two columns, or their names); ``maxlags`` for HAC;
+            ``reps``, ``seed``, ``n_jobs``, ``progress`` and ``groups`` for the bootstrap.
+        variance_weighting : bool
+            Allow inverse-variance weights where the data support them.
+        smoothing : float or sequence of float, optional
+            The link's roughness penalty, or those to choose among with ``C``. By default REML
+            chooses it.
+        extrapolate : {"damped", "constant", "linear"}
+            The link's rule beyond the data.
+        clip : bool
+            Keep predictions within the range of the training response.
+        cv : int
+            The number of folds.
+        validation : array_like of bool or a column's name, optional
+            Marks rows on which to choose ``C`` and ``smoothing`` instead of cross-validating.
+        refit : {"all", "link", "none"}
+            What is fitted to the validation rows too, once they have served.
+        solver : {"simplex", "interior-point"}
+        maxiter : int
+            The most Newton steps that the refinement may take.
+        n_jobs : int
+            Threads for the folds, as in joblib.
+        progress : bool
+            Show a progress bar on a search that lasts.
+
+        References
+        ----------
+        Vacek, "A practical SIM learning formulation with margin capacity control".
+        Ichimura, "Semiparametric least squares (SLS) and weighted SLS estimation of
+        single-index models".
+        """
+        design = self.rows()
+        options = FitOptions(
+            method=method,
+            costs=read_costs(C),
+            power=power,
+            epsilon=epsilon,
+            solver=solver,
+            link=LinkOptions(link, loss, extrapolate, clip),
+            smoothings=read_smoothings(smoothing),
+            cv=cv,
+            validation=None if validation is None else _validation_rows(validation, design),
+            refit=refit,
+            variance_weighting=variance_weighting,
+            maxiter=maxiter,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        covariance = read_covariance(design, cov_type, cov_kwds)
+        if covariance.kind == "bootstrap" and refit != "all":
+            raise ValueError("cov_type='bootstrap' refits on all rows, so it needs refit='all'")
+        return SIMResults.fit(self, options, covariance, normalize)
+
+    def __repr__(self) -> str:
+        rows = "no data" if self.design is None else f"{self.design.nobs} rows"
+        return f"<SIM {self.endog_names!r} on {len(self.schema.names)} columns, {rows}>"
+
+
+def _validation_rows(validation: Any, design: Design) -> Bools:
+    marks = kept_rows(validation, "validation", design)
+    if not marks.isin([0, 1]).all():
+        raise ValueError("validation must be True or False in every row")
+    held_out = marks.to_numpy(dtype=bool)
+    if not held_out.any() or (~held_out).sum() < build.MIN_ROWS:
+        raise ValueError(f"validation must mark some rows, and leave at least {build.MIN_ROWS}")
+    return held_out

@@ -1,0 +1,106 @@
+"""The link, residual and tuning plots."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from simstat import moments
+from simstat._types import Floats
+from simstat.results.axes import pyplot
+
+if TYPE_CHECKING:
+    from simstat.results.index import SIMResults
+
+# More points than this hide one another, so they are drawn as means of bins.
+_MAX_POINTS = 3000
+_DATA, _FIT = "0.45", "C0"
+
+
+def _literal(text: str) -> str:
+    """Dollar signs would otherwise open matplotlib's mathematics."""
+    return text.replace("$", r"\$")
+
+
+def _new_axes(ax: Any) -> Any:
+    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _bin_means(x: Floats, y: Floats, mass: Floats | None) -> tuple[Floats, Floats]:
+    count = int(np.clip(np.sqrt(len(x)) / 1.5, 3, 60))
+    bins = np.searchsorted(moments.quantiles(x, mass, np.arange(1, count) / count), x)
+    mass = np.ones(len(x)) if mass is None else mass
+    size, x_sum, y_sum = (np.bincount(bins, mass * values) for values in (1, x, y))
+    return x_sum[size > 0] / size[size > 0], y_sum[size > 0] / size[size > 0]
+
+
+def _points(ax: Any, x: Floats, y: Floats, mass: Floats | None, binned: bool) -> None:
+    if binned or len(x) > _MAX_POINTS:
+        ax.plot(*_bin_means(x, y, mass), "o", color=_DATA, markersize=4, label="binned data")
+    else:
+        ax.plot(x, y, ".", color=_DATA, markersize=4, alpha=0.5, label="data")
+
+
+def link(results: SIMResults, ax: Any, alpha: float) -> Any:
+    ax, schema, design = _new_axes(ax), results.record.schema, results.model.design
+    if design is not None:
+        index = results.fitted_index.to_numpy()
+        _points(ax, index, design.outcome, design.mass, schema.levels is not None)
+    band = results.link_band(alpha=alpha)
+    if not results.link_reason:
+        limits = (band["mean_ci_lower"], band["mean_ci_upper"])
+        label = f"{100 * (1 - alpha):g}% band"
+        ax.fill_between(band.index, *limits, color=_FIT, alpha=0.25, linewidth=0, label=label)
+    ax.plot(band.index, band["mean"], color=_FIT, linewidth=2, label="link")
+    name = schema.response
+    if schema.levels and (results.link.offset, results.link.spread) == (0, 1):
+        name = f"P({name} = {schema.modelled_level})"
+    ax.set(xlabel="index", ylabel=_literal(name))
+    ax.legend(frameon=False, loc="upper left")
+    return ax
+
+
+def diagnostics(results: SIMResults, fig: Any) -> Any:
+    design = results.model.rows()
+    fig = pyplot().figure(figsize=(11, 3.6), layout="constrained") if fig is None else fig
+    mean_ax, spread_ax, last_ax = fig.subplots(1, 3)
+    index, resid, mass = results.fitted_index.to_numpy(), results.resid.to_numpy(), design.mass
+    binary = design.schema.levels is not None
+    for ax, values, title in ((mean_ax, resid, "Residuals"), (spread_ax, abs(resid), "Their size")):
+        _points(ax, index, values, mass, binary)
+        if not binary and len(index) <= _MAX_POINTS:
+            ax.plot(*_bin_means(index, values, mass), color=_FIT, label="binned mean")
+        ax.set(xlabel="index", title=title)
+    mean_ax.axhline(0, color="black", linewidth=0.8)
+    mean_ax.set_ylabel("residual")
+    mean_ax.legend(frameon=False)
+    spread_ax.set(ylabel="absolute residual", ylim=(0, None))
+    if binary:
+        x, y = _bin_means(design.outcome - resid, design.outcome, mass)
+        last_ax.set(xlabel="fitted", ylabel="observed", title="Calibration")
+        slope = 1.0
+    else:
+        count = min(len(resid), _MAX_POINTS)
+        levels = (np.arange(count) + 0.5) / count
+        x, y = ndtri(levels), moments.quantiles(resid, mass, levels)
+        last_ax.set(xlabel="Gaussian quantile", ylabel="residual", title="Their distribution")
+        slope = moments.mean_and_sd(resid, mass)[1]
+    last_ax.plot(x, y, "o", color=_DATA, markersize=3)
+    last_ax.plot(x[[0, -1]], slope * x[[0, -1]], color=_FIT)
+    return fig
+
+
+def tuning(results: SIMResults, ax: Any) -> Any:
+    curve = results.validation_curve
+    if curve is None or results.margin is None:
+        raise ValueError("no search was run: fit with method='margin' and leave C open")
+    ax = _new_axes(ax)
+    for smoothing, errors in curve.items():
+        label = smoothing if isinstance(smoothing, str) else f"{smoothing:.3g}"
+        ax.plot(curve.index, errors, "o-", markersize=4, label=f"smoothing: {label}")
+    ax.axvline(results.margin.C, color=_DATA, linestyle="--", label=f"C = {results.margin.C:.3g}")
+    ax.set(xscale="log", xlabel="C", ylabel="held-out error (normalised RMSE)")
+    ax.legend(frameon=False)
+    return ax

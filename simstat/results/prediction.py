@@ -1,0 +1,70 @@
+"""Predictions with their confidence and prediction intervals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from simstat._types import Floats, Matrix
+from simstat.inference import delta
+from simstat.inference.assess import NOISE_LEVELS
+from simstat.results.coefficients import critical_value
+
+if TYPE_CHECKING:
+    from simstat.results.index import SIMResults
+
+
+class Prediction:
+    """What :meth:`SIMResults.get_prediction` returns.
+
+    Attributes
+    ----------
+    predicted_mean, se_mean : ndarray
+    reason : str
+        Why the standard errors and intervals are NaN; empty if they are not.
+    """
+
+    def __init__(
+        self, results: SIMResults, t: Floats, X: Matrix | None, labels: pd.Index | None
+    ) -> None:
+        estimate, cov = results.record.estimate, results.record.inference.cov
+        self._results, self._t, self._link = results, t, estimate.link
+        self.row_labels, self.reason = labels, results.link_reason
+        self._working = self._link.working(t)[0]
+        if cov is None or self.reason:
+            self._errors = np.full(len(t), np.nan)
+        else:
+            self._errors = delta.curve_errors(estimate, cov, t, X if X is None else _dense(X))
+        self.predicted_mean = self._link.respond(self._working)
+        self.se_mean = self._errors * self._link.sensitivity(self._working)
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
+        """Lower and upper limits for the mean or, if ``obs``, for a new observation.
+
+        The second follow the residuals' own distribution and spread along the index. They are
+        NaN for a two-valued response.
+        """
+        half = critical_value(alpha, self._results.record.inference.df) * self._errors
+        reach = np.column_stack([-half, half])
+        if not obs:
+            return self._link.respond(self._working[:, None] + reach)
+        noise = self._results.noise
+        if noise is None:
+            return reach * np.nan
+        tails = np.interp([alpha / 2, 1 - alpha / 2], NOISE_LEVELS, noise.quantiles)
+        scale = np.exp(noise.log_scale(np.clip(self._t, *self._link.domain)))
+        reach = np.hypot(reach, np.outer(scale, tails)) * [-1, 1]
+        return self._link.respond(self._working[:, None] + reach)
+
+    def summary_frame(self, alpha: float = 0.05, *, obs: bool = True) -> pd.DataFrame:
+        columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}
+        for name in ("mean", "obs") if obs else ("mean",):
+            limits = self.conf_int(name == "obs", alpha)
+            columns |= {f"{name}_ci_lower": limits[:, 0], f"{name}_ci_upper": limits[:, 1]}
+        return pd.DataFrame(columns, index=self.row_labels)
+
+
+def _dense(X: Matrix) -> Floats:
+    return X if isinstance(X, np.ndarray) else X.toarray()
