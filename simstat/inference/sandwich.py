@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from simstat._types import Floats, Ints
 COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap")
 #: A row whose leverage is this close to one determines a coefficient by itself.
 LEVERAGE_LIMIT = 1 - 1e-8
+# A large odd multiplier gives each pair of cluster codes a 64-bit key of its own.
+_PAIRING = 0x5851F42D4C957F2D
 
 
 @dataclass(frozen=True)
@@ -52,19 +55,25 @@ class Meat:
 
     Blocks must arrive in row order. Under a bootstrap, which has no meat of its own, this is
     the clustered meat if there are groups and the plain one otherwise.
+
+    ``earlier + later`` joins the finished meats of consecutive stretches of rows. Their cluster
+    codes may be any integers, as long as a cluster has the same code in both.
     """
 
     def __init__(self, covariance: Covariance, counts: Floats | None, width: int) -> None:
-        self.covariance, self.counts = covariance, counts
-        self.groups = list(covariance.groups)
-        if len(self.groups) == 2:
-            first, second = self.groups
-            self.groups.append(
-                np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
-            )
-        self.totals = [np.zeros((codes.max() + 1, width)) for codes in self.groups]
+        self.kind, self.corrected = covariance.kind, covariance.use_correction
+        self.lags, self.counts = covariance.maxlags, counts
+        ways = list(covariance.groups)
+        if len(ways) == 2:
+            ways.append(ways[0] * _PAIRING + ways[1])
+        compact = [np.unique(codes, return_inverse=True) for codes in ways]
+        self.keys = [keys for keys, _ in compact]
+        self.groups = [codes for _, codes in compact]
+        #: For each way of clustering, and for their intersection, each cluster's summed score.
+        self.totals = [np.zeros((len(keys), width)) for keys in self.keys]
         self.outer = np.zeros((width, width))
-        self.recent = np.zeros((covariance.maxlags, width))
+        # The scores that are within reach of the rows before and after this stretch.
+        self.head = self.tail = np.zeros((0, width))
         self.nobs = 0.0
 
     def add(self, scores: Floats, rows: slice) -> None:
@@ -76,28 +85,52 @@ class Meat:
             present, local = np.unique(codes[rows], return_inverse=True)
             members = sparse.csc_array((counts, local, np.arange(n + 1)), (len(present), n))
             totals[present] += members @ scores
-        if not self.groups:
+        if not self.totals:
             self.outer += (scores if self.counts is None else scores * counts[:, None]).T @ scores
-        if lags := self.covariance.maxlags:
-            history = np.vstack([self.recent, scores])
-            past = sum(
-                (1 - lag / (lags + 1)) * history[lags - lag : lags - lag + n]
-                for lag in range(1, lags + 1)
-            )
-            cross = scores.T @ past
-            self.outer += cross + cross.T
-            self.recent = history[-lags:]
+        if self.lags:
+            self.outer += self._lagged_products(scores, scores)
+            self._extend(scores, scores)
+
+    def _lagged_products(self, scores: Floats, within: Floats) -> Floats:
+        """Bartlett-weighted products of ``scores`` with the tail, followed by ``within``."""
+        lags, n = self.lags, len(scores)
+        history = np.vstack([np.zeros((lags - len(self.tail), scores.shape[1])), self.tail, within])
+        past = sum(
+            (1 - lag / (lags + 1)) * history[lags - lag : lags - lag + n]
+            for lag in range(1, lags + 1)
+        )
+        cross = scores.T @ past
+        return cross + cross.T
+
+    def _extend(self, head: Floats, tail: Floats) -> None:
+        self.head = np.vstack([self.head, head[: self.lags - len(self.head)]])
+        self.tail = np.vstack([self.tail, tail[-self.lags :]])[-self.lags :]
+
+    def __add__(self, later: Meat) -> Meat:
+        both = copy.copy(self)
+        both.nobs, both.outer = self.nobs + later.nobs, self.outer + later.outer
+        both.counts, both.groups, both.totals = None, [], []
+        both.keys = [np.union1d(*pair) for pair in zip(self.keys, later.keys, strict=True)]
+        for way, keys in enumerate(both.keys):
+            both.totals.append(np.zeros((len(keys), len(self.outer))))
+            for part in (self, later):
+                both.totals[way][np.searchsorted(keys, part.keys[way])] += part.totals[way]
+        if self.lags:
+            both.outer += self._lagged_products(later.head, np.zeros_like(later.head))
+            both._extend(later.head, later.tail)
+        return both
 
     def total(self, n_params: float) -> Floats:
         """The meat, with the small-sample factor for a fit of ``n_params`` parameters."""
-        kind, corrected, n = self.covariance.kind, self.covariance.use_correction, self.nobs
+        kind, corrected, n = self.kind, self.corrected, self.nobs
         spare = max(n - n_params, 1)
-        if not self.groups:
+        if not self.totals:
             return self.outer * (n / spare if kind == "HC1" or (kind == "HAC" and corrected) else 1)
         meat = np.zeros_like(self.outer)
         for sign, totals in zip((1, 1, -1), self.totals, strict=False):
             size = len(totals)
-            meat += (
-                sign * (size / (size - 1) * (n - 1) / spare if corrected else 1) * totals.T @ totals
-            )
+            if size < 2:
+                raise ValueError("groups must have at least two clusters")
+            factor = size / (size - 1) * (n - 1) / spare if corrected else 1
+            meat += sign * factor * (totals.T @ totals)
         return meat

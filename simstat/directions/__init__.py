@@ -1,0 +1,1 @@
+"""Monotonicity directions on plain arrays: the linear fit, and a nonlinear check of its signs."""

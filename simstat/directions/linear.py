@@ -1,0 +1,168 @@
+"""The linear fit and its sandwich covariance (Magdon-Ismail and Sill, Lemmas 1.3 and 3.10)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from simstat import moments
+from simstat._types import Bools, Floats, Ints
+from simstat.directions.rows import Chunk, Moments, Rows, Sums
+from simstat.inference.sandwich import LEVERAGE_LIMIT, Covariance
+from simstat.ordering import content_order
+
+# No standard error, in standard deviations of y, is below rounding. Otherwise an exact fit
+# would make the rounding error in a zero coefficient significant.
+_ROUNDING = 1e-12
+# A coefficient rests on a row of leverage one if that row supplies this share of its variance.
+_PINNED_SHARE = 1e-4
+# A column takes part in an exact linear relation if its standardised weight there is this large.
+_RELATION_WEIGHT = 1e-5
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    nobs: int
+    #: The columns that have a coefficient. The arrays below refer to these, in this order.
+    kept: Ints
+    sd: Floats
+    coef: Floats
+    #: NaN for a coefficient whose variance the data cannot show.
+    cov: Floats
+    #: The covariance that independent noise of variance one would cause by itself.
+    unit_cov: Floats
+    #: Which coefficients a single row determines.
+    pinned: Bools
+    #: The first column left out that this one helps to determine, or -1.
+    alias: Ints
+    #: The columns left out for being constant.
+    constant: Ints
+    #: The number of clusters in each way of clustering.
+    clusters: Ints
+
+    @classmethod
+    def empty(cls, nobs: int) -> LinearFit:
+        none, square = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
+        return cls(nobs, none, np.zeros(0), np.zeros(0), square, square, none > 0, none, none, none)
+
+
+def whitener(factor: Floats) -> Floats:
+    """The inverse of a lower Cholesky factor."""
+    return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
+
+
+def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
+    """Regress y on X in two passes. Also returns the moments of the columns of X, then y."""
+    joint, nobs = rows.total(_moments)
+    nobs, d = round(nobs), len(joint.mean) - 1
+    kept, factor = moments.independent_columns(joint.mean[:d], joint.cov[:d, :d])
+    varying = moments.varies(joint.mean[:d], np.diag(joint.cov)[:d])
+    constant = np.flatnonzero(~varying)
+    if not len(kept) or nobs <= max(len(kept) + 1, varying.sum()):
+        return replace(LinearFit.empty(nobs), constant=constant), joint
+    white = whitener(factor)
+    precision = white.T @ white
+    coef = white.T @ (white @ joint.cov[kept, d])
+    meat, noise, pinned = rows.total(partial(_scores, joint, kept, white, coef, covariance))
+    bread = white / joint.mass
+    cov = bread.T @ meat.total(len(kept) + 1) @ bread
+    cov[np.diag_indices_from(cov)] += _ROUNDING**2 * joint.cov[d, d] * np.diag(precision)
+    pinned = pinned > _PINNED_SHARE * np.diag(precision)
+    unit_cov = bread.T @ noise @ bread if np.ndim(noise) else precision / nobs
+    aliased = np.setdiff1d(np.flatnonzero(varying), kept)
+    alias = _aliases(joint.cov, precision, kept, aliased)
+    clusters = np.array([len(totals) for totals in meat.totals[:2]], dtype=np.intp)
+    sd = np.sqrt(np.diag(joint.cov)[kept])
+    fit = LinearFit(
+        nobs, kept, sd, coef, _blank(cov, pinned), unit_cov, pinned, alias, constant, clusters
+    )
+    return fit, joint
+
+
+def _blank(cov: Floats, pinned: Bools) -> Floats:
+    # Two-way clustering can give a negative variance.
+    invalid = pinned | ~(np.diag(cov) > 0)
+    return np.where(invalid[:, None] | invalid, np.nan, cov)
+
+
+def _aliases(cov: Floats, precision: Floats, kept: Ints, aliased: Ints) -> Ints:
+    if not len(aliased):
+        return np.full(len(kept), -1)
+    sd = np.sqrt(np.diag(cov))
+    weights = precision @ cov[np.ix_(kept, aliased)] * sd[kept, None] / sd[aliased]
+    involved = np.abs(weights) > _RELATION_WEIGHT
+    return np.where(involved.any(axis=1), aliased[involved.argmax(axis=1)], -1)
+
+
+def _moments(chunk: Chunk) -> Sums:
+    joint, nobs = Moments(), 0.0
+    weighted = chunk.weights is not None or chunk.counts is not None
+    # `covariance` splits its rows again, so these blocks can be several times the usual size.
+    for block in chunk.blocks(chunk.X.shape[1] // 8 + 1):
+        if (mass := block.mass).any():
+            table = np.column_stack([block.X, block.y])
+            joint += Moments(mass.sum(), *moments.covariance(table, mass if weighted else None))
+            nobs += block.counts.sum()
+    return joint, nobs
+
+
+def _scores(
+    joint: Moments, kept: Ints, white: Floats, coef: Floats, covariance: Covariance, chunk: Chunk
+) -> Sums:
+    """The meat for whitened predictors, its analogue for unit noise, and the pinning rows' part."""
+    k = len(kept)
+    meat, pinned = chunk.meat(covariance, k), np.zeros(k)
+    noise: Floats | float = 0.0
+    centre, columns = joint.mean[kept], slice(None) if k == chunk.X.shape[1] else kept
+    for block in chunk.blocks(2 * k):
+        centred = block.X[:, columns] - centre
+        resid = block.y - joint.mean[-1] - centred @ coef
+        scores = centred @ white.T
+        leverage = (1 + np.einsum("ij,ij->i", scores, scores)) * block.weights / joint.mass
+        if (alone := leverage > LEVERAGE_LIMIT).any():
+            pinned += block.weights[alone] / joint.mass @ (scores[alone] @ white) ** 2
+            resid[alone], leverage[alone] = 0, 0
+        if chunk.weights is not None:
+            noise = noise + (scores.T * (block.mass * block.weights)) @ scores
+        scores *= (resid * block.weights / (1 - leverage) ** covariance.leverage_power)[:, None]
+        meat.add(scores, block.rows)
+    return meat, noise, pinned
+
+
+def bootstrap_linear(
+    fit: LinearFit, joint: Moments, chunk: Chunk, covariance: Covariance
+) -> LinearFit:
+    """``fit`` with the covariance of its coefficients over resamples of the rows or clusters."""
+    from simstat.inference.bootstrap import bootstrap
+
+    scale = np.full(chunk.X.shape[1], np.inf)
+    scale[fit.kept] = fit.sd
+    order = content_order(chunk.X, (chunk.y - joint.mean[-1]) / np.sqrt(joint.cov[-1, -1]), scale)
+    draws = bootstrap(partial(_refit, chunk, fit.kept), order, chunk.counts, covariance)
+    # A rare level is absent from some draws; its coefficient varies over the others.
+    present = ~np.isnan(draws)
+    times = present.sum(axis=0)
+    centred = np.where(present, draws - np.nansum(draws, axis=0) / np.maximum(times, 1), 0)
+    centred /= np.sqrt(np.maximum(times - 1, 1))
+    return replace(fit, cov=_blank(centred.T @ centred, fit.pinned))
+
+
+def _refit(chunk: Chunk, columns: Ints, times: Floats) -> Floats:
+    drawn = np.flatnonzero(times)
+    weights = None if chunk.weights is None else chunk.weights[drawn]
+    joint, _ = _moments(
+        Chunk(chunk.y[drawn], chunk.X[np.ix_(drawn, columns)], weights, times[drawn])
+    )
+    kept, factor = moments.independent_columns(joint.mean[:-1], joint.cov[:-1, :-1])
+    white = whitener(factor)
+    coef = np.full(len(columns), np.nan)
+    # Without the baseline level, the levels that remain are measured from another one.
+    aliased = np.setdiff1d(
+        np.flatnonzero(moments.varies(joint.mean, np.diag(joint.cov))[:-1]), kept
+    )
+    intact = _aliases(joint.cov, white.T @ white, kept, aliased) < 0
+    coef[kept[intact]] = (white.T @ (white @ joint.cov[kept, -1]))[intact]
+    return coef

@@ -1,0 +1,89 @@
+"""A bounded sample of the rows, on which the check chooses its terms.
+
+Whether a row is drawn depends on its standardised values alone. So the sample is the same
+for any order, partition or units of the rows, and for counts as for repeated rows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from simstat._types import Floats, Ints
+from simstat.directions.rows import Chunk, Moments, Rows, Sums
+
+_CELLS = 2_000_000
+_MAX_ROWS = 50_000
+_ROWS_PER_COLUMN = 10
+# A key is the fractional part of a projection with this standard deviation: large enough to be
+# unrelated to the row's values, and small enough that rounding seldom moves it.
+_WRAPS = 200.0
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The ``size`` distinct rows with the smallest keys, or all the rows if there are no more."""
+
+    size: int
+    keys: Floats
+    #: Standardised predictors, and then the response.
+    table: Floats
+    #: For each row, its observations' summed weights and summed squared weights.
+    sums: Floats
+
+    def __add__(self, other: Pilot) -> Pilot:
+        keys = np.concatenate([self.keys, other.keys])
+        table, sums = np.vstack([self.table, other.table]), np.vstack([self.sums, other.sums])
+        if len(keys) > self.size:
+            keys, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+            sums = np.column_stack([np.bincount(copies, column) for column in sums.T])
+            keys, table, sums = keys[: self.size], table[first[: self.size]], sums[: self.size]
+        return Pilot(self.size, keys, table, sums)
+
+
+def draw_pilot(rows: Rows, joint: Moments, columns: Ints) -> Pilot:
+    """Sample the predictors ``columns`` and the response, whose moments are in ``joint``."""
+    size = max(min(_CELLS // len(columns), _MAX_ROWS), _ROWS_PER_COLUMN * len(columns))
+    both = np.append(columns, -1)
+    cov = joint.cov[np.ix_(both, both)]
+    sd = np.sqrt(np.diag(cov))
+    direction = np.sqrt(np.arange(len(both)) + np.pi)
+    direction *= _WRAPS / np.sqrt((direction / sd) @ cov @ (direction / sd))
+    pilot, square = rows.total(partial(_draw, size, columns, joint.mean[both], sd, direction))
+    if not abs(square / joint.mass / _WRAPS**2 - 1) < 1e-4:
+        raise RuntimeError(
+            "the data were changed in place after the linear fit and before its verdicts were "
+            "first read; fit again, or pass a copy of the data"
+        )
+    return pilot
+
+
+def _draw(
+    size: int, columns: Ints, mean: Floats, sd: Floats, direction: Floats, chunk: Chunk
+) -> Sums:
+    pilot = Pilot(size, np.zeros(0), np.zeros((0, len(mean))), np.zeros((0, 2)))
+    waiting: list[tuple[Floats, Floats, Floats]] = []
+    square, limit, held = 0.0, 1.0, 0
+    for block in chunk.blocks(len(mean)):
+        table = np.empty((len(block.y), len(mean)))
+        table[:, :-1] = block.X if len(columns) == block.X.shape[1] else block.X[:, columns]
+        table[:, -1] = block.y
+        table -= mean
+        table /= sd
+        # Unlike BLAS, einsum rounds equal rows alike wherever they stand.
+        projection = np.einsum("ij,j->i", table, direction)
+        square += block.mass @ projection**2
+        keys = (projection + np.euler_gamma) % 1
+        drawn = keys <= limit
+        mass = block.mass[drawn]
+        waiting.append(
+            (keys[drawn], table[drawn], np.column_stack([mass, mass * block.weights[drawn]]))
+        )
+        held += len(mass)
+        if held > size or block.rows.stop == len(chunk.y):
+            pilot += Pilot(size, *map(np.concatenate, zip(*waiting, strict=True)))
+            waiting, held = [], 0
+            limit = pilot.keys.max() if len(pilot.keys) == size else 1.0
+    return pilot, square

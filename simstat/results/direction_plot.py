@@ -1,0 +1,64 @@
+"""The monotonicity directions at a glance."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from simstat.results.axes import pyplot
+from simstat.results.direction_table import TITLE, WORDS
+
+if TYPE_CHECKING:
+    from simstat.results.directions import DirectionResults
+
+_COLOURS = {1: "#0072B2", -1: "#D55E00", 0: "0.25"}
+_MAX_SHOWN = 40
+
+
+def plot_directions(results: DirectionResults, ax: Any = None) -> Any:
+    """Draw the linear and the checked slopes, per standard deviation of each predictor."""
+    frame = results.summary_frame()
+    frame["sd"] = results._series(results._linear.sd)
+    title = TITLE
+    if len(frame) > _MAX_SHOWN:
+        title += f" (the clearest {_MAX_SHOWN} of {len(frame)})"
+        frame = frame[frame["check_pvalue"].fillna(2).rank(method="first") <= _MAX_SHOWN]
+    if ax is None:
+        _, ax = pyplot().subplots(figsize=(7, 1.8 + 0.35 * len(frame)), layout="constrained")
+    rows, sd, tail = np.arange(len(frame)), frame["sd"], 1 - results.alpha / 2
+    ax.axvline(0, color="0.8", linewidth=1)
+    linear = ax.errorbar(
+        frame["coef"] * sd,
+        rows - 0.15,
+        xerr=ndtri(tail) * frame["std_err"] * sd,
+        fmt="o",
+        color="0.6",
+        markerfacecolor="white",
+    )
+    margin = stdtrit(frame["check_df"], tail) * frame["check_std_err"] * sd
+    for verdict, colour in _COLOURS.items():
+        these = (frame["verdict"] == verdict).to_numpy()
+        slopes = (frame["check_coef"] * sd)[these]
+        checked = ax.errorbar(slopes, rows[these] + 0.15, xerr=margin[these], fmt="o", color=colour)
+    for position, row in enumerate(frame.itertuples()):
+        ax.text(
+            1.02,
+            position,
+            WORDS[row.verdict] + " (!)" * row.disagree,
+            color=_COLOURS[row.verdict],
+            transform=ax.get_yaxis_transform(),
+            verticalalignment="center",
+        )
+    # Dollar signs in users' names must not start mathematics.
+    ax.set_yticks(rows, frame.index, parse_math=False)
+    ax.set_ylim(len(frame) - 0.5, -0.5)
+    ax.set_xlabel(
+        f"change in {results._layout.response} per standard deviation, "
+        f"with {100 * (1 - results.alpha):g}% intervals",
+        parse_math=False,
+    )
+    ax.set_title(title)
+    ax.legend([linear, checked], ["linear fit", "nonlinear check"], fontsize="small")
+    return ax.figure

@@ -1,0 +1,89 @@
+"""What the formula says about directions: which columns can have one, and whose it is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from simstat.design.design import Design, Term
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The meaning of the design's columns, in plain lists that can be saved."""
+
+    response: str
+    #: The two values of a two-valued response as text, and their distance as fitted.
+    levels: list[str] | None
+    gap: float | None
+    names: list[str]
+    #: For each column, why its term allows no verdict, or "".
+    barred: list[str]
+    #: The columns of each term that has several, which are tested together.
+    joint: dict[str, list[int]]
+    #: The data's own columns. Each has the design column that carries its direction, and +1 or
+    #: -1 as that column rises or falls with it; 0 if there is no such column.
+    inputs: list[str]
+    carriers: list[int]
+    orientations: list[int]
+    #: Whether the data's columns had names.
+    named: bool
+
+
+def read_layout(design: Design) -> Layout:
+    schema = design.schema
+    uses = Counter(name for term in schema.terms for name in term.variables)
+    barred = [""] * len(schema.names)
+    carried: dict[str, tuple[int, int]] = {}
+    for term in schema.terms:
+        reason = _barred(term, uses)
+        for j in term.columns:
+            barred[j] = reason
+        if not reason and len(term.variables) == len(term.columns) == 1:
+            carried[term.variables[0]] = term.columns[0], _orientation(design, term)
+    inputs = list(schema.encoder.inputs)
+    # A frame's default column labels are positions, and gradient-boosting libraries read them so.
+    named = schema.formula is not None or design.data is not None or design.variables is not None
+    named = getattr(schema.encoder, "named", named) and inputs != list(map(str, range(len(inputs))))
+    return Layout(
+        schema.response,
+        None if schema.levels is None else [_level(level) for level in schema.levels],
+        None if schema.levels is None else float(np.ptp(design.y)),
+        list(schema.names),
+        barred,
+        {term.name: list(map(int, term.columns)) for term in schema.terms if len(term.columns) > 1},
+        inputs,
+        [int(carried.get(name, (0, 0))[0]) for name in inputs],
+        [carried.get(name, (0, 0))[1] for name in inputs],
+        bool(named),
+    )
+
+
+def _level(level: object) -> str:
+    return f"{level:g}" if isinstance(level, float) else str(level)
+
+
+def _barred(term: Term, uses: Counter[str]) -> str:
+    if term.categorical and len(term.columns) > 1:
+        return "a level of a factor, whose sign depends on the baseline"
+    if len(term.columns) > 1:
+        return "one of several columns of a term"
+    shared = [name for name in term.variables if uses[name] > 1]
+    return f"{shared[0]} enters more than one term" if shared else ""
+
+
+def _orientation(design: Design, term: Term) -> int:
+    """+1 or -1 if the term's column rises or falls with its variable in these rows, else 0."""
+    if design.variables is None:
+        return 1
+    variable = design.variables[term.variables[0]]
+    if variable.dtype.kind not in "biuf":
+        return 0
+    values, column = variable.to_numpy(np.float64, na_value=np.nan), design.X[:, term.columns[0]]
+    if np.array_equal(values, column):
+        return 1
+    present = np.flatnonzero(~np.isnan(values))
+    steps = np.diff(column[present[np.argsort(values[present])]])
+    return int((steps > 0).any()) - int((steps < 0).any())
