@@ -128,14 +128,14 @@ def _added_variables(
     if q > _restrictions_allowed(target, covariance) or target.nobs < size + 2 * q:
         return untested("too few clusters" if covariance.groups else "too few rows")
     explained = explained @ novel
-    meats, total = [Meat(way, target.counts, q) for way in _one_way(covariance)], np.zeros(q)
+    meats, total = [(Meat(way, target.counts, q), way) for way in _one_way(covariance)], np.zeros(q)
     for rows, t, jacobian, score, _ in jacobian_blocks(predictors, target, curve):
         rest = added(rows, t) @ novel - jacobian @ explained
         total += (score if mass is None else score * mass[rows]) @ rest
         rest *= (score if target.weights is None else score * target.weights[rows])[:, None]
-        for meat in meats:
+        for meat, _ in meats:
             meat.add(rest, rows)
-    return _weakest([_quadratic_form(total, m.total(size), m.covariance) for m in meats])
+    return _weakest([_quadratic_form(total, m.total(size), way) for m, way in meats])
 
 
 def _restrictions_allowed(target: Target, covariance: Covariance) -> float:
