@@ -21,9 +21,8 @@ _SETTLED_TURN = 0.1
 _MAX_ROUNDS = 6
 # Weighting needs this much evidence that the variance varies, and this many rows per parameter.
 _WEIGHTING_LEVEL, _WEIGHTING_ROWS = 1e-3, 10
-# Under a correct model, weighting raises the unweighted squared error by less than that error's
-# own optimism on average. A rise of several times as much says the two fits disagree.
-_CONTRAST_LIMIT = 3.0
+# Under a wrong model weighting changes what is estimated; it is dropped on this much evidence.
+_CONTRAST_LEVEL = 0.01
 
 
 class Refined(NamedTuple):
@@ -114,17 +113,43 @@ def reweight(
     weights = precision if target.weights is None else precision * target.weights
     weighted = refine(predictors, replace(target, weights=weights), plain, smoothing, maxiter)
 
-    local = criterion.sums(predictors, target, curve, Curvature.GAUSS_NEWTON)
-    hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)[1]
-    meat = criterion.sums(predictors, target, curve, Curvature.SQUARED_SCORES).hessian
-    d = len(curve.direction)
-    meat[:d] -= np.outer(curve.direction, curve.direction @ meat[:d])
-    optimism = np.sum(criterion.inverse(hessian) * meat)
-    other = weighted.fit.curve
-    loss = criterion.sums(predictors.index(other.direction), target, other, Curvature.NEWTON).loss
-    if weighted.converged and 2 * (loss - local.loss) <= _CONTRAST_LIMIT * optimism:
+    if weighted.converged and _contrast(predictors, plain, weighted, precision) > _CONTRAST_LEVEL:
         return weighted, "used"
     return plain, "rejected"
+
+
+def _contrast(predictors: Predictors, plain: Refined, weighted: Refined, precision: Floats) -> float:
+    """The p-value of a Hausman contrast: under a correct model the two directions agree.
+
+    Their distance is measured by what it costs in squared error, which is the harm at stake.
+    """
+    curve, target = weighted.fit.curve, plain.fit.target
+    d, base = len(curve.direction), 1.0 if target.weights is None else target.weights
+    tangent = np.eye(d) - np.outer(curve.direction, curve.direction)
+    safe = Curvature.GAUSS_NEWTON
+
+    def total(power: float, curvature: Curvature) -> criterion.Sums:
+        powered = replace(target, weights=base * precision**power)
+        return criterion.sums(predictors, powered, curve, curvature)
+
+    def bread(power: float) -> Floats:
+        hessian = criterion.penalised(curve, total(power, safe), safe)[1]
+        inverse = criterion.inverse(hessian)[:d]
+        inverse[:, :d] = inverse[:, :d] @ tangent
+        return tangent @ inverse
+
+    first, second = bread(0), bread(1)
+    meats = [total(power, Curvature.SQUARED_SCORES).hessian for power in (0, 0.5, 1)]
+    variance = first @ meats[0] @ first.T + second @ meats[2] @ second.T
+    variance -= (cross := first @ meats[1] @ second.T) + cross.T
+    radial = np.outer(curve.direction, curve.direction) * first.trace()
+    cost = tangent @ criterion.inverse(first[:, :d] + radial) @ tangent
+    gap, spread = plain.fit.curve.direction - curve.direction, cost @ variance
+    # Satterthwaite's approximation to a weighted sum of chi-squares.
+    mean, half_variance = spread.trace(), np.sum(spread * spread.T)
+    if not half_variance > 0:
+        return 1.0
+    return float(chdtrc(mean**2 / half_variance, gap @ cost @ gap * mean / half_variance))
 
 
 def _precision(predictors: Predictors, target: Target, curve: Curve) -> Floats | None:
