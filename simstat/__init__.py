@@ -10,6 +10,8 @@ _HOMES = {
     "SIMResults": "simstat.results.index",
     "DirectionResults": "simstat.results.directions",
     "monotonicity_directions": "simstat.monotonicity",
+    "sign_stability": "simstat.directions.planning",
+    "required_nobs": "simstat.directions.planning",
     "solve_margin": "simstat.margin.solve",
     "assignment_risk": "simstat.margin.risk",
     "Link": "simstat.links.link",
@@ -21,6 +23,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name in ("datasets", "r"):
+        return import_module(f"simstat.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'simstat' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -17,7 +17,7 @@ from simstat.links.fitting import Response
 from simstat.margin.estimator import fit_margin
 
 #: ``method="auto"`` refines from this many rows per coefficient; see docs/guide.md.
-ROWS_PER_COEFFICIENT = 8
+ROWS_PER_COEFFICIENT = 10
 #: And from this many rows in all, since the link needs some of its own.
 MIN_REFINED_ROWS = 30
 
@@ -38,9 +38,9 @@ def fit_index(X: Matrix, response: Response, options: FitOptions) -> tuple[Estim
             f"got {nobs:.0f}. Use method='margin'"
         )
     enough = nobs >= max(ROWS_PER_COEFFICIENT * rank, MIN_REFINED_ROWS) and not options.searches
-    if predictors and kept is not None:
-        if options.method == "sls" or (options.method == "auto" and enough):
-            return _fit_sls(predictors, kept, response, options)
+    refined = options.method == "sls" or (options.method == "auto" and enough)
+    if refined and predictors is not None and kept is not None:
+        return _fit_sls(predictors, kept, response, options)
     return fit_margin(X, predictors, kept, response, options), response.target.weights
 
 

@@ -118,7 +118,9 @@ def reweight(
     return plain, "rejected"
 
 
-def _contrast(predictors: Predictors, plain: Refined, weighted: Refined, precision: Floats) -> float:
+def _contrast(
+    predictors: Predictors, plain: Refined, weighted: Refined, precision: Floats
+) -> float:
     """The p-value of a Hausman contrast: under a correct model the two directions agree.
 
     Their distance is measured by what it costs in squared error, which is the harm at stake.

@@ -11,8 +11,9 @@ from simstat import moments
 from simstat._types import Bools, Floats, Matrix
 from simstat.index.estimate import Estimate
 from simstat.index.refine import noise_scale
-from simstat.inference import diagnostics, influence
+from simstat.inference import diagnostics
 from simstat.inference.diagnostics import TestResult
+from simstat.inference.influence import Influence, sandwich
 from simstat.inference.sandwich import Covariance
 from simstat.links.criterion import Curve, Predictors, Target
 from simstat.links.fitting import Response
@@ -85,7 +86,7 @@ def assess(sample: Sample, estimate: Estimate) -> Inference:
     if (reason := _objection(sample, estimate, signal)) or predictors is None:
         return replace(known, reason=reason)
     weights = sample.response.target.weights
-    found = influence.sandwich(predictors, sample.target, estimate.curve, weights, plan)
+    found = sandwich(Influence(predictors, sample.target, estimate.curve, weights), plan)
     cov: Floats | None = found.cov
     if plan.kind == "bootstrap":
         from simstat.inference.resample import bootstrap_covariance

@@ -8,14 +8,14 @@ sample moments that fix the normalisation, and they too vary from sample to samp
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
 from simstat import moments
 from simstat._core import passes
-from simstat._types import Bools, Floats
+from simstat._types import Bools, Floats, Ints
 from simstat.inference.sandwich import Covariance, Meat
 from simstat.links import criterion
 from simstat.links.criterion import Curvature, Curve, Family, Predictors, Target
@@ -52,66 +52,100 @@ def jacobian_blocks(
         yield rows, t, np.hstack([Z, functions]), score, curvature
 
 
-def sandwich(
-    predictors: Predictors,
-    target: Target,
-    curve: Curve,
-    sampling_weights: Floats | None,
-    covariance: Covariance,
-) -> Uncertainty:
-    """The sandwich with the full Hessian as its bread, which stays valid if the model is wrong."""
-    d, size = len(curve.direction), len(curve.direction) + curve.basis.size
-    tangent = np.eye(size)
-    tangent[:d, :d] -= np.outer(curve.direction, curve.direction)
-    local = criterion.sums(predictors, target, curve, Curvature.GAUSS_NEWTON)
-    safe = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)[1]
-    hat = tangent @ criterion.inverse(safe) @ tangent
-    exact = criterion.sums(predictors, target, curve, Curvature.NEWTON)
-    bread = tangent @ _bread(curve, criterion.penalised(curve, exact, Curvature.NEWTON)[1], safe)
-    fitted = float(np.sum(hat * local.hessian))
+class Influence:
+    """Each row's influence on the joint parameters, as its score times ``to_parameters.T``.
 
-    # Clustered residuals are shrunk by the fit as much as independent ones, so they too are
-    # restored by their leverage, in place of the degrees-of-freedom factor.
-    restored = bool(covariance.groups) and covariance.use_correction
-    power = 1.0 if restored else covariance.leverage_power
-    meat = Meat(covariance, target.counts, size + 2)
-    blind = np.zeros(len(predictors.centre))
-    for rows, t, jacobian, score, curvature in jacobian_blocks(predictors, target, curve):
-        weight = 1.0 if target.weights is None else target.weights[rows]
-        pull = jacobian @ hat
-        leverage = weight * curvature * np.einsum("ij,ij->i", pull, jacobian)
-        score *= weight / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
-        if (alone := leverage > _SELF_FITTED).any():
-            typical = np.sqrt(local.dispersion * weight * curvature)[alone]
-            score[alone] = typical
-            blind += ((typical[:, None] * pull[alone, :d] @ predictors.whitener.T) ** 2).sum(axis=0)
-        scores = np.empty((len(t), size + 2))
-        np.multiply(jacobian, score[:, None], out=scores[:, :size])
-        share = (1.0 if sampling_weights is None else sampling_weights[rows]) / target.nobs
-        scores[:, size], scores[:, size + 1] = share * t, share * (t * t - 1) / 2
+    The bread is the full Hessian, which keeps the sandwich valid if the model is wrong.
+    """
+
+    def __init__(
+        self, predictors: Predictors, target: Target, curve: Curve, sampling_weights: Floats | None
+    ) -> None:
+        self.rows, self.sampling_weights = (predictors, target, curve), sampling_weights
+        d = len(curve.direction)
+        tangent = np.eye(d + curve.basis.size)
+        tangent[:d, :d] -= np.outer(curve.direction, curve.direction)
+        local = criterion.sums(*self.rows, Curvature.GAUSS_NEWTON)
+        safe = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)[1]
+        exact = criterion.penalised(
+            curve, criterion.sums(*self.rows, Curvature.NEWTON), Curvature.NEWTON
+        )[1]
+        self.hat = tangent @ criterion.inverse(safe) @ tangent
+        self.bread = tangent @ _bread(exact, safe)
+        self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
+        in_columns = np.vstack([predictors.whitener @ self.bread[:d], self.bread[d:]])
+        self.to_parameters = np.zeros(np.add(in_columns.shape, 2))
+        self.to_parameters[:-2, :-2], self.to_parameters[-2:, -2:] = in_columns, np.eye(2)
+        #: The coefficients' variance that rows fitting themselves account for; ``scores`` sets it.
+        self.blind = np.zeros(len(predictors.centre))
+
+    def scores(
+        self, power: float = 0, clusters: Ints | None = None
+    ) -> Iterator[tuple[slice, Floats]]:
+        """One observation's score for each row, by blocks.
+
+        The fit shrinks the residuals. They are restored by dividing by one minus the leverage
+        to this ``power`` or, given ``clusters``, by undoing the pull of the row's whole cluster.
+        """
+        predictors, target, curve = self.rows
+        d, self.blind = len(curve.direction), np.zeros_like(self.blind)
+        totals = None if clusters is None else self._cluster_totals(clusters)
+        for rows, t, jacobian, score, curvature in jacobian_blocks(*self.rows):
+            weight = 1.0 if target.weights is None else target.weights[rows]
+            pull = jacobian @ self.hat
+            leverage = weight * curvature * np.einsum("ij,ij->i", pull, jacobian)
+            if clusters is not None and totals is not None:
+                score += curvature * np.einsum("ij,ij->i", pull, totals[clusters[rows]])
+            score *= weight / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
+            if (alone := leverage > _SELF_FITTED).any():
+                score[alone] = np.sqrt(self.dispersion * weight * curvature)[alone]
+                moved = score[alone, None] * pull[alone, :d] @ predictors.whitener.T
+                self.blind += (moved**2).sum(axis=0)
+            scores = np.empty((len(t), jacobian.shape[1] + 2))
+            np.multiply(jacobian, score[:, None], out=scores[:, :-2])
+            share = 1.0 if self.sampling_weights is None else self.sampling_weights[rows]
+            scores[:, -2] = share / target.nobs * t
+            scores[:, -1] = share / target.nobs * (t * t - 1) / 2
+            yield rows, scores
+
+    def _cluster_totals(self, clusters: Ints) -> Floats:
+        meat = Meat(Covariance("cluster", (clusters,)), self.rows[1].counts, len(self.hat))
+        for rows, scores in self.scores():
+            meat.add(scores[:, :-2], rows)
+        return meat.totals[0]
+
+
+def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
+    predictors, target, curve = influence.rows
+    d, groups = len(curve.direction), covariance.groups
+    # Undoing each cluster's pull is the cluster jackknife to first order. It takes the place of
+    # the usual factor, which is too small when predictors vary mostly between clusters.
+    jackknife = len(groups) == 1 and covariance.use_correction
+    plan = replace(covariance, use_correction=False) if jackknife else covariance
+    meat = Meat(plan, target.counts, len(influence.hat) + 2)
+    for rows, scores in influence.scores(plan.leverage_power, groups[0] if jackknife else None):
         meat.add(scores, rows)
-    middle = meat.total(1 if restored else fitted)
+    middle = meat.total(influence.df)
     # Smoothing bias is as real as noise: the penalty enters as the prior that it stands for.
-    middle[d:size, d:size] += local.dispersion * curve.smoothing * curve.basis.penalty
-
-    to_columns = block_diag(predictors.whitener @ bread[:d], np.eye(2))
-    to_columns = np.insert(to_columns, [-2], np.pad(bread[d:], ((0, 0), (0, 2))), axis=0)
-    cov = _nonnegative(to_columns @ middle @ to_columns.T, len(covariance.groups) > 1)
+    middle[d:-2, d:-2] += influence.dispersion * curve.smoothing * curve.basis.penalty
+    cov = _nonnegative(
+        influence.to_parameters @ middle @ influence.to_parameters.T, len(groups) > 1
+    )
     # Errors in the direction also shorten its projection on the truth. That is of second order,
     # but it is most of the error in a coefficient that dominates the index.
-    errors = bread[:d] @ middle[:size, :size] @ bread[:d].T
+    errors = influence.bread[:d] @ middle[:-2, :-2] @ influence.bread[:d].T
     cov[-1, -1] += errors.trace() ** 2 / 4 + np.sum(errors * errors) / 2
 
-    variance = cov.diagonal()[: len(blind)]
-    unsupported = blind > _UNSUPPORTED_SHARE * variance
+    variance, whitener = cov.diagonal()[: len(influence.blind)], predictors.whitener
+    unsupported = influence.blind > _UNSUPPORTED_SHARE * variance
     if target.family is Family.BINOMIAL:
         # Where the classes separate, the residuals vanish and take the sandwich with them.
-        expected = np.einsum("ij,ij->i", predictors.whitener @ hat[:d, :d], predictors.whitener)
-        unsupported |= variance < _UNSUPPORTED_SHARE * local.dispersion * expected
+        expected = np.einsum("ij,ij->i", whitener @ influence.hat[:d, :d], whitener)
+        unsupported |= variance < _UNSUPPORTED_SHARE * influence.dispersion * expected
     return Uncertainty(cov, unsupported)
 
 
-def _bread(curve: Curve, exact: Floats, safe: Floats) -> Floats:
+def _bread(exact: Floats, safe: Floats) -> Floats:
     """The inverse of the exact Hessian, or of Gauss-Newton's where that is not a minimum's."""
     return criterion.inverse(safe if lapack.dpotrf(exact - 0.25 * safe)[1] else exact)
 

@@ -97,11 +97,7 @@ def _slope_changes(knots: Floats, degree: int) -> Floats:
     """Squared changes of slope along the control polygon: a P-spline penalty for uneven knots."""
     runs = (knots[degree + 1 : -1] - knots[1 : -degree - 1]) / degree
     changes = np.diff(np.eye(len(runs) + 1)[1:] / runs[:, None], axis=0)
-    changes *= ((runs[1:] + runs[:-1]) / 2)[:, None] ** POW
     return changes.T @ changes
-
-
-POW = 0.0
 
 
 def _squared_curvature(pieces: Floats, widths: Floats) -> Floats:

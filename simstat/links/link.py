@@ -13,8 +13,8 @@ from simstat._core import passes
 from simstat._types import Floats
 
 KINDS = ("spline", "smoothing_spline", "linear_spline", "isotonic")
-#: How far each rule lets the link move beyond the data, as a share of its fitted rise.
-EXTRAPOLATIONS = {"damped": 0.2, "constant": 0.0, "linear": np.inf}
+#: How far each rule lets a straight link move beyond the data, as a share of its fitted rise.
+EXTRAPOLATIONS = {"damped": 0.4, "constant": 0.0, "linear": np.inf}
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +22,7 @@ class Link:
     """Maps the index to the mean response (a GLM would call this the inverse link).
 
     Beyond the index values it was fitted to, the default rule (``extrapolate="damped"``) leaves
-    along the end slope and levels off, within a fifth of the link's fitted rise. For a
+    along the end slope and levels off, within ``0.4 / (df - 1)`` of the link's fitted rise. For a
     two-valued response that happens on the log odds, so probabilities stay in [0, 1].
 
     Attributes
@@ -77,7 +77,9 @@ class Link:
             heights, tangents = self._curve(ends, False), self._curve(ends, True)[side]
             run = tangents * np.clip(t[outside] - ends[side], -1e150, 1e150)
             if self.extrapolate != "linear":
-                reach = EXTRAPOLATIONS[self.extrapolate] * abs(heights[1] - heights[0])
+                # A link that bends within the data is less to be trusted beyond it.
+                reach = EXTRAPOLATIONS[self.extrapolate] / max(self.df - 1, 1)
+                reach *= abs(heights[1] - heights[0])
                 used = np.tanh(run / reach) if reach else np.ones(len(run))
                 run, tangents = reach * used, tangents * (1 - used**2)
             values[outside] = heights[side] + run
