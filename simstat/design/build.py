@@ -167,6 +167,10 @@ def from_formula(
     """The design for a formula; ``context`` holds the functions and constants it may use."""
     from simstat.design.formula import parse
 
+    if columns.held_by_r(formula):
+        from simstat.r.convert import formula_design
+
+        return formula_design(formula, data, weights, freq_weights, missing)
     frame = columns.as_frame(data)
     if frame is None:
         raise TypeError(

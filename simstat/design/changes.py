@@ -2,21 +2,67 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 
 from simstat import moments
-from simstat._types import Floats
-from simstat.design.design import Design
+from simstat._types import Floats, Ints
+from simstat.design.design import Design, Term
 from simstat.inference.delta import Change
 
 _RELATIVE_STEP = 1e-5
 # A smooth column moves by about the relative step. One that moves this much has jumped.
 _JUMP = 1e-3
+
+
+@runtime_checkable
+class Evaluator(Protocol):
+    """A formula that can be evaluated at other values of its variables, by formulaic or by R."""
+
+    def is_factor(self, variable: str) -> bool:
+        """Whether the formula takes the variable's values as levels."""
+
+    def label(self, variable: str, level: Any) -> str:
+        """The name of the change to a level."""
+
+    def evaluate(self, variables: pd.DataFrame, columns: Ints) -> Floats:
+        """The design's ``columns``, which make up whole terms; NaN where one is undefined."""
+
+
+@dataclass(frozen=True)
+class _Formulaic:
+    encoder: Any
+    terms: tuple[Term, ...]
+
+    def is_factor(self, variable: str) -> bool:
+        # C(x) declares a factor, whereas C(x > 0) is a step in a number.
+        declared = rf"""C\((Q\(['"]|`)?{re.escape(variable)}(['"]\)|`)?[,)]"""
+        return variable in self.encoder.categorical or any(
+            re.match(declared, factor.expr) for factor in self.encoder.factors
+        )
+
+    def label(self, variable: str, level: Any) -> str:
+        return f"{variable}[T.{level}]"
+
+    def evaluate(self, variables: pd.DataFrame, columns: Ints) -> Floats:
+        # A factor's coding depends on the simpler terms made of the same variables, so they stay.
+        given = set(variables.columns)
+        needed = [i for i, term in enumerate(self.terms) if given.issuperset(term.variables)]
+        part = replace(self.encoder, terms=tuple(self.encoder.terms[i] for i in needed))
+        used = {factor.expr for factor in part.factors}
+        part = replace(
+            part,
+            levels={expr: levels for expr, levels in part.levels.items() if expr in used},
+            categorical=tuple(name for name in part.categorical if name in given),
+        )
+        wanted = np.isin([j for i in needed for j in self.terms[i].columns], columns)
+        X, valid = part.matrix(variables)
+        return X[:, wanted] if valid.all() else np.full((len(variables), len(columns)), np.nan)
 
 
 def variable_changes(
@@ -30,8 +76,9 @@ def variable_changes(
     X, frame, mass = design.X, design.variables, design.mass
     if frame is None:
         return X, (_plain(name, j, X[:, j], dummy) for j, name in enumerate(design.schema.names))
-    encoder: Any = design.schema.encoder
-    levels = {name: _levels(encoder, frame[name], name, dummy) for name in encoder.variables}
+    encoder, terms = design.schema.encoder, design.schema.terms
+    formula = encoder if isinstance(encoder, Evaluator) else _Formulaic(encoder, terms)
+    levels = {name: _levels(frame[name], formula.is_factor(name), dummy) for name in frame.columns}
     held = frame
     if at_means:
         means = {
@@ -40,8 +87,12 @@ def variable_changes(
             if found is None
         }
         held = frame.assign(**means)
-        X = encoder.matrix(held)[0]
-    return X, (c for name in levels for c in _through_terms(design, held, name, levels[name]))
+        X = formula.evaluate(held, np.arange(X.shape[1]))
+    return X, (
+        change
+        for name, found in levels.items()
+        for change in _through_terms(design, formula, held, name, found)
+    )
 
 
 def _mean(values: Floats, mass: Floats | None) -> float:
@@ -62,35 +113,27 @@ def _plain(name: str, j: int, values: Floats, dummy: bool) -> Change:
     return Change(name, np.array([j]), np.ones((1, 1)))
 
 
-def _levels(encoder: Any, column: pd.Series, name: str, dummy: bool) -> list[Any] | None:
+def _levels(column: pd.Series, is_factor: bool, dummy: bool) -> list[Any] | None:
     """The values between which a discrete variable changes, baseline first; None if continuous."""
-    declared = any(f.expr.startswith("C(") and f.variables == (name,) for f in encoder.factors)
-    if name in encoder.categorical or declared:
+    if is_factor:
         return column.astype("category").cat.remove_unused_categories().cat.categories.tolist()
     return _two_values(column.to_numpy(np.float64)) if dummy else None
 
 
 def _through_terms(
-    design: Design, held: pd.DataFrame, name: str, levels: list[Any] | None
+    design: Design, formula: Evaluator, held: pd.DataFrame, name: str, levels: list[Any] | None
 ) -> Iterator[Change]:
-    encoder: Any = design.schema.encoder
-    terms = design.schema.terms
-    involved = [term for term in terms if name in term.variables]
+    involved = [term for term in design.schema.terms if name in term.variables]
     columns = np.array([j for term in involved for j in term.columns], dtype=np.intp)
     if levels is None and [term.name for term in involved] == [name]:
         yield Change(name, columns, np.ones((1, 1)))
         return
-    # A factor's coding depends on the simpler terms made of the same variables, so they stay.
-    partners = {variable for term in involved for variable in term.variables}
-    needed = [i for i, term in enumerate(terms) if partners.issuperset(term.variables)]
-    part = replace(encoder, terms=tuple(encoder.terms[i] for i in needed))
-    wanted = np.isin([j for i in needed for j in terms[i].columns], columns)
-    held = held[list(part.variables)]
+    partners = list(dict.fromkeys(variable for term in involved for variable in term.variables))
+    held = held[partners]
 
     def at(values: Any) -> Floats:
         rows = held.iloc[: len(values)] if np.ndim(values) else held
-        X, valid = part.matrix(rows.assign(**{name: values}))
-        return X[:, wanted] if valid.all() else np.full((len(rows), len(columns)), np.nan)
+        return formula.evaluate(rows.assign(**{name: values}), columns)
 
     if levels is not None:
         alone = at(levels)[:, None] if len(partners) == 1 else None
@@ -99,7 +142,7 @@ def _through_terms(
             any(t.categorical and t.variables == (name,) for t in involved) or len(levels) > 2
         )
         for i, level in enumerate(levels[1:], 1):
-            label = f"{name}[T.{level}]" if is_factor or name in encoder.categorical else name
+            label = formula.label(name, level) if is_factor or formula.is_factor(name) else name
             yield Change(label, columns, at(level) if alone is None else alone[i], low)
         return
     # Differences stay within the data, where every transform is defined.

@@ -22,8 +22,17 @@ _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "bool
 _MANY_LEVELS = 50
 
 
+def held_by_r(value: Any) -> bool:
+    """Whether ``value`` is an rpy2 object, whose NAs and factors NumPy would read as integers."""
+    return hasattr(type(value), "__sexp__")
+
+
 def as_frame(data: Any) -> pd.DataFrame | None:
     """A pandas view of a frame or series of any library, or None if ``data`` is neither."""
+    if held_by_r(data):
+        from simstat.r.convert import to_pandas
+
+        data = to_pandas(data)
     if not isinstance(data, pd.DataFrame | pd.Series):
         if isinstance(data, dict) or getattr(getattr(data, "dtype", None), "names", None):
             return pd.DataFrame(data)
