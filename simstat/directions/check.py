@@ -31,8 +31,9 @@ _VARIANCE_FLOOR = 0.7
 _EXACT = 1e-10
 # A rise or a fall counts only if it is this share of the curve's whole range. Smaller ones
 # arise from interactions, even where the effect is monotone.
-_VISIBLE = 0.1
-POWER = 0.5
+_VISIBLE = 0.03
+# Each term was picked for fitting well, so it takes this many more degrees of freedom than one.
+_SEARCH_COST = 3
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,8 @@ def run_check(
     spare = np.maximum(nobs - n_params, 1)
     robust = np.diag(meat.total(1)) * ((nobs - 1) / spare if meat.totals else 1)
     classical = information * (squares / mass * nobs / spare + _EXACT)
-    bse = np.sqrt(np.maximum(robust, _VARIANCE_FLOOR * classical)) / mass
+    search = 1 + _SEARCH_COST * np.array([len(plan.terms[c.predictor]) for c in contrasts]) / spare
+    bse = np.sqrt(np.maximum(robust, _VARIANCE_FLOOR * classical) * search) / mass
     df = np.minimum(information**2 / concentration - 1, nobs - n_params)
     for contrast, se, freedom in zip(contrasts, bse, df, strict=True):
         j = contrast.predictor
@@ -262,6 +264,6 @@ class _Model:
                 spread.add(squares.T, block.rows)
             else:
                 leverage += 1 + np.einsum("ij,ij->j", whitened, whitened)
-                resid /= (1 - np.minimum(leverage * (weights / self.mass), LEVERAGE_LIMIT)) ** POWER
+                resid /= (1 - np.minimum(leverage * (weights / self.mass), LEVERAGE_LIMIT)) ** 0.5
             meat.add((influence * resid).T, block.rows)
         return meat, spread, sums

@@ -17,6 +17,9 @@ TOO_WIDE = "too many predictors for a dense linear fit"
 # An estimate that one row or cluster carries has about zero degrees of freedom, and one that
 # two carry has about one.
 _MIN_DF = 0.75
+# The level at which a rise or a fall counts. Every predictor with a flat stretch runs this risk
+# of losing its verdict, so it is stricter than the usual 5%.
+_TURN_LEVEL = 0.01
 
 
 class Verdicts(NamedTuple):
@@ -54,7 +57,7 @@ def decide(
     pvalues[tested] = 2 * stdtr(check.df[tested], -np.abs(check.slope / check.bse)[tested])
     adjusted = holm(pvalues)
     direction, reasons = np.zeros(len(names), dtype=np.intp), list(ruled_out)
-    rises, falls = check.rise < alpha, check.fall < alpha
+    rises, falls = check.rise < _TURN_LEVEL, check.fall < _TURN_LEVEL
     for j in (j for j, reason in enumerate(ruled_out) if not reason):
         significant = adjusted[j] < alpha
         contradicted = falls[j] if check.slope[j] > 0 else rises[j]
