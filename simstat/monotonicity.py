@@ -8,6 +8,7 @@ from typing import Any
 from simstat._checks import check_probability
 from simstat.design import build
 from simstat.design.dependence import read_covariance
+from simstat.results.direction_terms import read_layout
 from simstat.results.directions import DirectionResults
 
 
@@ -75,6 +76,16 @@ def monotonicity_directions(
     caller = sys._getframe(1)
     context = ChainMap(caller.f_locals, caller.f_globals)
     rows: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "missing": missing}
+    table = exog if formula is None else data
+    if any(hasattr(source, "npartitions") for source in (endog, table)):
+        from simstat.partitions import read_partitions
+
+        witnesses, partitions, covariance = read_partitions(
+            endog, table, formula, context, rows, cov_type, cov_kwds
+        )
+        return DirectionResults.from_rows(
+            read_layout(witnesses), partitions, covariance, float(alpha)
+        )
     if formula is None:
         design = build.from_arrays(endog, exog, **rows)
     else:

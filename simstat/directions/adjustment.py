@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simstat import moments
 from simstat._types import Bools, Floats, Ints
-from simstat.directions.basis import Basis, Candidates, propose
+from simstat.directions.basis import Basis, Candidates, many_valued, propose
 from simstat.directions.linear import whitener
 from simstat.directions.pilot import Pilot
 from simstat.directions.rows import Block, Moments
-from simstat.directions.selection import Partialled, select
+from simstat.directions.selection import Choice, Partialled, select
 
 MAX_TERMS = 40
 _ROWS_PER_TERM = 5
@@ -22,6 +22,8 @@ _FENCE = np.sqrt(2)
 _MAX_TRIMMED = 0.05
 # Nonlinear terms determine a predictor when they leave this share of its linear residual.
 _DETERMINED = 2e-3
+# One of which they explain this much is compared with each likely cause, row by row.
+_SUSPECT = 0.3
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Adjustment:
         X = block.X if d == block.X.shape[1] else block.X[:, self.columns]
         np.subtract(X.T, self.centre[:d, None], out=Z)
         Z /= self.scale[:d, None]
-        inside = ((Z >= self.low[:, None]) & (Z <= self.high[:, None])).all(axis=0)
+        inside = _inside(Z, self.low, self.high)
         Z[:, ~inside] = 0
         basis.evaluate(Z, values[d:-1])
         values[-1] = (block.y - self.centre[-1]) / self.scale[-1]
@@ -68,63 +70,67 @@ class Adjustment:
 
 
 def plan_adjustment(pilot: Pilot, joint: Moments, columns: Ints, targets: Ints) -> Adjustment:
-    """Choose the adjustment of each of the design's columns ``targets``."""
+    """Choose how to adjust each of the design's columns ``targets`` for the other ``columns``."""
     table = np.ascontiguousarray(pilot.table.T)
     low, high = _fences(table[:-1], pilot.sums[:, 0])
-    inside = ((table[:-1] >= low[:, None]) & (table[:-1] <= high[:, None])).all(axis=0)
-    table, (mass, squares) = table[:, inside], pilot.sums[inside].T
+    inside = _inside(table[:-1], low, high)
+    table, (mass, squares) = table.compress(inside, axis=1), pilot.sums[inside].T
     share, nobs = mass / mass.sum(), mass.sum() ** 2 / squares.sum()
     mean, cov = moments.covariance(table.T, share)
-    sd = np.sqrt(np.maximum(np.diag(cov), 0))
     # A column that the sample misses, such as a rare level, still gets its linear adjustment.
     seen, _ = moments.independent_columns(mean[:-1], cov[:-1, :-1])
-    sd[~moments.varies(mean, sd**2)] = 1
-    table = (table - mean[:, None]) / sd[:, None]
-    Z, y = table[seen], table[-1]
+    sd = np.sqrt(np.where(np.ptp(table, axis=1) > 0, np.diag(cov), 1))
+    table -= mean[:, None]
+    table /= sd[:, None]
+    positions = np.searchsorted(columns, targets)
+    limit = int(np.clip((nobs - len(seen) - 1 + 1e-6) / _ROWS_PER_TERM, 0, MAX_TERMS))
     both = np.append(columns, -1)
     unit = np.sqrt(np.diag(joint.cov)[both])
-    positions = np.searchsorted(columns, targets)
-    terms = {int(j): np.zeros(0, dtype=np.intp) for j in positions}
-    basis = Basis(np.zeros((0, len(columns))), np.zeros((0, 3), dtype=np.intp), np.zeros(0))
-    curves: dict[int, Curve] = {}
-    tied: dict[int, int] = {}
-    spare = nobs - len(seen) - 1
-    limit = int(np.clip((spare + 1e-6) / _ROWS_PER_TERM, 0, MAX_TERMS))
-    if len(seen) and limit:
-        local = np.flatnonzero(np.isin(seen, positions))
-        candidates = propose(Z, y, share, nobs, local)
-        given = _partial_out(candidates.basis, Z, y, share)
-        # Every predictor is searched, since one without a verdict can tie down one with.
-        everyone = np.arange(len(seen))
-        chosen, explained = select(given, everyone, _offers(candidates, len(seen)), spare, limit)
-        tied = {
-            int(seen[j]): int(seen[k])
-            for j, k in _ties(Z, candidates.basis, chosen, explained).items()
-        }
-        own = {j: _curve(candidates, j, Z[j], share) for j in candidates.curved}
-        used = np.unique(
-            np.concatenate(
-                [chosen[j] for j in local] + [c.terms for c in own.values()] + [everyone[:0]]
-            )
-        )
-        terms |= {int(seen[j]): np.searchsorted(used, chosen[j]) for j in local}
-        curves = {
-            int(seen[j]): Curve(np.searchsorted(used, c.terms), c.local_means)
-            for j, c in own.items()
-        }
-        basis = _widen(candidates.basis.take(used), seen, len(columns))
-    return Adjustment(
+    linear = Adjustment(
         columns,
         joint.mean[both] + unit * mean,
         unit * sd,
         (low - mean[:-1]) / sd[:-1],
         (high - mean[:-1]) / sd[:-1],
-        basis,
-        terms,
-        curves,
-        tied,
+        Basis(np.zeros((0, len(columns))), np.zeros((0, 3), dtype=np.intp), np.zeros(0)),
+        {int(j): positions[:0] for j in positions},
+        {},
+        {},
         limit,
     )
+    local = np.flatnonzero(np.isin(seen, positions))
+    if not len(local):
+        return linear
+    return _add_terms(linear, seen, local, table[seen], table[-1], share, nobs)
+
+
+def _add_terms(
+    plan: Adjustment, seen: Ints, targets: Ints, Z: Floats, y: Floats, share: Floats, nobs: float
+) -> Adjustment:
+    """Add nonlinear terms. ``Z`` holds the plan's columns ``seen``; ``targets`` index ``Z``."""
+    candidates = propose(Z, y, share, nobs, targets)
+    given = _partial_out(candidates.basis, Z, y, share)
+    # A column that gets no verdict itself may still be a function of one that would.
+    searched = np.union1d(targets, np.flatnonzero(many_valued(Z)))
+    choices = select(given, searched, _offers(candidates, searched), nobs - len(Z) - 1, plan.limit)
+    chosen = dict(zip(searched.tolist(), choices, strict=True))
+    terms = {j: chosen[j].terms for j in targets.tolist()}
+    curves = {j: _curve(candidates, j, Z[j], share) for j in candidates.curved}
+    used = np.unique(np.concatenate([*terms.values(), *(c.terms for c in curves.values())]))
+    place = seen.tolist()
+    return replace(
+        plan,
+        basis=_widen(candidates.basis.take(used), seen, len(plan.columns)),
+        terms=plan.terms | {place[j]: np.searchsorted(used, own) for j, own in terms.items()},
+        curves={
+            place[j]: replace(c, terms=np.searchsorted(used, c.terms)) for j, c in curves.items()
+        },
+        tied={place[j]: place[k] for j, k in _ties(Z, candidates.basis, chosen).items()},
+    )
+
+
+def _inside(Z: Floats, low: Floats, high: Floats) -> Bools:
+    return ((low[:, None] <= Z) & (high[:, None] >= Z)).all(axis=0)
 
 
 def _fences(Z: Floats, mass: Floats) -> tuple[Floats, Floats]:
@@ -163,9 +169,9 @@ def _partial_out(basis: Basis, Z: Floats, y: Floats, share: Floats) -> Partialle
     return Partialled.of(cov, whitener(np.linalg.cholesky(cov[:d, :d])))
 
 
-def _offers(candidates: Candidates, d: int) -> Ints:
+def _offers(candidates: Candidates, predictors: Ints) -> Ints:
     """For each predictor, the terms that do not involve it, padded with -1."""
-    j = np.arange(d)[:, None]
+    j = predictors[:, None]
     first, second, _ = candidates.basis.sources.T
     allowed = ((candidates.owner < 0) | (candidates.owner == j)) & (first != j) & (second != j)
     order = np.argsort(~allowed, axis=1, kind="stable")[:, : allowed.sum(axis=1).max()]
@@ -181,22 +187,23 @@ def _curve(candidates: Candidates, j: int, values: Floats, share: Floats) -> Cur
     return Curve(terms, hats @ columns.T / hats.sum(axis=1)[:, None])
 
 
-def _ties(Z: Floats, basis: Basis, chosen: list[Ints], explained: Floats) -> dict[int, int]:
+def _ties(Z: Floats, basis: Basis, chosen: dict[int, Choice]) -> dict[int, int]:
     """Find predictors that are functions of others, such as a square, a logarithm or a product."""
     tied: dict[int, int] = {}
-    left = 1 - explained.sum(axis=1)
-    for j in np.flatnonzero(left < 0.7):
-        leading = basis.sources[chosen[j][np.argsort(-explained[j, : len(chosen[j])])[:3]]]
-        suspects = [int(k) for k in dict.fromkeys(leading.ravel()) if 0 <= k < len(Z)]
+    for j, choice in chosen.items():
+        if choice.explained.sum() < _SUSPECT:
+            continue
+        leading = basis.sources[choice.terms[np.argsort(-choice.explained)[:3]]].tolist()
+        suspects = dict.fromkeys(k for sources in leading for k in sources if 0 <= k < len(Z))
         parents = [k for k in suspects if _is_function(Z[j], Z[k])][:1]
-        if not parents and left[j] < _DETERMINED:
-            alone = explained[j].max() > 1 - _DETERMINED
-            parents = [int(k) for k in leading[0] if alone and 0 <= k < len(Z)] or [int(j)]
+        if not parents and choice.explained.sum() > 1 - _DETERMINED:
+            by_one_term = choice.explained.max() > 1 - _DETERMINED
+            parents = [k for k in leading[0] if by_one_term and 0 <= k < len(Z)] or [j]
         if parents:
-            tied[int(j)] = parents[0]
+            tied[j] = parents[0]
             # A predictor still moves freely on either side of a threshold dummy made from it.
-            if len(np.unique(Z[j])) > 2:
-                tied = dict.fromkeys(parents, int(j)) | tied
+            if many_valued(Z[[j]])[0]:
+                tied = dict.fromkeys(parents, j) | tied
     return tied
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstat import moments
-from simstat._types import Floats, Ints
+from simstat._types import Bools, Floats, Ints
 
-#: The quantiles at which a predictor's or an index's linear spline bends.
-KNOT_LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
+# The quantiles at which a predictor's or an index's linear spline bends.
+_KNOT_LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
 _MAX_CURVED = 24
 _MAX_PRODUCTS = 100
 _MAX_INDEXED = 100
@@ -64,47 +64,49 @@ def propose(Z: Floats, y: Floats, share: Floats, nobs: float, targets: Ints) -> 
     ``share`` is each row's weight and adds up to one; under it ``Z`` and ``y`` are standardised.
     """
     d = len(Z)
+    mass = None if np.ptp(share) == 0 else share
     weighted = Z * share
     precision = np.linalg.inv(weighted @ Z.T)
     coef = precision @ (weighted @ y)
-    resid = y - coef @ Z
-    mass = None if np.ptp(share) == 0 else share
-    knots = _knots(Z, mass)
-    bends = np.flatnonzero(
-        ((Z > Z.min(axis=1)[:, None]) & (Z < Z.max(axis=1)[:, None])).any(axis=1)
-    )
     # A term moves a linear coefficient only if it is correlated with the linear residual.
-    curvature = (
-        nobs * np.array([_curvature(Z[j], knots[j], resid, share) for j in bends])
-        if len(bends) > _MAX_CURVED
-        else np.zeros(len(bends))
-    )
-    rank = np.argsort(np.argsort(-curvature, kind="stable"))
-    splined = bends[rank < _MAX_CURVED]
-    curved = np.intersect1d(bends[(rank < _MAX_CURVED) | (curvature > _PLAIN_CURVATURE)], targets)
+    resid = y - coef @ Z
+    bends = many_valued(Z)
+    knots = {int(j): moments.quantiles(Z[j], mass, _KNOT_LEVELS) for j in np.flatnonzero(bends)}
+    splined = curved = np.flatnonzero(bends)
+    if len(splined) > _MAX_CURVED:
+        curvature = np.array([_curvature(Z[j], knots[j], resid, share) for j in splined])
+        mirrored = _mirrored(Z, splined, precision, share)
+        leading = np.argsort(np.argsort(-curvature - mirrored, kind="stable")) < _MAX_CURVED
+        splined, curved = splined[leading], splined[leading | (nobs * curvature > _PLAIN_CURVATURE)]
+    curved = np.intersect1d(curved, targets)
 
+    # Each target gets the response's index and its own linear prediction, both without itself.
     strength = np.abs(coef[targets]) / np.sqrt(np.diag(precision)[targets])
     indexed = targets[np.argsort(-strength, kind="stable")[: _MAX_INDEXED if d > 2 else 0]]
-    indexes = np.zeros((0, d))
-    if len(indexed):
-        indexes = np.vstack(
-            [np.tile(_single_index(Z, y, share, mass, coef), (len(indexed), 1)), precision[indexed]]
-        )
-        indexed = np.tile(indexed, 2)
-        indexes[np.arange(len(indexed)), indexed] = 0
-        indexes /= np.sqrt(((indexes @ Z) ** 2) @ share + 1e-20)[:, None]
-        knots = np.vstack([knots, _knots(indexes @ Z, mass)])
+    response = _single_index(Z, y, share, mass, coef) if len(indexed) else coef
+    indexes = np.vstack([np.tile(response, (len(indexed), 1)), precision[indexed]])
+    indexed = np.tile(indexed, 2)
+    indexes[np.arange(len(indexed)), indexed] = 0
+    levels = _KNOT_LEVELS if len(indexed) <= 2 * _MAX_CURVED else _KNOT_LEVELS[1::2]
+    for i, index in enumerate(indexes):
+        values = index @ Z
+        sd = np.sqrt(values**2 @ share + 1e-12)
+        index /= sd
+        knots[d + i] = moments.quantiles(values / sd, mass, levels)
 
-    smooth = np.concatenate([splined, d + np.arange(len(indexes))])
-    hinged = np.union1d(smooth, curved)
-    fresh = np.diff(knots[hinged], prepend=-np.inf) > 0
-    pairs = np.vstack([np.column_stack([smooth, smooth]), _products(Z, resid, share)])
-    sources = np.full((fresh.sum() + len(pairs) + len(smooth), 3), -1)
-    sources[: fresh.sum(), 0] = np.repeat(hinged, fresh.sum(axis=1))
-    sources[fresh.sum() : fresh.sum() + len(pairs), :2] = pairs
-    sources[len(sources) - len(smooth) :] = smooth[:, None]
+    smooth = [*splined, *range(d, d + len(indexes))]
+    hinges = [
+        (j, knot) for j in sorted({*smooth, *curved}) for knot in sorted({*knots[j].tolist()})
+    ]
+    sources = np.array(
+        [(j, -1, -1) for j, _ in hinges]
+        + [(j, j, -1) for j in smooth]
+        + [(j, k, -1) for j, k in _products(Z, bends, resid, share)]
+        + [(j, j, j) for j in smooth],
+        dtype=np.intp,
+    ).reshape(-1, 3)
     at = np.full(len(sources), -np.inf)
-    at[: fresh.sum()] = knots[hinged][fresh]
+    at[: len(hinges)] = [knot for _, knot in hinges]
     owner = np.concatenate([np.full(d, -1), indexed])[sources[:, 0]]
     # Hinges that are there only for their predictor's own curve adjust no other.
     private = np.isin(sources[:, 0], np.setdiff1d(curved, splined)) & (sources[:, 1] < 0)
@@ -114,8 +116,9 @@ def propose(Z: Floats, y: Floats, share: Floats, nobs: float, targets: Ints) -> 
     )
 
 
-def _knots(values: Floats, mass: Floats | None) -> Floats:
-    return np.array([moments.quantiles(row, mass, KNOT_LEVELS) for row in values])
+def many_valued(Z: Floats) -> Bools:
+    """Which rows of ``Z`` take more than two values."""
+    return ((Z.min(axis=1)[:, None] < Z) & (Z.max(axis=1)[:, None] > Z)).any(axis=1)
 
 
 def _spline(values: Floats, knots: Floats, y: Floats, share: Floats) -> tuple[Floats, Floats]:
@@ -129,19 +132,34 @@ def _spline(values: Floats, knots: Floats, y: Floats, share: Floats) -> tuple[Fl
 
 
 def _curvature(values: Floats, knots: Floats, resid: Floats, share: Floats) -> float:
+    """The share of the residual variance that a coarse spline explains."""
     fitted, _ = _spline(values, knots[1::2], resid, share)
     return float(fitted**2 @ share / (resid**2 @ share + 1e-20))
 
 
-def _products(Z: Floats, resid: Floats, share: Floats) -> Ints:
+def _mirrored(Z: Floats, columns: Ints, precision: Floats, share: Floats) -> Bools:
+    """Whether another column follows each one's square, and so hides its curvature."""
+    squares = Z[columns] ** 2 - 1
+    cross = (squares * share) @ Z.T
+    slopes = cross @ precision
+    left = squares**2 @ share - (slopes * cross).sum(axis=1)
+    parts = slopes**2 / np.diag(precision)
+    parts[np.arange(len(columns)), columns] = 0
+    return parts.max(axis=1) > left / 3
+
+
+def _products(Z: Floats, bends: Bools, resid: Floats, share: Floats) -> Ints:
     """The pairs of predictors whose products go most with the linear residual."""
     pairs = np.column_stack(np.triu_indices(len(Z), 1))
     if len(pairs) <= _MAX_PRODUCTS:
         return pairs
     squares = Z**2
     variance = (squares * (share * (resid**2 + resid**2 @ share))) @ squares.T
-    score = ((Z * (share * resid)) @ Z.T) ** 2 / (variance + 1e-20)
-    return pairs[np.argsort(-score[*pairs.T], kind="stable")[:_MAX_PRODUCTS]]
+    score = (((Z * (share * resid)) @ Z.T) ** 2 / (variance + 1e-20))[*pairs.T]
+    # A product that is already a column is exactly uncorrelated with the residual. It is offered
+    # so that the column is recognised. Exclusive dummies have that property too.
+    score[(score < 1e-14) & bends[pairs].any(axis=1)] = np.inf
+    return pairs[np.argsort(-score, kind="stable")[:_MAX_PRODUCTS]]
 
 
 def _single_index(Z: Floats, y: Floats, share: Floats, mass: Floats | None, coef: Floats) -> Floats:
@@ -150,7 +168,7 @@ def _single_index(Z: Floats, y: Floats, share: Floats, mass: Floats | None, coef
     for step in range(_INDEX_STEPS + 1):
         coef = coef / np.sqrt((coef @ Z) ** 2 @ share + 1e-20)
         index = coef @ Z
-        knots = moments.quantiles(index, mass, KNOT_LEVELS)
+        knots = moments.quantiles(index, mass, _KNOT_LEVELS)
         fitted, slopes = _spline(index, knots, y, share)
         loss = (y - fitted) ** 2 @ share
         if loss >= least:

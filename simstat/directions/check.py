@@ -15,25 +15,22 @@ import numpy as np
 from scipy.special import stdtr
 
 from simstat import moments
-from simstat._types import Bools, Floats, Ints
-from simstat.directions.adjustment import Adjustment, Curve, plan_adjustment
-from simstat.directions.basis import Basis
-from simstat.directions.linear import whitener
+from simstat._types import Floats, Ints
+from simstat.directions.adjustment import Adjustment, plan_adjustment
+from simstat.directions.contrasts import EXACT, Contrast, estimate
+from simstat.directions.linear import PINNED_SHARE, whitener
 from simstat.directions.pilot import draw_pilot
 from simstat.directions.rows import Chunk, Moments, Rows, Sums
-from simstat.directions.selection import REDUNDANT, Partialled
+from simstat.directions.selection import Partialled
 from simstat.inference.sandwich import LEVERAGE_LIMIT, Covariance
 
 # A robust variance collapses when the few rows that matter happen to agree, as those of a rare
 # level do under a two-valued response. It is held to this share of the classical one.
 _VARIANCE_FLOOR = 0.7
-# Residual variance, as a share of the response's, below which a fit is exact.
-_EXACT = 1e-10
-# A rise or a fall counts only if it is this share of the curve's whole range. Smaller ones
-# arise from interactions, even where the effect is monotone.
-_VISIBLE = 0.03
 # Each term was picked for fitting well, so it takes this many more degrees of freedom than one.
 _SEARCH_COST = 3
+# A standardised column with less variance than this, once rows are trimmed, is constant.
+_CONSTANT = 1e-10
 
 
 @dataclass(frozen=True)
@@ -62,68 +59,45 @@ class Check:
         return cls(slope, bse, df, rise, fall, np.full(d, -1), np.zeros(d, dtype=np.intp))
 
 
-@dataclass(frozen=True)
-class _Contrast:
-    """A linear combination of the coefficients in a regression on all predictors and ``terms``."""
-
-    predictor: int
-    #: "slope", "rise" or "fall".
-    kind: str
-    terms: Ints
-    #: The inverse Cholesky factor of the terms' covariance given the predictors.
-    white: Floats
-    #: The response's coefficients on the whitened terms.
-    fit: Floats
-    #: A row's influence is ``own`` times its influence on the predictor's linear coefficient,
-    #: plus ``loading`` times its whitened terms.
-    own: float
-    loading: Floats
-    estimate: float
-    #: The number of contrasts from which this one was picked.
-    choices: int = 1
-
-
 def run_check(
     rows: Rows, joint: Moments, columns: Ints, targets: Ints, covariance: Covariance
 ) -> Check:
     """Check the columns ``targets``, adjusting for all the linearly independent ``columns``."""
-    check = Check.empty(len(joint.mean) - 1)
     plan = plan_adjustment(draw_pilot(rows, joint, columns), joint, columns, targets)
-    for j, k in plan.tied.items():
-        check.tied[columns[j]] = columns[k]
     mass, first, second, nobs, trimmed = rows.total(partial(_gram, plan))
-    mean = first / mass
+    check = replace(Check.empty(len(joint.mean) - 1), limit=plan.limit, trimmed=round(trimmed))
+    check.tied[columns[list(plan.tied)]] = columns[list(plan.tied.values())]
+    d, mean = len(columns), first / mass
     cov = second / mass - np.outer(mean, mean)
-    d = len(columns)
     # Trimming may have taken all the rows of a rare level.
-    live, factor = moments.independent_columns(np.full(d, 1e10), cov[:d, :d])
+    varying = np.diag(cov)[:d] > _CONSTANT
+    live, factor = moments.independent_columns(np.zeros(d), cov[:d, :d] * varying)
     white = np.zeros((d, d))
     white[np.ix_(live, live)] = whitener(factor)
     given = Partialled.of(cov, white)
-    contrasts = []
-    for j in np.intersect1d(live, [j for j in plan.terms if j not in plan.tied]).astype(int):
-        contrasts.append(_slope(given, j, plan.terms[j]))
-        if j in plan.curves:
-            contrasts += _turns(given, j, plan.terms[j], plan.curves[j], nobs)
-    check = replace(check, limit=plan.limit, trimmed=round(trimmed))
+    contrasts = [
+        contrast
+        for j in live.tolist()
+        if j in plan.terms and j not in plan.tied
+        for contrast in estimate(given, j, plan.terms[j], plan.curves.get(j), nobs)
+    ]
     if not contrasts:
         return check
 
-    used = np.unique(np.concatenate([contrast.terms for contrast in contrasts]))
-    kind = "HAC" if covariance.kind == "HAC" else "HC0"
-    errors = Covariance(kind, maxlags=covariance.maxlags)
-    model = _Model(plan, plan.basis.take(used), used, mass, mean, white, given, contrasts, errors)
-    meat, spread, sums = rows.total(model.scores)
-    information, concentration, squares = sums
+    lags = Covariance("HC0", maxlags=covariance.maxlags)
+    meat, spread, sums = rows.total(_Scores(plan, mass, mean, white, given, contrasts, lags))
+    information, concentration, squares, pinned = sums
     if spread.totals:
         concentration = np.max([(totals**2).sum(axis=0) for totals in spread.totals[:2]], axis=0)
-    n_params = len(live) + 1 + np.array([len(contrast.terms) for contrast in contrasts])
-    spare = np.maximum(nobs - n_params, 1)
+    residual_df = nobs - len(live) - 1 - np.array([len(c.terms) for c in contrasts])
+    spare = np.maximum(residual_df, 1)
     robust = np.diag(meat.total(1)) * ((nobs - 1) / spare if meat.totals else 1)
-    classical = information * (squares / mass * nobs / spare + _EXACT)
+    classical = information * (squares / mass * nobs / spare + EXACT)
     search = 1 + _SEARCH_COST * np.array([len(plan.terms[c.predictor]) for c in contrasts]) / spare
     bse = np.sqrt(np.maximum(robust, _VARIANCE_FLOOR * classical) * search) / mass
-    df = np.minimum(information**2 / concentration - 1, nobs - n_params)
+    # Satterthwaite's approximation: m rows or clusters of equal influence give m - 1.
+    df = np.minimum(information**2 / concentration - 1, residual_df)
+    df[pinned > PINNED_SHARE * information] = 0
     for contrast, se, freedom in zip(contrasts, bse, df, strict=True):
         j = contrast.predictor
         column, unit = columns[j], plan.scale[-1] / plan.scale[j]
@@ -132,7 +106,8 @@ def run_check(
             check.df[column], check.terms[column] = freedom, len(contrast.terms)
         else:
             tail = stdtr(max(freedom, 1), -abs(contrast.estimate) / se)
-            getattr(check, contrast.kind)[column] = min(contrast.choices * tail, 1)
+            turns = check.rise if contrast.kind == "rise" else check.fall
+            turns[column] = min(contrast.choices * tail, 1)
     return check
 
 
@@ -152,102 +127,44 @@ def _gram(plan: Adjustment, chunk: Chunk) -> Sums:
     return mass, first, second, nobs, trimmed
 
 
-def _whiten(given: Partialled, terms: Ints) -> tuple[Bools, Floats]:
-    """Which of ``terms`` add something to the predictors and earlier terms, and their whitener."""
-    cov = given.cov[terms[:, None], terms]
-    floor = 0.1 * REDUNDANT * (given.variance[terms] + 1e-4)
-    factor, kept = np.zeros_like(cov), np.zeros(len(terms), dtype=bool)
-    for i in range(len(terms)):
-        rest = cov[i:, i] - factor[i:, :i] @ factor[i, :i]
-        if rest[0] > floor[i]:
-            kept[i], factor[i:, i] = True, rest / rest[0] ** 0.5
-    return kept, whitener(factor[kept][:, kept])
+class _Scores:
+    """The pass that gives each contrast's sandwich: clustered if there are groups, else HC2."""
 
+    def __init__(
+        self,
+        plan: Adjustment,
+        mass: float,
+        mean: Floats,
+        white: Floats,
+        given: Partialled,
+        contrasts: list[Contrast],
+        covariance: Covariance,
+    ) -> None:
+        d = len(white)
+        used = np.unique(np.concatenate([contrast.terms for contrast in contrasts]))
+        with_response = np.append(used, len(given.cov) - 1)
+        self.plan, self.basis = plan, plan.basis.take(used)
+        self.mass, self.white, self.covariance = mass, white, covariance
+        self.mean = np.concatenate([mean[:d], mean[d + with_response]])[:, None]
+        self.slopes = given.slopes[:, with_response].T
+        self.own = np.array([c.own * white[:, c.predictor] for c in contrasts])
+        self.positions = [np.searchsorted(used, c.terms) for c in contrasts]
+        # From a contrast's terms to their whitened values, their fit and their influence.
+        self.maps = [np.vstack([c.white, c.fit @ c.white, c.loading @ c.white]) for c in contrasts]
 
-def _slope(given: Partialled, j: int, terms: Ints) -> _Contrast:
-    kept, white = _whiten(given, terms)
-    terms = terms[kept]
-    fit, loading = white @ given.cov[terms, -1], -white @ given.slopes[j, terms]
-    return _Contrast(
-        j, "slope", terms, white, fit, 1.0, loading, given.slopes[j, -1] + loading @ fit
-    )
-
-
-def _turns(given: Partialled, j: int, others: Ints, curve: Curve, nobs: float) -> list[_Contrast]:
-    """The clearest rise and the clearest fall between two stretches of a predictor's curve.
-
-    Least squares keeps the curve's means under its hat functions. Those of a monotone effect
-    are in order, even where the fitted spline overshoots.
-    """
-    terms = np.concatenate([others, curve.terms])
-    kept, white = _whiten(given, terms)
-    terms = terms[kept]
-    own = curve.local_means[:, 0]
-    weights = np.hstack([np.zeros((len(own), len(others))), curve.local_means[:, 1:]])[:, kept]
-    loading = (weights - np.outer(own, given.slopes[j, terms])) @ white.T
-    fit = white @ given.cov[terms, -1]
-    level = own * given.slopes[j, -1] + loading @ fit
-    change, step = level - level[:, None], own - own[:, None]
-    variance = step**2 * given.precision[j, j] + ((loading - loading[:, None]) ** 2).sum(axis=2)
-    noise = max(given.cov[-1, -1] - fit @ fit, _EXACT) / nobs
-    visible = (step > 0) & (np.abs(change) > _VISIBLE * np.ptp(level))
-    z = np.where(visible, change, 0) / np.sqrt(variance * noise + 1e-300)
-    found = []
-    # A curve that moves one way only cannot contradict a verdict in that direction.
-    overall = np.sign(_slope_of(given, j, terms[: kept[: len(others)].sum()], white, fit))
-    if (-overall * z).max() < 1:
-        return []
-    for kind, sign in (("rise", 1), ("fall", -1)):
-        a, b = np.unravel_index((sign * z).argmax(), z.shape)
-        if sign * z[a, b] > 0:
-            difference = loading[b] - loading[a]
-            found.append(
-                _Contrast(
-                    j, kind, terms, white, fit, step[a, b], difference, change[a, b], len(own) - 1
-                )
-            )
-    return found
-
-
-def _slope_of(given: Partialled, j: int, terms: Ints, white: Floats, fit: Floats) -> float:
-    k = len(terms)
-    return given.slopes[j, -1] - (white[:k, :k] @ given.slopes[j, terms]) @ fit[:k]
-
-
-@dataclass(frozen=True)
-class _Model:
-    """The fitted regressions, as the pass for their standard errors needs them."""
-
-    plan: Adjustment
-    basis: Basis
-    used: Ints
-    mass: float
-    mean: Floats
-    white: Floats
-    given: Partialled
-    contrasts: list[_Contrast]
-    errors: Covariance
-
-    def scores(self, chunk: Chunk) -> Sums:
-        d, width = len(self.white), len(self.contrasts)
-        meat = chunk.meat(self.errors, width)
-        spread = chunk.meat(Covariance(), width)
-        sums = np.zeros((3, width))
-        tail = np.append(self.used, len(self.given.cov) - 1)
-        mean = np.concatenate([self.mean[:d], self.mean[d + tail]])[:, None]
-        slopes = self.given.slopes[:, tail].T
-        positions = [np.searchsorted(self.used, contrast.terms) for contrast in self.contrasts]
-        maps = [np.vstack([c.white, c.fit @ c.white, c.loading @ c.white]) for c in self.contrasts]
-        predictors = [contrast.predictor for contrast in self.contrasts]
-        own = self.white.T[predictors] * np.array([[c.own] for c in self.contrasts])
-        for block in chunk.blocks(len(mean) // 8):
+    def __call__(self, chunk: Chunk) -> Sums:
+        """The meat, each cluster's squared influence, and four sums for each contrast."""
+        d, width = len(self.white), len(self.maps)
+        meat, spread = chunk.meat(self.covariance, width), chunk.meat(Covariance(), width)
+        sums = np.zeros((4, width))
+        for block in chunk.blocks(len(self.mean) // 8):
             values, inside = self.plan.evaluate(block, self.basis)
-            values -= mean
+            values -= self.mean
             whitened, rest = self.white @ values[:d], values[d:]
-            rest -= slopes @ values[:d]
-            influence = own @ whitened
+            rest -= self.slopes @ values[:d]
+            influence = self.own @ whitened
             resid, leverage = np.empty_like(influence), np.empty_like(influence)
-            for i, (position, matrix) in enumerate(zip(positions, maps, strict=True)):
+            for i, (position, matrix) in enumerate(zip(self.positions, self.maps, strict=True)):
                 mapped = matrix @ rest[position]
                 np.einsum("ij,ij->j", mapped[:-2], mapped[:-2], out=leverage[i])
                 np.subtract(rest[-1], mapped[-2], out=resid[i])
@@ -255,15 +172,15 @@ class _Model:
             weights = block.weights * inside
             influence *= weights
             squares = influence**2
-            sums += (
-                squares @ block.counts,
-                squares**2 @ block.counts,
-                resid**2 @ (block.mass * inside),
-            )
+            sums[0] += squares @ block.counts
+            sums[1] += squares**2 @ block.counts
+            sums[2] += resid**2 @ (weights * block.counts)
+            leverage += 1 + np.einsum("ij,ij->j", whitened, whitened)
+            leverage *= weights / self.mass
+            sums[3] += squares.sum(axis=1, where=leverage > LEVERAGE_LIMIT)
             if chunk.groups:
                 spread.add(squares.T, block.rows)
             else:
-                leverage += 1 + np.einsum("ij,ij->j", whitened, whitened)
-                resid /= (1 - np.minimum(leverage * (weights / self.mass), LEVERAGE_LIMIT)) ** 0.5
+                resid /= np.sqrt(1 - np.minimum(leverage, LEVERAGE_LIMIT))
             meat.add((influence * resid).T, block.rows)
         return meat, spread, sums

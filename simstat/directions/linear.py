@@ -17,10 +17,12 @@ from simstat.ordering import content_order
 # No standard error, in standard deviations of y, is below rounding. Otherwise an exact fit
 # would make the rounding error in a zero coefficient significant.
 _ROUNDING = 1e-12
-# A coefficient rests on a row of leverage one if that row supplies this share of its variance.
-_PINNED_SHARE = 1e-4
+#: A coefficient rests on a row of leverage one if that row supplies this share of its variance.
+PINNED_SHARE = 1e-4
 # A column takes part in an exact linear relation if its standardised weight there is this large.
 _RELATION_WEIGHT = 1e-5
+# A row dominates when it holds this share of the residuals' or of a predictor's variance.
+_DOMINANT_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class LinearFit:
     constant: Ints
     #: The number of clusters in each way of clustering.
     clusters: Ints
+    #: The position, within its chunk, of a gross outlier in y or in a predictor; else -1.
+    dominant: int = -1
 
     @classmethod
     def empty(cls, nobs: int) -> LinearFit:
@@ -66,18 +70,31 @@ def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
     white = whitener(factor)
     precision = white.T @ white
     coef = white.T @ (white @ joint.cov[kept, d])
-    meat, noise, pinned = rows.total(partial(_scores, joint, kept, white, coef, covariance))
+    meat, noise, pinned, peaks = rows.total(partial(_scores, joint, kept, white, coef, covariance))
     bread = white / joint.mass
     cov = bread.T @ meat.total(len(kept) + 1) @ bread
     cov[np.diag_indices_from(cov)] += _ROUNDING**2 * joint.cov[d, d] * np.diag(precision)
-    pinned = pinned > _PINNED_SHARE * np.diag(precision)
+    pinned = pinned > PINNED_SHARE * np.diag(precision)
     unit_cov = bread.T @ noise @ bread if np.ndim(noise) else precision / nobs
     aliased = np.setdiff1d(np.flatnonzero(varying), kept)
     alias = _aliases(joint.cov, precision, kept, aliased)
     clusters = np.array([len(totals) for totals in meat.totals[:2]], dtype=np.intp)
     sd = np.sqrt(np.diag(joint.cov)[kept])
+    variance = joint.cov[d, d] * (1 + 1e-9) - coef @ joint.cov[kept, d]
+    share, row = max((max(square / variance, far), row) for square, far, row in peaks)
+    dominant = row if share > _DOMINANT_SHARE and nobs > 10 * (len(kept) + 1) else -1
     fit = LinearFit(
-        nobs, kept, sd, coef, _blank(cov, pinned), unit_cov, pinned, alias, constant, clusters
+        nobs,
+        kept,
+        sd,
+        coef,
+        _blank(cov, pinned),
+        unit_cov,
+        pinned,
+        alias,
+        constant,
+        clusters,
+        dominant,
     )
     return fit, joint
 
@@ -112,16 +129,28 @@ def _moments(chunk: Chunk) -> Sums:
 def _scores(
     joint: Moments, kept: Ints, white: Floats, coef: Floats, covariance: Covariance, chunk: Chunk
 ) -> Sums:
-    """The meat for whitened predictors, its analogue for unit noise, and the pinning rows' part."""
+    """The meat for whitened predictors, that for unit noise, the pinning rows', and outliers."""
     k = len(kept)
     meat, pinned = chunk.meat(covariance, k), np.zeros(k)
     noise: Floats | float = 0.0
+    peaks: list[tuple[float, float, int]] = []
     centre, columns = joint.mean[kept], slice(None) if k == chunk.X.shape[1] else kept
     for block in chunk.blocks(2 * k):
         centred = block.X[:, columns] - centre
         resid = block.y - joint.mean[-1] - centred @ coef
         scores = centred @ white.T
         leverage = (1 + np.einsum("ij,ij->i", scores, scores)) * block.weights / joint.mass
+        squares = resid**2 * block.weights / joint.mass
+        worst, farthest = int(squares.argmax()), int(leverage.argmax())
+        peaks.append((squares[worst], 0, block.rows.start + worst))
+        if leverage[farthest] > _DOMINANT_SHARE:
+            # A level seen once has such a row too, but its column has no spread without it.
+            j = (centred[farthest] ** 2 / np.diag(joint.cov)[kept]).argmax()
+            if len(np.unique(centred[:, j])) > 2:
+                far = centred[farthest, j] ** 2 / joint.cov[kept[j], kept[j]]
+                peaks.append(
+                    (0, far * block.weights[farthest] / joint.mass, block.rows.start + farthest)
+                )
         if (alone := leverage > LEVERAGE_LIMIT).any():
             pinned += block.weights[alone] / joint.mass @ (scores[alone] @ white) ** 2
             resid[alone], leverage[alone] = 0, 0
@@ -129,7 +158,7 @@ def _scores(
             noise = noise + (scores.T * (block.mass * block.weights)) @ scores
         scores *= (resid * block.weights / (1 - leverage) ** covariance.leverage_power)[:, None]
         meat.add(scores, block.rows)
-    return meat, noise, pinned
+    return meat, noise, pinned, peaks
 
 
 def bootstrap_linear(

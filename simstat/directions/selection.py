@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simstat._types import Floats, Ints
+from simstat._types import Bools, Floats, Ints
 
 # The chi-squared statistic that admits a term. One useless term in about 100 reaches it.
 _ADMISSION = 6.6
 # What is left of a term, as a share of its variance, when the chosen ones determine it.
 REDUNDANT = 1e-8
+# The most terms that all the predictors may use between them, which bounds the work per row.
+_MAX_IN_ALL = 300
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,22 @@ class Partialled:
         return cls(white.T @ white, white.T @ loadings, rest, np.diag(cov)[d:])
 
 
+@dataclass(frozen=True)
+class Choice:
+    """One predictor's terms, in the order chosen."""
+
+    terms: Ints
+    #: The share of the predictor's linear residual variance that each went on to explain.
+    explained: Floats
+
+
 def select(
     given: Partialled, targets: Ints, offered: Ints, spare: float, limit: int
-) -> tuple[list[Ints], Floats]:
+) -> list[Choice]:
     """Forward selection for all ``targets`` at once.
 
     Row i of ``offered`` lists the terms that target i may use, padded with -1, and ``spare`` is
-    the linear fit's residual degrees of freedom. Returns each target's terms in the order chosen,
-    and the share of its linear residual variance that each step explained.
+    the linear fit's residual degrees of freedom.
     """
     each = np.arange(len(targets))
     columns = np.column_stack([offered, np.full(len(targets), -1)])
@@ -60,7 +70,7 @@ def select(
     x_left = linear.copy()
     factor = np.zeros((len(targets), limit, columns.shape[1]))
     chosen = np.full((len(targets), limit), -1)
-    explained = np.zeros(chosen.shape)
+    explained, merit = np.zeros((2, *chosen.shape))
     for step in range(limit):
         gain = np.maximum(
             with_x**2 / (np.abs(x_left) + REDUNDANT)[:, None],
@@ -72,7 +82,7 @@ def select(
         if not active.any():
             break
         term = columns[each, pick]
-        chosen[active, step] = term[active]
+        chosen[active, step], merit[active, step] = term[active], gain[each, pick][active]
         scale = active / np.sqrt(np.where(active, variance[each, pick], 1))
         row = given.cov[term[:, None], columns] + lift[each, pick, None] * lift
         row -= (factor[each, :step, pick][:, None] @ factor[:, :step])[:, 0]
@@ -84,4 +94,13 @@ def select(
         with_x -= x_part[:, None] * row
         with_y -= row[:, -1:] * row
         variance -= row**2
-    return [terms[terms >= 0] for terms in chosen], explained
+    kept = _ration(chosen, merit, len(given.cov))
+    return [Choice(chosen[i, k], explained[i, k]) for i, k in enumerate(kept & (chosen >= 0))]
+
+
+def _ration(chosen: Ints, merit: Floats, n_terms: int) -> Bools:
+    """Keep the terms that did most for some predictor, for every predictor that chose them."""
+    best = np.zeros(n_terms)
+    np.maximum.at(best, chosen, merit)
+    rank = np.argsort(np.argsort(-best, kind="stable"))
+    return rank[chosen] < _MAX_IN_ALL

@@ -22,7 +22,7 @@ _MAX_LISTED = 8
 
 def overview_table(results: DirectionResults) -> Table:
     layout = results._layout
-    response = layout.response + (f" = {layout.levels[1]}" if layout.levels else "")
+    response = layout.response + ("" if layout.level is None else f" = {layout.level}")
     rows = [
         ["Dep. Variable:", response, "No. Observations:", str(results.nobs)],
         ["Covariance Type:", results._cov_label, "Sign stability:", pvalue(results.sign_stability)],
@@ -88,6 +88,8 @@ def _notes(results: DirectionResults, frame: pd.DataFrame) -> list[str]:
         ):
             if names:
                 notes.append(f"No standard error for {_listed(names)}: {cause}.")
+    if layout.dominant is not None:
+        notes.append(f"Row {layout.dominant} is an outlier that dominates the linear fit.")
     if check.trimmed:
         rows = "1 row" if check.trimmed == 1 else f"{check.trimmed} rows"
         notes.append(f"The check leaves out {rows} with far-out predictors.")

@@ -15,8 +15,8 @@ class Layout:
     """The meaning of the design's columns, in plain lists that can be saved."""
 
     response: str
-    #: The two values of a two-valued response as text, and their distance as fitted.
-    levels: list[str] | None
+    #: A two-valued response's modelled level, and the distance between its values as fitted.
+    level: str | None
     gap: float | None
     names: list[str]
     #: For each column, why its term allows no verdict, or "".
@@ -30,6 +30,8 @@ class Layout:
     orientations: list[int]
     #: Whether the data's columns had names.
     named: bool
+    #: The label of a row that dominates the linear fit.
+    dominant: str | None = None
 
 
 def read_layout(design: Design) -> Layout:
@@ -49,7 +51,7 @@ def read_layout(design: Design) -> Layout:
     named = getattr(schema.encoder, "named", named) and inputs != list(map(str, range(len(inputs))))
     return Layout(
         schema.response,
-        None if schema.levels is None else [_level(level) for level in schema.levels],
+        None if schema.levels is None else schema.modelled_level,
         None if schema.levels is None else float(np.ptp(design.y)),
         list(schema.names),
         barred,
@@ -59,10 +61,6 @@ def read_layout(design: Design) -> Layout:
         [carried.get(name, (0, 0))[1] for name in inputs],
         bool(named),
     )
-
-
-def _level(level: object) -> str:
-    return f"{level:g}" if isinstance(level, float) else str(level)
 
 
 def _barred(term: Term, uses: Counter[str]) -> str:

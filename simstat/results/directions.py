@@ -71,6 +71,8 @@ class DirectionResults:
             return cls(layout, empty, covariance.kind, covariance.describe(), alpha)
         chunk = Chunk(design.y, design.X, design.weights, design.counts, covariance.groups)
         results = cls.from_rows(layout, chunk, covariance, alpha)
+        if (row := results._linear.dominant) >= 0:
+            results._layout = replace(layout, dominant=str(design.labels[row]))
         if covariance.kind == "bootstrap" and results._pending:
             results._linear = bootstrap_linear(
                 results._linear, results._pending[1], chunk, covariance

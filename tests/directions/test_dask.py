@@ -1,0 +1,86 @@
+"""A Dask DataFrame gives the answer of the same rows in memory."""
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+
+from simstat import monotonicity_directions
+from simstat.directions import pilot
+
+RNG = np.random.default_rng(0)
+N = 900
+DATA = pd.DataFrame(np.exp(RNG.normal(size=(N, 1)) + RNG.normal(size=(N, 3))), columns=list("abc"))
+DATA["y"] = np.log(DATA["a"]) - np.tanh(DATA["b"]) + RNG.normal(0, 0.3, N)
+# Sorted levels leave some partitions with one level, and the last partition has no usable row.
+DATA["g"] = np.sort(RNG.choice(["w", "u", "v"], N))[::-1]
+DATA["answer"] = np.where(DATA["y"] > 0, "yes", "no")
+DATA["w"], DATA["n"] = RNG.uniform(0, 3, N), RNG.integers(0, 3, N)
+DATA["firm"], DATA["year"] = RNG.choice(list("abcdefghijklmnop"), N), np.arange(N) // 50
+DATA.loc[[4, 400, *range(675, N)], "a"] = np.nan
+FRAME = dd.from_pandas(DATA, npartitions=4)
+
+
+@pytest.fixture(autouse=True)
+def small_pilot(monkeypatch):
+    monkeypatch.setattr(pilot, "_MAX_ROWS", 300)
+
+
+@pytest.fixture
+def serial():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def assert_same(ours, theirs):
+    pd.testing.assert_frame_equal(ours.summary_frame(), theirs.summary_frame(), rtol=1e-7)
+    assert ours.monotone_constraints() == theirs.monotone_constraints()
+    assert str(ours.summary()) == str(theirs.summary())
+
+
+def test_on_a_local_cluster():
+    formula = "y ~ a + I(1 / b) + np.log(c) + g"
+    options = {"weights": "w", "cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
+    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1"):
+        result = monotonicity_directions(formula, FRAME, **options)
+        assert_same(result, monotonicity_directions(formula, DATA, **options))
+    assert result.verdict.tolist() == [1, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("answer ~ a + b + C(year // 5)", {"freq_weights": "n"}),
+        ("np.log(y + 2) ~ a + np.log(b - 0.2)", {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}}),
+        ("y ~ a + b * g", {"cov_type": "cluster", "cov_kwds": {"groups": ["firm", "year"]}}),
+    ],
+)
+def test_formulas(formula, options, serial):
+    assert_same(*(monotonicity_directions(formula, data, **options) for data in (FRAME, DATA)))
+
+
+@pytest.mark.parametrize("columns", [["a", "b", "c"], ["a", "g"]])
+def test_endog_and_exog(columns, serial):
+    assert_same(
+        *(monotonicity_directions(d["y"], d[columns], weights=d["w"]) for d in (FRAME, DATA))
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ scale(b)", {}, "other rows"),
+        ("y ~ I(b - np.mean(b))", {}, "other rows"),
+        ("y ~ a", {"missing": "raise"}, "missing value"),
+        ("y ~ a", {"cov_type": "bootstrap"}, "in memory"),
+        ("y ~ a", {"weights": np.ones(N)}, "Dask Series"),
+        ("y ~ a", {"weights": "y"}, "negative"),
+        ("y ~ a", {"weights": FRAME["w"] * 0}, "at least 3"),
+        ("y ~ I(b / (year > 0))", {}, "finite"),
+    ],
+)
+def test_refusals(formula, options, message, serial):
+    with pytest.raises(ValueError, match=message):
+        monotonicity_directions(formula, FRAME, **options)
