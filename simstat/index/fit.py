@@ -65,12 +65,13 @@ def _fit_sls(
     order = start.row_order(predictors, response, linear)
     margin = start.margin_direction(predictors, response, order, options)
     starts = [linear] if margin is None else [margin[0], linear]
-    state = refine.best_start(*start.pilot(predictors, response, order), starts, smoothing)
+    pilot = start.pilot(predictors, response, order)
     del order
+    state = refine.best_start(*pilot, starts, smoothing)
     state = refine.refine(predictors, response.target, state, smoothing, options.maxiter)
     weighting = "none"
     if options.variance_weighting:
-        state, weighting = refine.reweight(predictors, state, smoothing, options.maxiter)
+        state, weighting = refine.reweight(predictors, pilot, state, smoothing, options.maxiter)
 
     curve, target = state.fit.curve, state.fit.target
     t = predictors.index(curve.direction)

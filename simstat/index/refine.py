@@ -100,16 +100,24 @@ def noise_scale(t: Floats, residuals: Floats, target: Target) -> tuple[Curve, fl
 
 
 def reweight(
-    predictors: Predictors, plain: Refined, smoothing: float | None, maxiter: int
+    predictors: Predictors,
+    pilot: tuple[Predictors, Target],
+    plain: Refined,
+    smoothing: float | None,
+    maxiter: int,
 ) -> tuple[Refined, str]:
     """Refit with inverse-variance weights, if the variance varies and the two fits agree."""
     target, curve = plain.fit.target, plain.fit.curve
     enough = target.nobs >= _WEIGHTING_ROWS * (len(curve.direction) + plain.fit.df)
     if target.family is not Family.SQUARED or not plain.converged or not enough:
         return plain, "none"
-    precision = _precision(predictors, target, curve)
-    if precision is None:
+    # The variance is a smooth curve of one variable, which the pilot rows are enough to find.
+    t = pilot[0].index(curve.direction)
+    scale, pvalue = noise_scale(t, pilot[1].y - curve(t), pilot[1])
+    if pvalue > _WEIGHTING_LEVEL:
         return plain, "none"
+    precision = np.exp(-2 * scale(np.clip(predictors.index(curve.direction), t.min(), t.max())))
+    precision /= moments.mean(precision, target.mass)
     weights = precision if target.weights is None else precision * target.weights
     weighted = refine(predictors, replace(target, weights=weights), plain, smoothing, maxiter)
 
@@ -152,13 +160,3 @@ def _contrast(
     if not half_variance > 0:
         return 1.0
     return float(chdtrc(mean**2 / half_variance, gap @ cost @ gap * mean / half_variance))
-
-
-def _precision(predictors: Predictors, target: Target, curve: Curve) -> Floats | None:
-    """Inverse variances averaging one, or None if the variance may well be constant."""
-    t = predictors.index(curve.direction)
-    scale, pvalue = noise_scale(t, target.y - curve(t), target)
-    if pvalue > _WEIGHTING_LEVEL:
-        return None
-    precision = np.exp(-2 * scale(t))
-    return precision / moments.mean(precision, target.mass)

@@ -31,8 +31,7 @@ def linear_direction(predictors: Predictors, response: Response) -> Floats:
     """The least-squares direction, or an arbitrary one if the slope is nothing but rounding."""
     y, mass = bounded(response), response.target.mass
     scores = y - moments.mean(y, mass) if mass is None else mass * (y - moments.mean(y, mass))
-    X, centre, whitener = predictors
-    slope = sum(scores[rows] @ (X[rows] - centre) for rows in moments.blocks(*X.shape)) @ whitener
+    slope = (scores @ predictors.X - scores.sum() * predictors.centre) @ predictors.whitener
     if np.sqrt(slope @ slope) < 1e-12 * np.abs(scores).sum():
         slope = ordering.mixture(len(slope))
     return slope / np.sqrt(slope @ slope)

@@ -125,13 +125,13 @@ def sums(source: Predictors | Floats, target: Target, curve: Curve, curvature: C
         *(target.family, target.cutoff, curvature),
     )
     flat = table.reshape(-1, table.shape[2])
-    descent = by_piece[:, 7:].ravel() @ flat
+    descent = by_piece[:, 8:].ravel() @ flat
     hessian = flat.T @ (by_piece[:, _HANKEL] @ table).reshape(flat.shape)
     if isinstance(source, Predictors):
         whitener, d = source.whitener, len(curve.direction)
         joint = np.empty((d + len(descent),) * 2)
         joint[:d, :d] = whitener.T @ outer[:, :-1] @ whitener
-        joint[d:, :d] = flat.T @ cross.reshape(len(flat), -1) @ whitener
+        joint[d:, :d] = flat.T @ cross @ whitener
         joint[:d, d:] = joint[d:, :d].T
         joint[d:, d:] = hessian
         descent, hessian = np.concatenate([outer[:, -1] @ whitener, descent]), joint

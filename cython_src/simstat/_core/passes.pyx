@@ -10,8 +10,10 @@ max(k - 1, 0). Callers pass arrays of matching shapes; nothing here checks them.
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memset
 from scipy.linalg.cython_blas cimport dgemm
 
+include "vectors.pxi"
 include "losses.pxi"
 
 # Rows per block: its two work arrays stay in cache up to a few hundred columns.
@@ -23,6 +25,12 @@ cdef enum Curvature:
     GAUSS_NEWTON = 0
     NEWTON = 1
     SQUARED_SCORES = 2
+
+
+cdef inline const double* from_row(const double[::1] values, Py_ssize_t row) noexcept nogil:
+    if values is None:
+        return NULL
+    return &values[row]
 
 
 cdef inline void locate(
@@ -110,6 +118,117 @@ def row_losses(int family, double cutoff, const double[::1] y, const double[::1]
     return result
 
 
+cdef struct Block:
+    # One block of rows, as it passes from the curve's sums to the index's.
+    int count
+    int piece[BLOCK]
+    double index[BLOCK]
+    double offset[BLOCK]
+    double score[BLOCK]
+    double curvature[BLOCK]
+
+cdef struct Totals:
+    double loss
+    double squares
+    double information
+
+
+cdef kernel add_curve_sums(
+    Block* block,
+    const double* y,
+    const double* weights,
+    const double* counts,
+    const double* pieces,
+    int family,
+    double cutoff,
+    int curvature,
+    double* by_piece,
+    Totals* totals,
+) noexcept nogil:
+    cdef int i
+    cdef double x, weight, mass, g, h, loss_sum = 0, squares = 0, information = 0
+    cdef double power[4 * BLOCK]
+    cdef const double* c
+    cdef double* out
+    cdef RowLoss loss
+    for i in range(block.count):
+        x, c = block.offset[i], pieces + 4 * block.piece[i]
+        loss = row_loss(family, cutoff, y[i], c[0] + x * (c[1] + x * (c[2] + x * c[3])))
+        weight = weights[i] if weights else 1
+        mass = weight * counts[i] if counts else weight
+        g = mass * loss.score
+        loss_sum += mass * loss.value
+        squares += g * weight * loss.score
+        information += mass * loss.exact
+        if curvature == SQUARED_SCORES:
+            h = g * weight * loss.score
+        else:
+            h = mass * (loss.exact if curvature == NEWTON else loss.safe)
+        block.score[i], block.curvature[i] = g, h
+        out = power + 4 * i
+        out[0], out[1], out[2], out[3] = 1, x, x * x, x * x * x
+    for i in range(block.count):
+        x, out = block.offset[i], by_piece + 12 * block.piece[i]
+        g, h = block.score[i], block.curvature[i]
+        add(out, h, power + 4 * i, 4)
+        add(out + 4, h * (x * x) * (x * x), power + 4 * i, 4)
+        add(out + 8, g, power + 4 * i, 4)
+    totals.loss += loss_sum
+    totals.squares += squares
+    totals.information += information
+
+
+cdef kernel centre_rows(
+    Block* block, const double* X, const double* centre, const double* coef, int d, double* out
+) noexcept nogil:
+    # Rows of ``out`` are padded with zeros to whole vectors, so later loops have no remainder.
+    cdef int i, j, width = padded(d + 1), whole = d // LANES
+    for i in range(block.count):
+        for j in range(whole):
+            (<lanes*>(out + i * width))[j] = (<lanes*>(X + i * d))[j] - (<lanes*>centre)[j]
+        for j in range(whole * LANES, d):
+            out[i * width + j] = X[i * d + j] - centre[j]
+    for i in range(block.count):
+        block.index[i] = dot(out + i * width, coef, width)
+
+
+cdef kernel add_index_sums(
+    Block* block,
+    const double* pieces,
+    bint exact,
+    int d,
+    double* centred,
+    double* scaled,
+    double* cross,
+    double* outer,
+) noexcept nogil:
+    cdef int i, j, width = padded(d + 1), vectors = width // LANES
+    cdef double x, second, slope, pull, own, one = 1
+    cdef const double* c
+    cdef lanes z
+    cdef lanes* out
+    for i in range(block.count):
+        x, c = block.offset[i], pieces + 4 * block.piece[i]
+        second = block.score[i] if exact else 0
+        slope = c[1] + x * (2 * c[2] + 3 * x * c[3])
+        pull = block.curvature[i] * slope
+        own = pull * slope - second * (2 * c[2] + 6 * x * c[3])
+        out = <lanes*>cross + 4 * vectors * block.piece[i]
+        for j in range(vectors):
+            z = (<lanes*>centred)[i * vectors + j]
+            (<lanes*>scaled)[i * vectors + j] = own * z
+            out[j] += pull * z
+            out[vectors + j] += (pull * x - second) * z
+            out[2 * vectors + j] += x * (pull * x - 2 * second) * z
+            out[3 * vectors + j] += x * x * (pull * x - 3 * second) * z
+        scaled[i * width + d] = block.score[i] * slope
+    # In BLAS's column order: outer' += scaled' centred.
+    dgemm(
+        "N", "T", &width, &d, &block.count, &one, scaled, &width, centred, &width, &one, outer,
+        &width,
+    )
+
+
 def accumulate(
     const double[:, ::1] X,
     const double[::1] centre,
@@ -131,89 +250,46 @@ def accumulate(
     piece and z for the centred row, the results are
 
     - the loss, the sum of squared scores, and the sum of exact second derivatives;
-    - per piece, the sums of h x^k for k < 7 followed by those of g x^k for k < 4;
+    - per piece, the sums of h x^k for k < 8 followed by those of g x^k for k < 4;
     - per piece and k < 4, the sum of z (h s' x^k - g k x^(k-1));
     - the sum of z z' (h s'^2 - g s''), with the sum of z g s' as a last column.
 
     The terms in g of the last two are left out unless ``curvature`` is NEWTON.
     """
-    cdef Py_ssize_t n = y.shape[0], block, start
-    cdef int d = 0 if X is None else X.shape[1], width = d + 1, i, j, k, count
-    curve_sums = np.zeros((pieces.shape[0], 11))
-    cross_sums = np.zeros((pieces.shape[0], 4, d))
-    index_sums = np.zeros((d, width))
-    cdef double[:, ::1] by_piece = curve_sums, outer = index_sums
-    cdef double[:, :, ::1] cross = cross_sums
-    cdef double[:, ::1] centred = np.empty((BLOCK, d)), scaled = np.empty((BLOCK, width))
-    cdef int piece[BLOCK]
-    cdef double offset[BLOCK]
-    cdef double projected[BLOCK]
-    cdef double power[7]
-    cdef double total = 0, squares = 0, information = 0, one = 1
-    cdef double x, weight, mass, g, h, second, slope, factor
-    cdef const double* c
-    cdef const double* row
-    cdef double* z
-    cdef double* out
-    cdef RowLoss loss
+    cdef Py_ssize_t n = y.shape[0], number, start
+    cdef int d = 0 if X is None else X.shape[1], width = padded(d + 1)
+    curve_sums = np.zeros((pieces.shape[0], 12))
+    cross_sums, index_sums = np.zeros((4 * pieces.shape[0], width)), np.zeros((d, width))
+    cdef double[:, ::1] by_piece = curve_sums, cross = cross_sums, outer = index_sums
+    cdef double[:, ::1] work = np.zeros((3, BLOCK * width if d else 1))
+    if d:
+        work[2, :d] = coef
+    cdef Block block
+    cdef Totals totals = Totals(0, 0, 0)
     with nogil:
-        for block in range((n + BLOCK - 1) // BLOCK):
-            start = block * BLOCK
-            count = min(n - start, <Py_ssize_t>BLOCK)
+        for number in range((n + BLOCK - 1) // BLOCK):
+            start = number * BLOCK
+            block.count = min(n - start, <Py_ssize_t>BLOCK)
             if d:
-                for i in range(count):
-                    projected[i] = centred_dot(&X[start + i, 0], &centre[0], &coef[0], d)
-                locate(breaks, projected, count, piece, offset)
+                centre_rows(&block, &X[start, 0], &centre[0], &work[2, 0], d, &work[0, 0])
+                locate(breaks, block.index, block.count, block.piece, block.offset)
             else:
-                locate(breaks, &index[start], count, piece, offset)
-            for i in range(count):
-                x, c = offset[i], &pieces[piece[i], 0]
-                loss = row_loss(
-                    family, cutoff, y[start + i], c[0] + x * (c[1] + x * (c[2] + x * c[3]))
-                )
-                weight = 1 if weights is None else weights[start + i]
-                mass = weight if counts is None else weight * counts[start + i]
-                g = mass * loss.score
-                total += mass * loss.value
-                squares += g * weight * loss.score
-                information += mass * loss.exact
-                if curvature == SQUARED_SCORES:
-                    h = g * weight * loss.score
-                else:
-                    h = mass * (loss.exact if curvature == NEWTON else loss.safe)
-
-                power[0], power[1], power[2] = 1, x, x * x
-                for k in range(3, 7):
-                    power[k] = power[k - 2] * power[2]
-                out = &by_piece[piece[i], 0]
-                for k in range(7):
-                    out[k] += h * power[k]
-                for k in range(4):
-                    out[7 + k] += g * power[k]
-                if not d:
-                    continue
-
-                second = g if curvature == NEWTON else 0
-                slope = c[1] + x * (2 * c[2] + 3 * x * c[3])
-                factor = h * slope * slope - second * (2 * c[2] + 6 * x * c[3])
-                row, z, out = &X[start + i, 0], &centred[i, 0], &scaled[i, 0]
-                for j in range(d):
-                    z[j] = row[j] - centre[j]
-                for j in range(d):
-                    out[j] = factor * z[j]
-                out[d] = g * slope
-                for k in range(4):
-                    factor = h * slope * power[k] - (second * k * power[k - 1] if k else 0)
-                    out = &cross[piece[i], k, 0]
-                    for j in range(d):
-                        out[j] += factor * z[j]
+                locate(breaks, &index[start], block.count, block.piece, block.offset)
+            add_curve_sums(
+                &block, &y[start], from_row(weights, start), from_row(counts, start),
+                &pieces[0, 0], family, cutoff, curvature, &by_piece[0, 0], &totals,
+            )
             if d:
-                # In BLAS's column order: outer' += scaled' centred.
-                dgemm(
-                    "N", "T", &width, &d, &count, &one, &scaled[0, 0], &width,
-                    &centred[0, 0], &d, &one, &outer[0, 0], &width
+                add_index_sums(
+                    &block, &pieces[0, 0], curvature == NEWTON, d, &work[0, 0], &work[1, 0],
+                    &cross[0, 0], &outer[0, 0],
                 )
-            if block % BLOCKS_BETWEEN_SIGNALS == BLOCKS_BETWEEN_SIGNALS - 1:
+            if number % BLOCKS_BETWEEN_SIGNALS == BLOCKS_BETWEEN_SIGNALS - 1:
                 with gil:
                     PyErr_CheckSignals()
-    return (total, squares, information), curve_sums, cross_sums, index_sums
+    return (
+        (totals.loss, totals.squares, totals.information),
+        curve_sums,
+        cross_sums[:, :d],
+        index_sums[:, :d + 1],
+    )
