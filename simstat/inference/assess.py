@@ -24,6 +24,7 @@ SIGNAL_LEVEL = 0.01
 # only bound the index.
 _DISCRETE_VALUES, _DISCRETE_CELLS = 10, 100
 MIN_CLUSTERS = 5
+_EVENTS_PER_COEFFICIENT = 2
 #: Noise quantiles are kept at these probabilities.
 NOISE_LEVELS = np.linspace(0, 1, 401)
 
@@ -113,8 +114,15 @@ def _objection(sample: Sample, estimate: Estimate, signal: TestResult) -> str:
         )
     if _few_discrete(sample.X, estimate):
         return "a few discrete predictors only bound the index; they do not identify it"
-    if sample.response.binary and _separated(sample, estimate):
-        return "the index separates the two classes perfectly, and so would others near it"
+    if sample.response.binary:
+        t, events = estimate.index(sample.X), sample.response.standardised == 1
+        rarer = np.bincount(events, sample.target.counts).min()
+        if rarer < _EVENTS_PER_COEFFICIENT * estimate.rank:
+            return (
+                f"the rarer outcome has {rarer:.0f} rows, too few for {estimate.rank} coefficients"
+            )
+        if t[events].min() > t[~events].max():
+            return "the index separates the two classes perfectly, and so would others near it"
     return "" if estimate.converged else "the fit did not converge"
 
 
@@ -124,11 +132,6 @@ def _few_discrete(X: Floats, estimate: Estimate) -> bool:
         if any(len(np.unique(column)) > _DISCRETE_VALUES for column in rows.T):
             return False
     return len(np.unique(np.round(estimate.index(X), 9))) < _DISCRETE_CELLS
-
-
-def _separated(sample: Sample, estimate: Estimate) -> bool:
-    t, events = estimate.index(sample.X), sample.response.standardised == 1
-    return bool(t[events].min() > t[~events].max())
 
 
 def link_tests(sample: Sample, estimate: Estimate) -> tuple[TestResult, TestResult]:

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from scipy import stats
+
+from simstat import SIM, UntestableError
+
+FORMULA = "wage ~ np.log(educ) * region + exper + I(exper**2) + union"
+
+
+@pytest.fixture(scope="module")
+def fit(wages):
+    return SIM.from_formula(FORMULA, wages).fit()
+
+
+def test_average_effects_are_differences_of_predictions(fit, wages):
+    def mean(**values):
+        return fit.predict(wages.assign(**values)).mean()
+
+    expected = {
+        "educ": (mean(educ=wages.educ + 1e-5) - mean(educ=wages.educ - 1e-5)) / 2e-5,
+        "exper": (mean(exper=wages.exper + 1e-5) - mean(exper=wages.exper - 1e-5)) / 2e-5,
+        "union": mean(union=True) - mean(union=False),
+        "region[T.north]": mean(region="north") - mean(region="east"),
+        "region[T.south]": mean(region="south") - mean(region="east"),
+    }
+    assert fit.get_margeff().margeff.to_dict() == pytest.approx(expected, rel=1e-5)
+
+
+def test_the_effect_at_the_means_goes_through_the_square(wages):
+    fit = SIM.from_formula("wage ~ educ + exper + I(exper**2)", wages).fit()
+    educ, exper = wages.educ.mean(), wages.exper.mean()
+    slope = fit.link.deriv(fit.params @ [educ, exper, exper**2])
+    expected = slope * np.array([fit.params.iloc[0], fit.params.iloc[1:] @ [1, 2 * exper]])
+    np.testing.assert_allclose(fit.get_margeff("mean").margeff, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("at", ["overall", "mean"])
+def test_a_straight_binary_link_gives_logits_effects(wages, at):
+    data = wages.assign(high=1.0 * (wages.wage > 6), union=1.0 * wages.union)
+    formula = "high ~ educ + exper + union"
+    ours = SIM.from_formula(formula, data).fit(smoothing=1e9, cov_type="HC0").get_margeff(at)
+    theirs = smf.logit(formula, data).fit(disp=0, cov_type="HC0").get_margeff(at, dummy=True)
+    np.testing.assert_allclose(ours.margeff, theirs.margeff, rtol=0.01)
+    # Ours also allow for the predictors being a sample, which statsmodels takes as fixed.
+    np.testing.assert_allclose(ours.margeff_se, theirs.margeff_se, rtol=0.1)
+
+
+def test_a_straight_link_gives_the_predictions_and_effects_of_ols(wages):
+    formula = "wage ~ educ + exper + region"
+    ours = SIM.from_formula(formula, wages).fit(smoothing=1e9, variance_weighting=False)
+    ols = smf.ols(formula, wages).fit(cov_type="HC3")
+    columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+    found, expected = (f.get_prediction(wages[:9]).summary_frame()[columns] for f in (ours, ols))
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    effects = ours.get_margeff()
+    np.testing.assert_allclose(effects.margeff, ols.params[effects.margeff.index], rtol=1e-3)
+    np.testing.assert_allclose(effects.margeff_se, ols.bse[effects.margeff.index], rtol=1e-3)
+
+
+def test_a_step_has_no_derivative(wages):
+    for data in (wages, wages.assign(educ=wages.educ.round())):
+        effects = SIM.from_formula("wage ~ I(educ > 12) + exper", data).fit().get_margeff()
+        assert effects.margeff.isna().tolist() == [True, False]
+        assert "through a step" in str(effects.summary())
+
+
+def test_the_band_does_not_depend_on_the_origin(simulate):
+    X, y, _ = simulate()
+    near, far = (SIM(y, X + shift).fit().link_band() for shift in (0, 2000))
+    np.testing.assert_allclose(near, far, rtol=1e-6)
+
+
+def test_t_test(fit):
+    np.testing.assert_allclose(fit.t_test(np.eye(8)).pvalue, fit.pvalues)
+    found = fit.t_test("region[T.north] + 2 * I(exper ** 2) = 0.1")
+    r = fit.params.index.map({"region[T.north]": 1, "I(exper ** 2)": 2}).fillna(0).to_numpy()
+    z = (r @ fit.params - 0.1) / np.sqrt(r @ fit.cov_params() @ r)
+    assert found.tvalue == pytest.approx(z)
+    assert fit.t_test((r[None], [0.1])).tvalue == pytest.approx(z)
+    with pytest.raises(ValueError, match="r_matrix"):
+        fit.t_test("tenure = 0")
+
+
+def test_wald_tests(fit):
+    names = ["region[T.north]", "region[T.south]"]
+    b = fit.params[names]
+    statistic = b @ np.linalg.solve(fit.cov_params().loc[names, names], b)
+    found = fit.wald_test([*names, names[0]])
+    assert (found.statistic, found.pvalue) == pytest.approx(
+        (statistic, stats.chi2.sf(statistic, 2))
+    )
+    terms = fit.wald_test_terms()
+    assert terms.table.loc["region", "statistic"] == pytest.approx(statistic)
+    assert "np.log(educ):region" in str(terms)
+
+
+def test_the_normalisation_makes_all_zero_untestable(fit, wages):
+    with pytest.raises(UntestableError, match="normalisation"):
+        fit.wald_test(np.eye(8))
+    terms = SIM.from_formula("wage ~ poly(educ, 2)", wages).fit().wald_test_terms()
+    assert terms.table["pvalue"].isna().all() and "normalisation" in str(terms)
