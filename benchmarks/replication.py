@@ -118,7 +118,9 @@ def synthetic_split(link, snr, seed):
 def row(labels, paper, tasks):
     errors = np.array(Parallel(-1)(tasks))
     means, error = errors.mean(axis=0), errors[:, 5].std() / np.sqrt(len(errors))
-    cells = [f"{p:.3f} / {m:.3f}".replace("nan", "–") for p, m in zip(paper, means[:5], strict=False)]
+    cells = [
+        f"{p:.3f} / {m:.3f}".replace("nan", "–") for p, m in zip(paper, means[:5], strict=False)
+    ]
     verdicts = [means[0] <= paper[0] + np.nan_to_num(paper[5]), means[5] <= np.nanmin(paper[:3])]
     verdicts = ["yes" if met else "**no**" for met in verdicts]
     return [*labels, *cells, f"{means[5]:.3f} ± {error:.3f}", f"{means[6]:.3f}", *verdicts]

@@ -85,7 +85,7 @@ class Simulation:
         return np.quantile(self.population @ self.coef, np.arange(1, 10) / 10) - self.centre
 
     def draw(self, rng, n):
-        """Predictors, response and, under clustered noise, clusters: 50 of them, or 40 if n < 500."""
+        """Predictors, response and any clusters: 50 of them, or 40 if n < 500."""
         groups = np.arange(n) % (50 if n >= 500 else 40) if self.noise == "clustered" else None
         X = self.draw_predictors(rng, n, groups)
         mean, (low, average, spread) = self.mean(X), self.signal

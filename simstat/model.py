@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from simstat._types import Bools, Floats, Matrix
+from simstat._types import Floats, Matrix
 from simstat.design import build
-from simstat.design.dependence import kept_rows, read_covariance
+from simstat.design.dependence import read_covariance
 from simstat.design.design import Design, Schema
+from simstat.design.splits import read_splits
 from simstat.index.options import FitOptions, read_costs, read_smoothings
 from simstat.links.fitting import LinkOptions
 from simstat.results.index import SIMResults
@@ -147,7 +148,7 @@ class SIM:
         smoothing: float | Sequence[float] | None = None,
         extrapolate: str = "damped",
         clip: bool = False,
-        cv: int = 5,
+        cv: Any = 5,
         validation: Any = None,
         refit: str = "all",
         solver: str = "simplex",
@@ -190,8 +191,8 @@ class SIM:
             The link's rule beyond the data.
         clip : bool
             Keep predictions within the range of the training response.
-        cv : int
-            The number of folds.
+        cv : int or iterable of (train, test)
+            The number of folds, or the positions of each split's rows in the data.
         validation : array_like of bool or a column's name, optional
             Marks rows on which to choose ``C`` and ``smoothing`` instead of cross-validating.
         refit : {"all", "link", "none"}
@@ -219,8 +220,8 @@ class SIM:
             solver=solver,
             link=LinkOptions(link, loss, extrapolate, clip),
             smoothings=read_smoothings(smoothing),
-            cv=cv,
-            validation=None if validation is None else _validation_rows(validation, design),
+            cv=read_splits(design, cv, validation),
+            validation=validation is not None,
             refit=refit,
             variance_weighting=variance_weighting,
             maxiter=maxiter,
@@ -235,13 +236,3 @@ class SIM:
     def __repr__(self) -> str:
         rows = "no data" if self.design is None else f"{self.design.nobs} rows"
         return f"<SIM {self.endog_names!r} on {len(self.schema.names)} columns, {rows}>"
-
-
-def _validation_rows(validation: Any, design: Design) -> Bools:
-    marks = kept_rows(validation, "validation", design)
-    if not marks.isin([0, 1]).all():
-        raise ValueError("validation must be True or False in every row")
-    held_out = marks.to_numpy(dtype=bool)
-    if not held_out.any() or (~held_out).sum() < build.MIN_ROWS:
-        raise ValueError(f"validation must mark some rows, and leave at least {build.MIN_ROWS}")
-    return held_out

@@ -39,7 +39,7 @@ class _SIMEstimator(BaseEstimator):
         smoothing: Any = None,
         extrapolate: str = "damped",
         clip: bool = False,
-        cv: int = 5,
+        cv: Any = 5,
     ) -> None:
         self.method = method
         self.C = C
@@ -82,10 +82,9 @@ class _SIMEstimator(BaseEstimator):
         # scikit-learn's whole-number weights mean repeated rows. Others can only be relative.
         weights = {}
         if sample_weight is not None:
-            values = columns.numbers(
-                columns.as_series(sample_weight, "sample_weight"), "sample_weight"
-            )
-            weights["weights" if (values % 1 > 0).any() else "freq_weights"] = values
+            values = columns.as_series(sample_weight, "sample_weight")
+            whole = not (columns.numbers(values, "sample_weight") % 1 > 0).any()
+            weights["freq_weights" if whole else "weights"] = sample_weight
         model = SIM(y, self._table(X, reset=True), **weights)
         self.results_ = model.fit(**self.get_params(), n_jobs=1, progress=False)
         self.coef_ = self.results_.coefficients.values.copy()
@@ -143,10 +142,10 @@ class SIMClassifier(ClassifierMixin, _SIMEstimator):
         if kind != "binary":
             raise ValueError(f"Only binary classification is supported, but y is {kind}")
         self.classes_ = np.unique(known)
-        if len(self.classes_) < 2:
-            raise ValueError("y has one class, so the response is constant")
-        labels = pd.Series(y, copy=False)
-        return self._fit(X, labels.astype(pd.CategoricalDtype(self.classes_)), sample_weight)
+        labels = pd.Series(y, copy=False).astype(pd.CategoricalDtype(self.classes_))
+        if isinstance(y, pd.Series):
+            return self._fit(X, labels.cat.reorder_categories(self.classes_), sample_weight)
+        return self._fit(X, labels.array, sample_weight)
 
     def predict_proba(self, X: Any) -> Floats:
         probability = self._mean(X)
@@ -162,4 +161,5 @@ class SIMClassifier(ClassifierMixin, _SIMEstimator):
         labels, unknown = self.classes_[(probability > 0.5).astype(int)], np.isnan(probability)
         if not unknown.any():
             return labels
-        return np.where(unknown, np.nan if labels.dtype.kind in "iuf" else None, labels)
+        absent = np.array(np.nan if labels.dtype.kind in "iuf" else None)
+        return np.where(unknown, absent, labels)

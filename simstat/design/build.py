@@ -137,9 +137,7 @@ def from_arrays(
     if isinstance(table, pd.DataFrame) and not all(map(columns.is_plain_number, table.dtypes)):
         from simstat.design import formula
 
-        used = tuple(c for c in inputs if c not in _INTERCEPT_NAMES or (table[c] != 1).any())
-        encoder = replace(formula.from_columns(used), inputs=inputs)
-        return _encoded_design(rows, response, name, encoder, table, None)
+        return _encoded_design(rows, response, name, formula.from_columns(inputs), table, None)
 
     X = encoders.numeric_matrix(table)
     if sparse.issparse(X) and d < n and d <= _DENSIFY_COLUMNS:
@@ -199,6 +197,8 @@ def read_response(left: FormulaEncoder, frame: pd.DataFrame) -> pd.Series:
 
 
 def _clean_response(response: pd.Series, name: str) -> pd.Series:
+    if pd.api.types.is_bool_dtype(response.dtype):
+        return response.astype("category")
     two_labels = not columns.is_plain_number(response.dtype) and response.nunique() <= 2
     return columns.clean(response, name, declared_factor=two_labels)
 
@@ -211,6 +211,9 @@ def _encoded_design(
     frame: pd.DataFrame,
     formula: str | None,
 ) -> Design:
+    ones = [(c,) for c in _INTERCEPT_NAMES if c in frame.columns and (frame[c] == 1).all(axis=None)]
+    terms = tuple(term for term in encoder.terms if tuple(f.expr for f in term) not in ones)
+    encoder = replace(encoder, terms=terms)
     variables, complete = encoder.read(frame)
     if not complete.all():
         gaps = variables.isna().sum()

@@ -66,7 +66,7 @@ def as_series(values: Any, argument: str) -> pd.Series:
 def unmasked(values: Any) -> np.ndarray:
     """An array in which masked cells are missing, and a list's numbers have not become text."""
     if np.ma.isMaskedArray(values):
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     array = np.asarray(values)
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
 
@@ -173,7 +173,9 @@ def code_response(column: pd.Series, name: str) -> tuple[Floats, tuple[Any, Any]
             raise ValueError(
                 f"the response {name!r} has {len(levels)} levels; it must be numeric or two-valued"
             )
-        if len(levels) == 2 and set(levels) not in ({0, 1}, {-1, 1}):
+        if levels == [True, False]:
+            return factor.to_numpy(np.float64), (False, True)
+        if len(levels) == 2 and (levels[1] is True or set(levels) not in ({0, 1}, {-1, 1})):
             return factor.cat.codes.to_numpy(np.float64), (levels[0], levels[1])
         y = factor.to_numpy(np.float64) if len(levels) == 2 else np.zeros(len(factor))
     else:
@@ -181,5 +183,5 @@ def code_response(column: pd.Series, name: str) -> tuple[Floats, tuple[Any, Any]
     check_magnitude(y, (name,))
     low, high = float(y.min()), float(y.max())
     if high - low <= 4e-16 * abs(high):
-        raise ValueError(f"the response {name!r} is constant in the rows used")
+        raise ValueError(f"the response {name!r} is constant (one class) in the rows used")
     return y, (low, high) if ((y == low) | (y == high)).all() else None

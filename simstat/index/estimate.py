@@ -23,8 +23,9 @@ class MarginReport:
     pivots: int
     gap: float
     rows: int
-    #: Whether rows were reweighted to balance the response, because the plain problem gave w = 0.
-    balanced: bool = False
+    #: What it took, besides a higher power, to keep w from collapsing to zero: nothing, weights
+    #: that "balance" the response, or its "ranks".
+    remedy: str = ""
     #: "cv" or "validation" if there was a search; ``errors[i, j]`` is the normalised root mean
     #: squared error at ``costs[i]`` and ``smoothings[j]`` (NaN: chosen by REML).
     search: str | None = None

@@ -11,6 +11,7 @@ from simstat._types import Floats, Ints, Matrix
 from simstat.index import refine, start
 from simstat.index.estimate import Estimate
 from simstat.index.options import FitOptions
+from simstat.index.weighting import reweight
 from simstat.links import fitting
 from simstat.links.criterion import Predictors
 from simstat.links.fitting import Response
@@ -71,7 +72,7 @@ def _fit_sls(
     state = refine.refine(predictors, response.target, state, smoothing, options.maxiter)
     weighting = "none"
     if options.variance_weighting:
-        state, weighting = refine.reweight(predictors, pilot, state, smoothing, options.maxiter)
+        state, weighting = reweight(predictors, pilot, state, smoothing, options.maxiter)
 
     curve, target = state.fit.curve, state.fit.target
     t = predictors.index(curve.direction)

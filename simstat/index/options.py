@@ -14,6 +14,8 @@ from simstat.links.fitting import LinkOptions, check_smoothing
 
 #: Cherkassky's rule gives C = 3 for a standardised response; the paper scales it by 1/4 to 4.
 CHERKASSKY_GRID = (0.75, 1.5, 3.0, 6.0, 12.0)
+#: Marks on the rows to train on, and on the rows to test on.
+Split = tuple[Bools, Bools]
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,9 @@ class FitOptions:
     solver: str = "simplex"
     link: LinkOptions = field(default_factory=LinkOptions)
     smoothings: tuple[float | None, ...] = (None,)
-    cv: int = 5
-    #: Marks the validation rows, which then replace cross-validation.
-    validation: Bools | None = None
+    cv: int | tuple[Split, ...] = 5
+    #: Whether the one split in ``cv`` is a validation set.
+    validation: bool = False
     refit: str = "all"
     variance_weighting: bool = True
     maxiter: int = 200
@@ -42,11 +44,10 @@ class FitOptions:
         check_choice("solver", self.solver, ("simplex", "interior-point"))
         check_choice("refit", self.refit, ("all", "link", "none"))
         check_choice("variance_weighting", self.variance_weighting, (False, True))
-        check_count("cv", self.cv, 2)
         check_count("maxiter", self.maxiter, 1)
         if not (isinstance(self.epsilon, Real) and 0 <= self.epsilon < np.inf):
             raise ValueError(f"epsilon must be a finite number, at least 0; got {self.epsilon!r}")
-        if self.refit != "all" and self.validation is None:
+        if self.refit != "all" and not self.validation:
             raise ValueError(f"refit={self.refit!r} needs a validation set")
         if self.link.kind == "isotonic" and self.smoothings != (None,):
             raise ValueError("smoothing does not apply to link='isotonic'")
@@ -58,7 +59,7 @@ class FitOptions:
     @property
     def searches(self) -> bool:
         """Whether the user has asked for the margin method's search."""
-        return len(self.costs) > 1 or len(self.smoothings) > 1 or self.validation is not None
+        return len(self.costs) > 1 or len(self.smoothings) > 1 or self.validation
 
 
 def read_costs(C: Any) -> tuple[float, ...]:

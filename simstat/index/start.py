@@ -58,11 +58,9 @@ def margin_direction(
     """
     size = int(np.clip(2 * predictors.whitener.shape[1], *_START_ROWS))
     rows, times = ordering.systematic_sample(order, _sampling_mass(response), size)
-    levels = np.unique(response.standardised[rows], return_inverse=True)[1]
-    shares = np.bincount(levels, times) / size
-    if len(shares) < 2:
+    ranks = scaling.ranks(response.standardised[rows], times)
+    if not np.ptp(ranks):
         return None
-    ranks = (np.cumsum(shares) - shares / 2)[levels] * np.sqrt(12)
     Z = predictors.whitened(rows)
     Z /= np.sqrt((Z * Z).sum(axis=1).max())
     cost = options.costs[0] if options.costs else _START_COST
@@ -81,4 +79,4 @@ def pilot(predictors: Predictors, response: Response, order: Ints) -> tuple[Pred
         return predictors, response.target
     rows, times = ordering.systematic_sample(order, _sampling_mass(response), size)
     target = replace(response.target, y=response.target.y[rows], weights=None, counts=times)
-    return predictors._replace(X=predictors.X[rows]), target
+    return predictors.take(rows), target

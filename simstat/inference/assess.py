@@ -10,13 +10,14 @@ import numpy as np
 from simstat import moments
 from simstat._types import Bools, Floats, Matrix
 from simstat.index.estimate import Estimate
-from simstat.index.refine import noise_scale
+from simstat.index.weighting import noise_scale
 from simstat.inference import diagnostics
 from simstat.inference.diagnostics import TestResult
 from simstat.inference.influence import Influence, sandwich
 from simstat.inference.sandwich import Covariance
 from simstat.links.criterion import Curve, Predictors, Target
 from simstat.links.fitting import Response
+from simstat.links.smoothing import bias_allowance
 
 #: The index is identified only if some predictor matters; the evidence must reach this level.
 SIGNAL_LEVEL = 0.01
@@ -79,7 +80,7 @@ class Noise:
 _TOO_WIDE = diagnostics.untested("too few rows per predictor")
 
 
-def assess(sample: Sample, estimate: Estimate) -> Inference:
+def assess(sample: Sample, estimate: Estimate, chosen_smoothing: bool = True) -> Inference:
     plan, predictors = sample.covariance, sample.predictors(estimate)
     signal = diagnostics.any_signal(predictors, sample.response, plan) if predictors else _TOO_WIDE
     df = None if plan.n_groups is None else plan.n_groups - 1
@@ -95,6 +96,9 @@ def assess(sample: Sample, estimate: Estimate) -> Inference:
         cov = bootstrap_covariance(predictors, sample.response, sample.target, estimate, plan)
     if cov is None:
         return replace(known, reason="the fit failed in more than a tenth of the bootstrap draws")
+    # Smoothing bias is as real as noise, and neither the sandwich nor the bootstrap sees it.
+    spline, t = slice(len(estimate.coef), -2), estimate.index(sample.X)
+    cov[spline, spline] += bias_allowance(t, sample.target, estimate.curve, chosen_smoothing)
     return replace(known, cov=cov, unsupported=found.unsupported)
 
 

@@ -29,7 +29,7 @@ def normalised(coef: Floats, cov: Floats, rule: str | int) -> tuple[Floats, floa
     if rule == "sd":
         return unit_sd, 0.0
     size = divisor(coef, rule)
-    pull = coef / size**2 if rule == "norm" else np.eye(d)[rule] / coef[rule]
+    pull = coef / size**2 if rule == "norm" else np.eye(d)[int(rule)] / coef[int(rule)]
     jacobian = (np.eye(d) - np.outer(coef, pull)) / size
     return jacobian @ unit_sd @ jacobian.T, float(np.sqrt(abs(pull @ unit_sd @ pull)))
 

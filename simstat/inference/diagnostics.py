@@ -18,7 +18,7 @@ from simstat.index import start
 from simstat.inference.influence import jacobian_blocks
 from simstat.inference.sandwich import Covariance, Meat
 from simstat.links import basis, criterion
-from simstat.links.criterion import Curve, Predictors, Target
+from simstat.links.criterion import Curve, Family, Predictors, Target
 from simstat.links.fitting import Response
 from simstat.links.smoothing import smooth
 
@@ -111,12 +111,14 @@ def _added_variables(
 ) -> TestResult:
     """Test that the columns ``added(rows, index)`` explain nothing that the fit leaves over."""
     size, mass = len(curve.direction) + curve.basis.size, target.mass
-    gram = 0.0
+    if target.family is Family.BINOMIAL:
+        # The pseudo-observation that steadies the fit is no evidence.
+        target = replace(target, y=np.round(target.y))
+    gram = np.zeros(())
     for rows, t, jacobian, _, curvature in jacobian_blocks(predictors, target, curve):
         both = np.hstack([jacobian, added(rows, t)])
         both *= np.sqrt(curvature if mass is None else curvature * mass[rows])[:, None]
         gram = gram + both.T @ both
-    gram = np.asarray(gram)
     explained = criterion.inverse(gram[:size, :size]) @ gram[:size, size:]
     scale = np.sqrt(gram.diagonal()[size:]) + 1e-150
     left = (gram[size:, size:] - gram[size:, :size] @ explained) / np.outer(scale, scale)
@@ -129,9 +131,12 @@ def _added_variables(
         return untested("too few clusters" if covariance.groups else "too few rows")
     explained = explained @ novel
     meats, total = [(Meat(way, target.counts, q), way) for way in _one_way(covariance)], np.zeros(q)
-    for rows, t, jacobian, score, _ in jacobian_blocks(predictors, target, curve):
+    # The variance of an independent two-valued response is known; see ``any_signal``.
+    known = target.family is Family.BINOMIAL and meats[0][1].kind == "HC1"
+    for rows, t, jacobian, score, curvature in jacobian_blocks(predictors, target, curve):
         rest = added(rows, t) @ novel - jacobian @ explained
         total += (score if mass is None else score * mass[rows]) @ rest
+        score = np.sqrt(curvature) if known else score
         rest *= (score if target.weights is None else score * target.weights[rows])[:, None]
         for meat, _ in meats:
             meat.add(rest, rows)
@@ -180,7 +185,7 @@ def _second_index(
     predictors: Predictors, target: Target, curve: Curve, covariance: Covariance
 ) -> TestResult:
     """Add the squares and products of the index and the predictors that weigh most in it."""
-    X, centre, whitener = predictors
+    X, centre, whitener = predictors.X, predictors.centre, predictors.whitener
     kept = np.flatnonzero(whitener.any(axis=1))
     if len(kept) == 1:
         return untested("there is one predictor")

@@ -25,6 +25,7 @@ _SELF_FITTED = 1 - 1e-4
 # A coefficient is unsupported when this share of its variance comes from rows that carry no
 # information about the noise.
 _UNSUPPORTED_SHARE = 0.1
+_CURVATURES = (Curvature.GAUSS_NEWTON, Curvature.NEWTON)
 
 
 @dataclass(frozen=True)
@@ -63,15 +64,15 @@ class Influence:
     ) -> None:
         self.rows, self.sampling_weights = (predictors, target, curve), sampling_weights
         d = len(curve.direction)
-        tangent = np.eye(d + curve.basis.size)
-        tangent[:d, :d] -= np.outer(curve.direction, curve.direction)
-        local = criterion.sums(*self.rows, Curvature.GAUSS_NEWTON)
-        safe = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)[1]
-        exact = criterion.penalised(
-            curve, criterion.sums(*self.rows, Curvature.NEWTON), Curvature.NEWTON
-        )[1]
-        self.hat = tangent @ criterion.inverse(safe) @ tangent
-        self.bread = tangent @ _bread(exact, safe)
+        local, exact = (criterion.sums(*self.rows, kind) for kind in _CURVATURES)
+        self.hat = self.bread = criterion.tangent_inverse(curve, local)
+        # Where the exact Hessian is close to singular it is mostly noise, and is not used.
+        safe, full = (
+            criterion.penalised(curve, *pair)[1]
+            for pair in zip((local, exact), _CURVATURES, strict=True)
+        )
+        if not lapack.dpotrf(full - 0.25 * safe)[1]:
+            self.bread = criterion.tangent_inverse(curve, exact, Curvature.NEWTON)
         self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
         in_columns = np.vstack([predictors.whitener @ self.bread[:d], self.bread[d:]])
         self.to_parameters = np.zeros(np.add(in_columns.shape, 2))
@@ -126,8 +127,6 @@ def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
     for rows, scores in influence.scores(plan.leverage_power, groups[0] if jackknife else None):
         meat.add(scores, rows)
     middle = meat.total(influence.df)
-    # Smoothing bias is as real as noise: the penalty enters as the prior that it stands for.
-    middle[d:-2, d:-2] += influence.dispersion * curve.smoothing * curve.basis.penalty
     cov = _nonnegative(
         influence.to_parameters @ middle @ influence.to_parameters.T, len(groups) > 1
     )
@@ -143,11 +142,6 @@ def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
         expected = np.einsum("ij,ij->i", whitener @ influence.hat[:d, :d], whitener)
         unsupported |= variance < _UNSUPPORTED_SHARE * influence.dispersion * expected
     return Uncertainty(cov, unsupported)
-
-
-def _bread(exact: Floats, safe: Floats) -> Floats:
-    """The inverse of the exact Hessian, or of Gauss-Newton's where that is not a minimum's."""
-    return criterion.inverse(safe if lapack.dpotrf(exact - 0.25 * safe)[1] else exact)
 
 
 def _nonnegative(cov: Floats, two_way: bool) -> Floats:

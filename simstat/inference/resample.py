@@ -13,7 +13,7 @@ from simstat.index.estimate import Estimate, MarginReport
 from simstat.inference.bootstrap import bootstrap
 from simstat.inference.sandwich import Covariance
 from simstat.links import criterion
-from simstat.links.criterion import Curvature, Curve, Predictors, Target
+from simstat.links.criterion import Curve, Predictors, Target
 from simstat.links.fitting import Response
 from simstat.margin import scaling
 from simstat.margin.estimator import margin_problem
@@ -43,13 +43,13 @@ class _Refit:
         if not np.ptp(target.y):
             return failed
         if self.margin is None:
-            drawn = self.predictors._replace(X=self.predictors.X[rows])
+            drawn = self.predictors.take(rows)
             found = criterion.descend(drawn, target, self.curve, 1e-2, 100)
             coef, t = drawn.whitener @ found.curve.direction, drawn.index(found.curve.direction)
         else:
             report, scaled = self.margin
             Z, y, mass, power, _ = margin_problem(
-                scaled.Z[rows], response, report.power, report.balanced
+                scaled.Z[rows], response, report.power, report.remedy
             )
             w = solve_margin(Z, y, report.C, power, report.epsilon, mass, report.solver).w
             if scaling.collapsed(w, report.C):
@@ -76,11 +76,4 @@ def bootstrap_covariance(
     errors = draws[~np.isnan(draws[:, 0])] - np.r_[estimate.coef, curve.coef, 0, 1]
     if len(errors) < (1 - _MAX_FAILED) * len(draws):
         return None
-    cov = errors.T @ errors / len(errors)
-    # Resampling cannot see the smoothing bias, so it is allowed for as in the sandwich.
-    link = Curve(*curve[:3])
-    local = criterion.sums(predictors.index(curve.direction), target, link, Curvature.GAUSS_NEWTON)
-    bread = criterion.inverse(criterion.penalised(link, local, Curvature.GAUSS_NEWTON)[1])
-    spline = slice(len(estimate.coef), -2)
-    cov[spline, spline] += local.dispersion * link.smoothing * bread @ link.basis.penalty @ bread
-    return cov
+    return errors.T @ errors / len(errors)

@@ -67,7 +67,8 @@ class Target:
         return replace(self, y=self.y[rows], weights=weights, counts=counts)
 
 
-class Predictors(NamedTuple):
+@dataclass(frozen=True)
+class Predictors:
     """Rows ``X``, of which ``(X - centre) @ whitener`` are uncorrelated with unit variance."""
 
     X: Floats
@@ -76,6 +77,9 @@ class Predictors(NamedTuple):
 
     def index(self, direction: Floats) -> Floats:
         return passes.project(self.X, self.centre, self.whitener @ direction)
+
+    def take(self, rows: np.ndarray) -> Predictors:
+        return replace(self, X=self.X[rows])
 
     def whitened(self, rows: slice | np.ndarray) -> Floats:
         return (self.X[rows] - self.centre) @ self.whitener
@@ -115,14 +119,14 @@ class Descent(NamedTuple):
 def sums(source: Predictors | Floats, target: Target, curve: Curve, curvature: Curvature) -> Sums:
     """One pass over the rows. ``source`` is the predictors, or the index if that is fixed."""
     table = curve.basis.table
+    X = centre = coef = index = None
     if isinstance(source, Predictors):
-        rows: tuple = (source.X, source.centre, source.whitener @ curve.direction, None)
+        X, centre, coef = source.X, source.centre, source.whitener @ curve.direction
     else:
-        rows = (None, None, None, source)
+        index = source
+    rows = (X, centre, coef, index, target.y, target.weights, target.counts)
     (loss, squares, information), by_piece, cross, outer = passes.accumulate(
-        *rows,
-        *(target.y, target.weights, target.counts, curve.basis.breaks, table @ curve.coef),
-        *(target.family, target.cutoff, curvature),
+        *rows, curve.basis.breaks, table @ curve.coef, target.family, target.cutoff, curvature
     )
     flat = table.reshape(-1, table.shape[2])
     descent = by_piece[:, 8:].ravel() @ flat
@@ -166,6 +170,15 @@ def inverse(matrix: Floats) -> Floats:
     values, vectors = np.linalg.eigh(matrix / scale)
     keep = values > 1e-13 * values[-1]
     return (vectors[:, keep] / values[keep]) @ vectors[:, keep].T / scale
+
+
+def tangent_inverse(
+    curve: Curve, local: Sums, curvature: Curvature = Curvature.GAUSS_NEWTON
+) -> Floats:
+    """The inverse of the penalised Hessian among the moves that keep the direction's length."""
+    radial = np.concatenate([curve.direction, np.zeros(len(curve.coef))])
+    result = inverse(penalised(curve, local, curvature)[1])
+    return result - (radial @ result @ radial) * np.outer(radial, radial)
 
 
 def newton_step(curve: Curve, descent: Floats, hessian: Floats) -> Floats:
@@ -220,7 +233,7 @@ def descend(
     """Take damped Newton steps until one is under ``tolerance`` squared standard errors long."""
 
     def objective(at: Curve, there: Sums) -> float:
-        return there.loss + 0.5 * at.smoothing * (at.coef @ at.basis.penalty @ at.coef)
+        return there.loss + 0.5 * at.smoothing * float(at.coef @ at.basis.penalty @ at.coef)
 
     local = sums(source, target, curve, curvature)
     first = local.dispersion
@@ -231,7 +244,7 @@ def descend(
         current = objective(curve, local)
         # The second term is the rounding in a sum over rows, below which nothing can be seen.
         if promised <= tolerance * local.dispersion + 1e-13 * abs(current):
-            loss = local.loss - 0.5 * (local.descent @ step)
+            loss = local.loss - 0.5 * float(local.descent @ step)
             return Descent(moved(curve, step), loss, local.dispersion, first, iteration, True)
         near = promised < _NEWTON_RANGE * len(step) * local.dispersion or iteration > 8
         curvature = Curvature.NEWTON if near else Curvature.GAUSS_NEWTON

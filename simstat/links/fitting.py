@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import NamedTuple
 
@@ -101,7 +101,7 @@ def _link(
         logistic=logistic,
         df=df,
         smoothing=float(smoothing),
-        extrapolate=options.extrapolate,
+        extrapolate="constant" if options.kind == "isotonic" else options.extrapolate,
         bounds=response.range if options.clip else (-np.inf, np.inf),
     )
 
@@ -149,10 +149,20 @@ def _isotonic(t: Floats, response: Response, options: LinkOptions) -> Link:
 
 
 def on_index(link: Link, origin: float, unit: float) -> Link:
-    """Carry a link of the standardised index over to the index ``origin + unit * t``."""
+    """Carry a link of the index ``t`` over to the index ``origin + unit * t``."""
     low, high = link.domain
     domain = (origin + unit * low, origin + unit * high)
-    return Link(**{**link.__dict__, "origin": origin, "unit": unit, "domain": domain})
+    return replace(link, origin=origin + unit * link.origin, unit=unit * link.unit, domain=domain)
+
+
+def fit_raw(
+    index: Floats, response: Response, options: LinkOptions, smoothing: float | None
+) -> tuple[Link, Smoothed | None]:
+    """:func:`fit_standardised` for an index in any units."""
+    origin, unit = moments.mean_and_sd(index, response.target.mass)
+    unit = unit or 1.0
+    link, fit = fit_standardised((index - origin) / unit, response, options, smoothing)
+    return on_index(link, origin, unit), fit
 
 
 def check_smoothing(value: object) -> None:
@@ -203,9 +213,8 @@ def fit_link(
     options = LinkOptions(kind, loss, extrapolate, clip)
     values = columns.numbers(columns.as_series(index, "index"), "index")
     design = build.from_arrays(y, {"index": values}, weights=weights)
-    origin, unit = moments.mean_and_sd(design.X[:, 0], design.mass)
-    if not moments.varies(np.array(origin), np.array(unit**2)):
+    values = np.ascontiguousarray(design.X[:, 0])
+    if np.ptp(values) <= 1e-15 * abs(values[0]):
         raise ValueError("index is constant, so no link can be fitted to it")
     response = read_response(design.outcome, design.weights, None, loss)
-    t = (design.X[:, 0] - origin) / unit
-    return on_index(fit_standardised(t, response, options, smoothing)[0], origin, unit)
+    return fit_raw(values, response, options, smoothing)[0]

@@ -17,6 +17,8 @@ from simstat.links.criterion import Curvature, Curve, Family, Sums, Target
 
 # Huber's loss is 95% efficient under Gaussian noise when it turns at this many deviations.
 _HUBER_DEVIATIONS = 1.345
+# The share of Gaussian residuals within the cutoff, which is the mean curvature of the loss.
+_HUBER_CURVATURE = 0.82
 _GRID = np.linspace(0, 1, 60)
 _MAX_ROUNDS = 12
 
@@ -53,20 +55,23 @@ def smooth(
     curve = Curve(basis, _starting_coef(basis, target, start), 0.0)
     df = 1.0
     for round_ in range(_MAX_ROUNDS):
+        inflation = target.nobs / max(target.nobs - df - spent, 1)
         if target.family is Family.HUBER:
-            scale = robust_scale(target.y - curve(index), target.mass)
+            scale = robust_scale(target.y - curve(index), target.mass) * np.sqrt(inflation)
             target = replace(target, cutoff=_HUBER_DEVIATIONS * max(scale, 1e-6))
         local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
-        dispersion = local.dispersion * target.nobs / max(target.nobs - df - spent, 1)
+        dispersion = local.dispersion * inflation
         if target.family is Family.BINOMIAL:
             weights = target.weights
             dispersion = 1.0 if weights is None else moments.mean(weights, target.mass)
-        chosen, df = _choose_smoothing(curve, local, dispersion, smoothing)
+        chosen, df = _choose_smoothing(
+            curve, _steadied(local, index, target, curve), dispersion, smoothing
+        )
         curve = curve._replace(smoothing=chosen)
         descent, hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
         step = criterion.newton_step(curve, descent, hessian)
         # Choices made from residuals that this step barely changes are final.
-        settled = descent @ step < 0.05 * target.nobs * dispersion
+        settled = float(descent @ step) < 0.05 * target.nobs * dispersion
         if target.family is Family.SQUARED:
             curve = criterion.moved(curve, step)
         else:
@@ -76,6 +81,27 @@ def smooth(
         if settled:
             break
     return Smoothed(curve, target, df)
+
+
+def bias_allowance(index: Floats, target: Target, curve: Curve, chosen: bool) -> Floats:
+    """What smoothing adds to the mean squared error of the curve's coefficients.
+
+    The penalty enters as the prior that it stands for. That allows for nothing when a straight
+    line was ``chosen`` by the data, so the step to the roughest plausible curve is added too.
+    """
+    curve = Curve(*curve[:3])
+    local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
+    bread = criterion.tangent_inverse(curve, local)
+    allowance = local.dispersion * curve.smoothing * bread @ curve.basis.penalty @ bread
+    if chosen:
+        model = _steadied(local, index, target, curve)
+        rougher = _choose_smoothing(curve, model, local.dispersion, None, 1.0)[0]
+        curve = curve._replace(smoothing=min(rougher, curve.smoothing))
+        step = criterion.newton_step(
+            curve, *criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
+        )
+        allowance += np.outer(step, step)
+    return allowance
 
 
 def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
@@ -95,12 +121,24 @@ def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
     return coef
 
 
+def _steadied(local: Sums, index: Floats, target: Target, curve: Curve) -> Sums:
+    """Under Huber's loss, give every row the average curvature.
+
+    An outlier has next to none, so fitting it would otherwise seem to be worth any roughness.
+    """
+    if target.family is not Family.HUBER:
+        return local
+    squared = criterion.sums(index, replace(target, family=Family.SQUARED), curve, Curvature.NEWTON)
+    return local._replace(hessian=_HUBER_CURVATURE * squared.hessian)
+
+
 def _choose_smoothing(
-    curve: Curve, local: Sums, dispersion: float, fixed: float | None
+    curve: Curve, local: Sums, dispersion: float, fixed: float | None, slack: float = 0
 ) -> tuple[float, float]:
     """The smoothing that maximises the restricted likelihood of the local quadratic model.
 
-    Returns it, or ``fixed`` if that is given, with the degrees of freedom it leaves.
+    Returns it, or ``fixed`` if that is given, with the degrees of freedom it leaves. With
+    ``slack`` it is the least smoothing whose deviance is within that much of the best.
     """
     gram, penalty = local.hessian, curve.basis.penalty
     if len(gram) == 2:
@@ -120,5 +158,5 @@ def _choose_smoothing(
         signal = ((local.descent + gram @ curve.coef) @ vectors[:, :-2]) ** 2 / (1 - share)
         total = ratio + grid[:, None]
         score = (np.log(total / grid[:, None]) - signal / (dispersion * total)).sum(axis=1)
-        fixed = unit * grid[score.argmin()]
+        fixed = unit * grid[np.argmax(score <= score.min() + slack)]
     return fixed, 2 + float((ratio / (ratio + fixed / unit + 1e-300)).sum())

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -35,14 +35,16 @@ def fit_margin(
         raise ValueError(f"method='margin' takes at most {MAX_ROWS:,} rows; use method='sls'")
     scaled = scaling.standardise(X, response.target.mass, kept)
     everything = np.ones(X.shape[0], dtype=bool)
-    solved = everything if options.refit == "all" else everything ^ options.validation
+    solved = (
+        options.cv[0][0] if options.refit != "all" and isinstance(options.cv, tuple) else everything
+    )
     linked = solved if options.refit == "none" else everything
 
     solution, report, smoothing = _solve(scaled.Z, response, solved, options)
     origin, unit = moments.mean_and_sd(index := scaled.Z @ solution.w, response.target.mass)
     t = (index - origin) / unit
     t, response = t[linked], response.take(linked)
-    link, fit = fitting.fit_standardised(t, response, options.link, smoothing)
+    link, fit = fitting.fit_raw(t, response, options.link, smoothing)
     if fit is None or options.link.kind != "spline":
         fit = smooth(t, response.target, basis.for_index(t, response.target.counts))
     coef, curve = scaled.coef(solution.w) / unit, fit.curve
@@ -65,20 +67,15 @@ def fit_margin(
     )
 
 
-def margin_problem(Z: Floats, response: Response, power: int, balanced: bool) -> Problem:
+def margin_problem(Z: Floats, response: Response, power: int, remedy: str) -> Problem:
     y, mass = response.standardised, response.target.mass
-    if response.target.family is Family.HUBER:
+    if remedy == "ranks":
+        y = scaling.ranks(y, mass)
+    elif response.target.family is Family.HUBER:
         y = np.clip(y, -_WINSOR, _WINSOR)
     centre, spread = moments.mean_and_sd(y, mass)
     y = (y - centre) / (spread or 1.0)
-    return Problem(Z, y, scaling.balance(y, mass) if balanced else mass, power, response)
-
-
-def _remedies(Z: Floats, response: Response, power: int) -> Iterator[tuple[Problem, bool]]:
-    """The problem as asked, then the variants that do not collapse to w = 0 as readily."""
-    for q in range(power, 3):
-        yield margin_problem(Z, response, q, False), False
-        yield margin_problem(Z, response, q, True), True
+    return Problem(Z, y, scaling.balance(y, mass) if remedy == "balance" else mass, power, response)
 
 
 def _solve(
@@ -92,14 +89,17 @@ def _solve(
 
     # Whether w = 0 is optimal does not depend on the cost, so the lowest one tells.
     cost = (options.costs or tuning.DEFAULT_COSTS)[0]
-    for problem, balanced in _remedies(Z, response, options.power):  # noqa: B007
+    # First the problem as asked, then the variants that do not collapse as readily.
+    for power, remedy in [*product(range(options.power, 3), ("", "balance")), (2, "ranks")]:
+        problem = margin_problem(Z, response, power, remedy)
         solution = solve(problem, cost)
         if not scaling.collapsed(solution.w, cost):
             break
     else:
         raise ValueError(
-            "the margin problem is solved by w = 0, also with balanced rows and power=2: no index "
-            "orders this response" + (", or epsilon is too large" if options.epsilon else "")
+            "the margin problem is solved by w = 0, also with balanced rows, power=2 or ranks: "
+            "no index orders this response"
+            + (", or epsilon is too large" if options.epsilon else "")
         )
     smoothing = options.smoothings[0]
     found: dict[str, Any] = {}
@@ -111,11 +111,11 @@ def _solve(
             solution = solve(problem, cost)
         smoothing = options.smoothings[j]
         found = {
-            "search": "cv" if options.validation is None else "validation",
+            "search": "validation" if options.validation else "cv",
             "costs": costs,
             "smoothings": np.array(options.smoothings, dtype=np.float64),
             "errors": errors,
         }
     settings = (cost, problem.power, options.epsilon, options.solver)
-    report = MarginReport(*settings, solution.pivots, solution.gap, int(rows.sum()), balanced)
+    report = MarginReport(*settings, solution.pivots, solution.gap, int(rows.sum()), remedy)
     return solution, replace(report, **found), smoothing

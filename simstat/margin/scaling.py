@@ -81,3 +81,10 @@ def balance(y: Floats, mass: Floats | None) -> Floats:
     if not 0.5 < share < 1:
         return mass
     return mass * np.where(common, 0.5 / share, 0.5 / (1 - share))
+
+
+def ranks(y: Floats, mass: Floats | None) -> Floats:
+    """Mid-ranks, scaled so that without ties their standard deviation is one."""
+    levels = np.unique(y, return_inverse=True)[1]
+    sizes = np.bincount(levels, mass)
+    return (np.cumsum(sizes) - sizes / 2)[levels] * (np.sqrt(12) / sizes.sum())

@@ -10,7 +10,7 @@ import numpy as np
 from simstat import moments, ordering
 from simstat._core import passes
 from simstat._types import Bools, Floats
-from simstat.index.options import FitOptions
+from simstat.index.options import FitOptions, Split
 from simstat.links import fitting
 from simstat.links.criterion import Family
 from simstat.links.fitting import Response
@@ -39,11 +39,11 @@ class Problem(NamedTuple):
         return Problem(self.Z[rows], self.y[rows], mass, self.power, self.response.take(rows))
 
 
-def folds(problem: Problem, count: int) -> list[Bools]:
+def folds(problem: Problem, count: int) -> tuple[Split, ...]:
     """Folds dealt along the rows' content: stratified, with equal rows in the same fold."""
     ranks = ordering.distinct_ranks(problem.y + _tie_break(problem))
     count = min(count, ranks.max() + 1)
-    return [ranks % count == fold for fold in range(count)]
+    return tuple((ranks % count != fold, ranks % count == fold) for fold in range(count))
 
 
 def _tie_break(problem: Problem) -> Floats:
@@ -61,10 +61,10 @@ def search(problem: Problem, options: FitOptions) -> tuple[Floats, Floats]:
     from tqdm.auto import tqdm
 
     costs = options.costs or DEFAULT_COSTS
-    held_out = folds(problem, options.cv) if options.validation is None else [options.validation]
-    paths = [_fold_losses(problem, test, costs, options) for test in held_out]
+    splits = options.cv if isinstance(options.cv, tuple) else folds(problem, options.cv)
+    paths = [_fold_losses(problem, split, costs, options) for split in splits]
     mass = problem.response.target.mass
-    total = sum(test.sum() if mass is None else mass[test].sum() for test in held_out)
+    total = sum(test.sum() if mass is None else mass[test].sum() for _, test in splits)
     jobs = options.n_jobs if problem.Z.size >= _THREAD_CELLS and len(paths) > 1 else 1
     errors: list[Floats] = []
     bar = tqdm(costs, desc="choosing C", delay=2, leave=False, disable=not options.progress)
@@ -83,10 +83,10 @@ def best(errors: Floats) -> tuple[int, int]:
 
 
 def _fold_losses(
-    problem: Problem, test: Bools, costs: tuple[float, ...], options: FitOptions
+    problem: Problem, split: Split, costs: tuple[float, ...], options: FitOptions
 ) -> Iterator[Floats]:
     """For each cost in turn, one solve and the summed held-out loss of each smoothing."""
-    train, held = problem.take(~test), problem.take(test)
+    train, held = map(problem.take, split)
     target, truth = held.response.target, held.response.standardised
     family = Family.HUBER if target.family is Family.HUBER else Family.SQUARED
     cutoff = robust_scale(problem.response.standardised, problem.response.target.mass) or 1.0
@@ -103,10 +103,7 @@ def _fold_losses(
     for cost in costs:
         losses = np.full(len(options.smoothings), flat)
         if path is not None and not scaling.collapsed(w := next(path).w, cost):
-            origin, unit = moments.mean_and_sd(index := train.Z @ w, own.target.mass)
             for j, smoothing in enumerate(options.smoothings):
-                link = fitting.fit_standardised(
-                    (index - origin) / unit, own, options.link, smoothing
-                )
-                losses[j] = loss(link[0]((held.Z @ w - origin) / unit))
+                link = fitting.fit_raw(train.Z @ w, own, options.link, smoothing)[0]
+                losses[j] = loss(link(held.Z @ w))
         yield losses

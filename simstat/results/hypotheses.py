@@ -12,6 +12,7 @@ from formulaic.utils.constraints import LinearConstraints
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from simstat._types import Floats
+from simstat.results.summary import listed
 
 if TYPE_CHECKING:
     from simstat.results.index import SIMResults
@@ -30,13 +31,14 @@ def _restrictions(results: SIMResults, spec: Any) -> tuple[Floats, Floats]:
     if isinstance(spec, str):
         longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
         spec = re.sub(rf"`?(?<![\w.])({longest_first})(?!\w)`?", lambda m: plain[m[1]], spec)
+        spec = re.sub(r"=\s*-", "= 0 -", spec)
     elif not isinstance(spec, tuple):
         spec = np.atleast_2d(np.asarray(spec, dtype=np.float64))
     try:
         parsed = LinearConstraints.from_spec(spec, variable_names=list(plain.values()))
     except (FormulaicError, KeyError, ValueError, RuntimeError) as error:
         raise ValueError(
-            f"r_matrix is not a restriction on the columns {names}: {error}"
+            f"r_matrix is not a linear restriction on the columns {listed(list(names))}"
         ) from error
     return parsed.constraint_matrix.astype(float), parsed.constraint_values.astype(float)
 

@@ -90,9 +90,8 @@ class SIMResults:
             from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
             warnings.warn("the fit did not converge; see the summary", ConvergenceWarning, 3)
-        inference = assess.assess(
-            Sample.of(design.X, response, estimate, weights, covariance), estimate
-        )
+        sample = Sample.of(design.X, response, estimate, weights, covariance)
+        inference = assess.assess(sample, estimate, options.smoothings == (None,))
         dropped = (design.n_missing, design.n_dropped - design.n_missing)
         weighted = design.weights is not None
         record = Record(
@@ -213,7 +212,7 @@ class SIMResults:
 
     @property
     def validation_curve(self) -> pd.DataFrame | None:
-        """The held-out error for each ``C`` (rows) and smoothing (columns), if there was a search."""
+        """The search's held-out error for each ``C`` (rows) and smoothing (columns)."""
         report = self.margin
         if report is None or report.smoothings is None:
             return None

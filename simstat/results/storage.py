@@ -128,7 +128,7 @@ def _with_context(schema: Schema, change: Any) -> Schema:
 
 
 def _savable(context: dict[str, Any]) -> dict[str, Any]:
-    """A formula's constants are saved. Its functions and modules are code, so only their names are."""
+    """A formula's constants are saved. Of its functions and modules, only the names are."""
     kept = dict.fromkeys(context)
     for name, value in context.items():
         with contextlib.suppress(codec.UnsavableError):

@@ -80,7 +80,7 @@ def _header(results: SIMResults) -> Table:
         notes.append(f"Modelled level: {record.schema.response} = {record.schema.modelled_level}.")
     if record.n_missing or record.n_zero_weight:
         notes.append(
-            f"Dropped: {record.n_missing} for missing values, {record.n_zero_weight} for zero weight."
+            f"Dropped: {record.n_missing} incomplete, {record.n_zero_weight} of zero weight."
         )
     if report is not None:
         chosen = {"cv": " by cross-validation", "validation": " on the validation rows"}
@@ -92,8 +92,9 @@ def _header(results: SIMResults) -> Table:
             notes.append(f"Refined from the linear fit and the margin solution ({settings}).")
         else:
             notes.append(f"Margin problem: {settings}; duality gap {report.gap:.0e}.")
-        if report.balanced:
-            notes.append("Rows were weighted to balance the response, which otherwise gave w = 0.")
+        if report.remedy:
+            remedy = {"balance": "rows weighted to balance the", "ranks": "the ranks of the"}
+            notes.append(f"It gave w = 0, so it was solved with {remedy[report.remedy]} response.")
     if estimate.weighting == "rejected":
         notes.append("The variance changes along the index, but weighting by it worsened the fit.")
     for label, column in results.dominant_rows[:12]:
@@ -148,7 +149,7 @@ def _link(results: SIMResults, alpha: float) -> Table:
     clipped = ", clipped to the response's range" if np.isfinite(link.bounds[0]) else ""
     straight = "logit" if results.record.schema.levels else "linear"
     notes = [
-        f"{link.df:.1f} degrees of freedom{smoothing}; {link.extrapolate} beyond the data{clipped}.",
+        f"{link.df:.1f} effective df{smoothing}; {link.extrapolate} beyond the data{clipped}.",
         _test(f"Test that the link is {straight}", results.tests["linear_link"]),
         _test("Specification test", results.tests["specification"]),
     ]

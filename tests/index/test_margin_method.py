@@ -66,7 +66,7 @@ def test_collapse_on_a_rare_event_is_recovered(simulate, angle):
     y = np.random.default_rng(1).random(800) < p
     assert np.linalg.norm(solve_margin(*paper_scaling(X, y), 3).w) < 1e-6
     fit = SIM(y, X).fit("margin", C=3)
-    assert fit.margin.balanced
+    assert fit.margin.remedy == "balance"
     assert angle(fit.params, w) < 30
     assert "balance" in str(fit.summary())
 

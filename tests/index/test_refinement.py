@@ -27,7 +27,9 @@ def test_the_fit_is_a_minimum_of_the_penalised_criterion(simulate):
 
 
 def test_it_is_consistent_where_the_margin_estimator_is_not(simulate, angle):
-    X, y, w = simulate(20_000, link=lambda t: np.tanh(t - 0.5), skewed=True, noise=0.1)
+    X, noise, w = simulate(20_000, link=np.zeros_like, skewed=True, noise=0.1)
+    X[:, ::2] **= 2
+    y = np.tanh(X @ w - 0.5) + noise
     assert angle(SIM(y, X).fit().params, w) < 0.3
     assert angle(SIM(y[:3000], X[:3000]).fit("margin", C=10).params, w) > 1
 
@@ -58,7 +60,7 @@ def test_variance_weights_are_used_only_where_they_help(simulate, angle):
     weighted, plain = np.mean(gains, axis=0)
     assert weighted < 0.6 * plain
     assert SIM(mean + 0.3 * noise, X).fit().record.estimate.weighting == "none"
-    wrong = SIM(mean * (1 + 0.1 * noise) + 0.5 * mean * np.tanh(mean) * X[:, 3], X)
+    wrong = SIM(mean * (1 + 0.2 * noise) + 0.3 * X[:, 3], X)
     assert wrong.fit().record.estimate.weighting == "rejected"
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
+from scipy.special import expit
 
 from simstat import SIM, UntestableError
 
@@ -40,10 +41,19 @@ def test_a_straight_binary_link_gives_logits_effects(wages, at):
     data = wages.assign(high=1.0 * (wages.wage > 6), union=1.0 * wages.union)
     formula = "high ~ educ + exper + union"
     ours = SIM.from_formula(formula, data).fit(smoothing=1e9, cov_type="HC0").get_margeff(at)
-    theirs = smf.logit(formula, data).fit(disp=0, cov_type="HC0").get_margeff(at, dummy=True)
+    logit = smf.logit(formula, data).fit(disp=0, cov_type="HC0")
+    theirs = logit.get_margeff(at, dummy=True)
     np.testing.assert_allclose(ours.margeff, theirs.margeff, rtol=0.01)
     # Ours also allow for the predictors being a sample, which statsmodels takes as fixed.
-    np.testing.assert_allclose(ours.margeff_se, theirs.margeff_se, rtol=0.1)
+    p, index = logit.predict(), logit.fittedvalues
+    middle = expit(index.mean())
+    spread = (
+        (p * (1 - p)).std()
+        if at == "overall"
+        else middle * (1 - middle) * (1 - 2 * middle) * index.std()
+    )
+    expected = np.hypot(theirs.margeff_se, spread * logit.params[1:] / np.sqrt(900))
+    np.testing.assert_allclose(ours.margeff_se, expected, rtol=0.04)
 
 
 def test_a_straight_link_gives_the_predictions_and_effects_of_ols(wages):
@@ -78,6 +88,9 @@ def test_t_test(fit):
     z = (r @ fit.params - 0.1) / np.sqrt(r @ fit.cov_params() @ r)
     assert found.tvalue == pytest.approx(z)
     assert fit.t_test((r[None], [0.1])).tvalue == pytest.approx(z)
+    assert fit.t_test("exper = -union").effect == pytest.approx(
+        fit.params[["exper", "union"]].sum()
+    )
     with pytest.raises(ValueError, match="r_matrix"):
         fit.t_test("tenure = 0")
 

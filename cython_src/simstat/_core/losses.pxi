@@ -21,7 +21,10 @@ cdef inline RowLoss row_loss(int family, double cutoff, double y, double eta) no
         e = exp(-fabs(eta))
         p = (1 if eta > 0 else e) / (1 + e)
         r = e / ((1 + e) * (1 + e))
-        return RowLoss(log1p(e) + (eta if eta > 0 else 0) - y * eta, y - p, r, r)
+        # Far out the loss is straight. The floor stops its quadratic model promising the earth.
+        return RowLoss(
+            log1p(e) + (eta if eta > 0 else 0) - y * eta, y - p, r, max(r, 0.25 * y * (1 - y))
+        )
     if family == SCALE:
         e = y * exp(-eta)
         return RowLoss(e + eta, e - 1, e, e if e > 1 else 1)
