@@ -18,3 +18,6 @@ dependencies:
   - r-marginaleffects
   - r-modelsummary
   - r-np
+  - r-cardata
+  - r-litedown
+  - r-withr

@@ -1,0 +1,76 @@
+#' @importFrom generics tidy
+#' @export
+generics::tidy
+
+#' @importFrom generics glance
+#' @export
+generics::glance
+
+#' @importFrom generics augment
+#' @export
+generics::augment
+
+#' Tidy a single-index fit
+#'
+#' The methods that broom and modelsummary use.
+#'
+#' @param x A fit from [simfit()], or for `tidy()` the result of [monotonicity_directions()].
+#' @param conf.int,conf.level Whether to add confidence intervals, and their level.
+#' @param data The training data, with all its rows or with those that the fit used.
+#' @param newdata New rows to predict instead.
+#' @param se_fit,interval As `se.fit` and `interval` in [predict.simfit()].
+#' @param ... Ignored.
+#' @returns A data frame. `tidy()` has a row for each coefficient and `glance()` one for the fit.
+#'   `augment()` adds `.fitted`, `.index`, `.resid` for the training rows, and on request
+#'   `.se.fit`, `.lower` and `.upper`.
+#' @examplesIf has_engine()
+#' fit <- simfit(Ozone ~ Wind + Temp, data = airquality)
+#' tidy(fit, conf.int = TRUE)
+#' glance(fit)
+#' head(augment(fit, airquality))
+#' @export
+tidy.simfit <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
+  table <- engine("coefficients", fit = held(x), alpha = alpha_of(conf.level))
+  table$estimate <- unname(x$coefficients)
+  list2DF(c(list(term = names(x$coefficients)), if (conf.int) table else table[1:4]))
+}
+
+#' @rdname tidy.simfit
+#' @export
+tidy.simdirections <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
+  table <- x$table[c("term", "coef", "std_err", "z", "pvalue")]
+  names(table) <- c("term", "estimate", "std.error", "statistic", "p.value")
+  if (conf.int) table[c("conf.low", "conf.high")] <- unname(stats::confint(x, level = conf.level))
+  cbind(table, x$table[c("verdict", "reason")])
+}
+
+#' @rdname tidy.simfit
+#' @export
+glance.simfit <- function(x, ...) {
+  data.frame(
+    r.squared = engine("rsquared", fit = held(x, rows = TRUE)), link.df = x$link$df,
+    method = x$method, vcov.type = x$cov_type, converged = x$converged, nobs = x$nobs
+  )
+}
+
+#' @rdname tidy.simfit
+#' @export
+augment.simfit <- function(x, data = stats::model.frame(x), newdata = NULL, se_fit = FALSE,
+                           interval = c("none", "confidence", "prediction"), conf.level = 0.95,
+                           ...) {
+  interval <- match.arg(interval)
+  table <- newdata %||% data
+  if (is.null(newdata) && !is.null(x$na.action)) {
+    class(x$na.action) <- if (nrow(table) == length(x$residuals)) "omit" else "exclude"
+  }
+  found <- stats::predict(x, newdata, se.fit = se_fit, interval = interval, level = conf.level)
+  fit <- cbind(if (se_fit) found$fit else found)
+  if (nrow(fit) != nrow(table)) fail("data has ", nrow(table), " rows, but the fit has ", nrow(fit))
+  added <- list(
+    .fitted = fit[, 1], .index = stats::predict(x, newdata, type = "index"),
+    .resid = if (is.null(newdata)) stats::residuals(x), .se.fit = if (se_fit) found$se.fit,
+    .lower = if (ncol(fit) > 1) fit[, 2], .upper = if (ncol(fit) > 1) fit[, 3]
+  )
+  for (name in names(added)) table[[name]] <- unname(added[[name]])
+  table
+}

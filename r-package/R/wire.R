@@ -1,0 +1,81 @@
+# The values that cross between R and Python; simstat/r/wire.py is the other end. Both transports
+# mangle NA, factors and bare vectors, so only scalars, arrays of doubles, raw vectors, functions
+# and lists of these are sent.
+
+doubles <- function(x) {
+  if (is.null(x)) {
+    return(NULL)
+  }
+  if (!(is.matrix(x) && is.double(x))) {
+    shape <- if (is.matrix(x)) dim(x) else length(x)
+    x <- as.double(x)
+    dim(x) <- shape
+  }
+  # R's NA is a signalling NaN, on which NumPy's arithmetic warns.
+  if (anyNA(x)) x[is.na(x)] <- NaN
+  x
+}
+
+texts <- function(x) as.list(level_text(x))
+
+level_text <- function(x) enc2utf8(replace(as.character(x), is.na(x), "<NA>"))
+
+pack_option <- function(value, name) {
+  if (is.list(value)) {
+    return(Map(pack_option, value, names(value) %||% name))
+  }
+  if (is.null(value)) {
+    return(NULL)
+  }
+  if (anyNA(value) || !(is.numeric(value) || is.character(value) || is.logical(value))) {
+    fail(name, " must be numbers, text, TRUE or FALSE, and not NA")
+  }
+  if (is.numeric(value)) {
+    return(if (length(value) == 1) as.double(value) else doubles(value))
+  }
+  if (is.character(value)) value <- enc2utf8(value)
+  if (length(value) == 1) as.vector(value) else as.list(unname(value))
+}
+
+unpack <- function(value) {
+  if (is.list(value)) {
+    return(if (length(value)) lapply(value, unpack) else character())
+  }
+  if (length(dim(value)) == 1) dim(value) <- NULL
+  if (is.double(value) && anyNA(value)) value[is.na(value)] <- NA
+  value
+}
+
+write_column <- function(x) {
+  if (is.character(x)) x <- factor(x)
+  if (is.factor(x)) {
+    return(list(kind = "factor", values = doubles(as.integer(x)), levels = texts(levels(x))))
+  }
+  list(kind = "number", values = doubles(if (is.matrix(x)) as.vector(x) else x))
+}
+
+write_frame <- function(frame) {
+  list(names = texts(names(frame)), columns = unname(lapply(frame, write_column)))
+}
+
+read_column <- function(column) {
+  values <- column$values
+  switch(column$kind,
+    number = values,
+    logical = as.logical(values),
+    time = .POSIXct(values, "UTC"),
+    text = column$levels[values],
+    factor(column$levels[values], column$levels, ordered = column$kind == "ordered")
+  )
+}
+
+read_frame <- function(frame) {
+  list2DF(stats::setNames(lapply(frame$columns, read_column), frame$names))
+}
+
+# What Python gets when it calls R: a value or an error's text, the same under both transports.
+answer <- function(value) {
+  tryCatch(list(value = value), error = function(error) {
+    list(error = enc2utf8(conditionMessage(error)))
+  })
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(simstat)
+
+if (has_engine() || nzchar(Sys.getenv("CI"))) test_check("simstat")

@@ -1,0 +1,228 @@
+"""R's data, formulas and fits in Python, and Python's fits in R, through rpy2."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rpy2 import rinterface as ri
+
+from simstat._checks import check_choice
+from simstat.design import build, columns, encoders
+from simstat.design.design import Design
+from simstat.design.formula import FormulaEncoder
+from simstat.model import SIM
+from simstat.r import embedded, engine, replies, wire
+from simstat.r.design import RFormula, read_design
+from simstat.r.embedded import attribute
+from simstat.results.index import SIMResults
+
+
+def to_pandas(value: Any) -> pd.DataFrame | pd.Series:
+    """Copy an R data frame, matrix or vector, with every kind of NA missing in pandas too.
+
+    :class:`simstat.SIM`, ``predict`` and :func:`simstat.monotonicity_directions` do this for any
+    R object that they are given.
+
+    Examples
+    --------
+    >>> from rpy2 import robjects
+    >>> int(to_pandas(robjects.r("airquality"))["Ozone"].isna().sum())
+    37
+    """
+    shape = attribute(value, "dim")
+    if value.typeof == ri.RTYPES.VECSXP and (names := attribute(value, "names")) is not None:
+        # Iterating at the low level keeps any active rpy2 converter away from the columns.
+        parts = [to_pandas(part) for part in ri.ListSexpVector(value)]
+        named = [
+            part.rename(name) if part.ndim == 1 else part.add_prefix(f"{name}.")
+            for name, part in zip(names, parts, strict=True)
+        ]
+        frame = pd.concat([part.reset_index(drop=True) for part in named], axis=1)
+        return _with_labels(frame, ri.baseenv["attr"](value, "row.names"))
+    values = _values(value)
+    if shape is None or len(shape) == 1:
+        return pd.Series(values)
+    if len(shape) > 2:
+        raise ValueError(f"an R array of {len(shape)} dimensions is not a table")
+    n, d = shape
+    labels, names = attribute(value, "dimnames") or (ri.NULL, ri.NULL)
+    frame = pd.DataFrame({j: values[j * n : (j + 1) * n] for j in range(d)})
+    names = [f"x{j + 1}" for j in range(d)] if _is_null(names) else list(names)
+    return _with_labels(frame.set_axis(names, axis=1), labels)
+
+
+def _is_null(value: Any) -> bool:
+    return bool(value.typeof == ri.RTYPES.NILSXP)
+
+
+def _with_labels(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
+    if _is_null(labels):
+        return frame
+    index = pd.Index(_values(labels))
+    # R's automatic row names are positions, which pandas counts from zero.
+    return frame if index.equals(pd.RangeIndex(1, len(frame) + 1)) else frame.set_axis(index)
+
+
+def _values(value: Any) -> Any:
+    classes = set(attribute(value, "class") or ())
+    if value.typeof == ri.RTYPES.STRSXP:
+        texts = [None if text is ri.NA_Character else text for text in ri.StrSexpVector(value)]
+        return np.array(texts, dtype=object)
+    kinds = {
+        ri.RTYPES.REALSXP: ri.FloatSexpVector,
+        ri.RTYPES.INTSXP: ri.IntSexpVector,
+        ri.RTYPES.LGLSXP: ri.BoolSexpVector,
+    }
+    if value.typeof not in kinds:
+        raise TypeError(f"an R object of type {value.typeof.name} cannot be a column of data")
+    numbers = np.array(kinds[value.typeof](value)).ravel(order="F") if len(value) else np.empty(0)
+    if "integer64" in classes:
+        numbers = numbers.view(np.int64)
+    # The NA of an integer type is its lowest value.
+    real = numbers.dtype == np.float64
+    absent = np.isnan(numbers) if real else numbers == np.iinfo(numbers.dtype).min
+    if "factor" in classes:
+        # addNA() makes NA a level, which pandas does not allow.
+        levels = ["<NA>" if v is None else v for v in _values(attribute(value, "levels"))]
+        codes = np.where(absent, 0, numbers).astype(np.intp) - 1
+        return pd.Categorical.from_codes(codes, levels, ordered="ordered" in classes)
+    if classes & {"Date", "POSIXct"}:
+        unit = "D" if "Date" in classes else "s"
+        return pd.to_datetime(np.where(absent, np.nan, numbers), unit=unit, utc=unit == "s")
+    if real:
+        return np.where(absent, np.nan, numbers)
+    if value.typeof == ri.RTYPES.LGLSXP:
+        return pd.arrays.BooleanArray(numbers != 0, absent)
+    return pd.arrays.IntegerArray(numbers.astype(np.int64), absent)
+
+
+def _package(function: str) -> Any:
+    """A function of the R package, which will find the engine registered."""
+    embedded.register()
+    if not ri.baseenv["requireNamespace"]("simstat", quietly=True)[0]:
+        raise ImportError("this needs simstat's R package: run R CMD INSTALL r-package")
+    return ri.baseenv["asNamespace"]("simstat")[function]
+
+
+def _ask(function: str, *arguments: Any) -> Any:
+    reply = embedded.read(_package(function)(*arguments))
+    if "error" in reply:
+        raise ValueError(reply["error"])
+    return reply["value"]
+
+
+def _portable(design: Design) -> Design:
+    """Let go of R where the formula names only numeric columns, so that the fit can be saved."""
+    schema = design.schema
+    assert isinstance(schema.encoder, RFormula)
+    if schema.encoder.factors or any((t.name,) != t.variables for t in schema.terms):
+        return design
+    names = tuple(term.name for term in schema.terms)
+    plain = replace(schema, names=names, encoder=encoders.ColumnEncoder(names))
+    return replace(design, schema=plain, variables=None)
+
+
+def formula_design(
+    formula: Any, data: Any, weights: Any, freq_weights: Any, missing: str
+) -> Design:
+    """The design for an R formula, as ``simfit`` would build it from R's or pandas' data."""
+    check_choice("missing", missing, ("drop", "raise"))
+    frame = columns.as_frame(data)
+    if frame is None:
+        raise TypeError(f"data must be a data frame; got {type(data).__name__}")
+    frame = encoders.named_frame(frame)
+    request: dict[str, Any] = {"missing": missing}
+    for name, values in (("weights", weights), ("freq_weights", freq_weights)):
+        if values is not None:
+            series = build.per_row(values, name, frame)
+            if isinstance(values, pd.Series) and not series.index.equals(frame.index):
+                raise ValueError(f"data and {name} have different row labels (index)")
+            request[name] = columns.numbers(series, name)
+    if not columns.held_by_r(data):
+        used = list(ri.baseenv["all.vars"](formula))
+        names = tuple(name for name in frame.columns if name in used or "." in used)
+        request["frame"], data = wire.write_frame(encoders.select(frame, names)), ri.NULL
+    rows = _ask("design_for_python", formula, data, embedded.write(wire.plain(request)))
+    return _portable(replace(read_design(rows), input_labels=frame.index, data=frame))
+
+
+def from_r(fit: Any) -> SIMResults:
+    """The :class:`simstat.SIMResults` for a fit made by R's ``simfit``.
+
+    R goes on evaluating the formula when new data is given, so a fit with factors or
+    transformations needs rpy2 for as long as it is used, and is kept by ``pickle``, not ``save``.
+
+    Examples
+    --------
+    >>> from rpy2 import robjects
+    >>> embedded.register()
+    >>> from_r(robjects.r("simstat::simfit(Ozone ~ Wind + Temp, airquality)")).nobs
+    116
+    """
+    message = _ask("fit_for_python", fit)
+    results = engine.restore(message)
+    design, schema = results.model.design, results.record.schema
+    if "rows" in message and design is not None:
+        design = _portable(design)
+        schema = design.schema
+    elif "model_matrix" in message:
+        formula = RFormula(tuple(message["inputs"]), (), message["model_matrix"])
+        schema = replace(schema, encoder=formula)
+    rule, names = results.record.normalize, results.record.schema.names
+    rule = schema.names[names.index(rule)] if rule in names else rule
+    record = replace(results.record, schema=schema, normalize=rule)
+    return SIMResults(SIM.restored(schema, design), record, results.row_state, results.derived)
+
+
+def to_r(results: SIMResults) -> Any:
+    """The R object of class ``simfit`` for a Python fit. It is plain R data.
+
+    Examples
+    --------
+    >>> from rpy2 import robjects
+    >>> fit = to_r(SIM.from_formula("Ozone ~ Wind + Temp", robjects.r("airquality")).fit())
+    >>> list(robjects.r["coef"](fit).names)
+    ['Wind', 'Temp']
+    """
+    from rpy2 import robjects
+
+    schema, design = results.record.schema, results.model.design
+    encoder, callback = schema.encoder, ri.NULL
+    python_formula = isinstance(encoder, FormulaEncoder)
+    if isinstance(encoder, RFormula):
+        # R itself evaluates this formula, so the saved fit needs only its columns.
+        callback = encoder.model_matrix.function  # type: ignore[attr-defined]
+        plain = replace(schema, encoder=encoders.ColumnEncoder(schema.names))
+        record = replace(results.record, schema=plain)
+        results = SIMResults(results.model, record, results.row_state, results.derived)
+    message = {
+        "fit": replies.fit(results, keep_rows=python_formula),
+        "python_formula": python_formula,
+        "response": schema.response,
+        "inputs": encoder.variables if isinstance(encoder, FormulaEncoder) else schema.names,
+        "rows": design and _rows(design),
+    }
+    fit = _package("fit_from_python")(embedded.write(wire.plain(message)), callback)
+    return robjects.ListVector(fit)
+
+
+def _rows(design: Design) -> wire.Message:
+    variables, levels, y = design.variables, design.schema.levels, pd.Series(design.y)
+    if not isinstance(design.X, np.ndarray):
+        raise ValueError("R's model frames are dense; call remove_data() on a sparse fit first")
+    if variables is None:
+        variables = pd.DataFrame(design.X, columns=design.schema.names, copy=False)
+    if levels is not None and isinstance(levels[0], str):
+        y = pd.Series(pd.Categorical.from_codes(design.y.astype(np.intp), levels))
+    return {
+        "y": wire.write_column(y),
+        "frame": wire.write_frame(variables),
+        "labels": [str(label) for label in design.input_labels],
+        "kept": design.rows,
+        "n_missing": design.n_missing,
+        "weights": design.weights,
+        "freq_weights": design.counts,
+    }

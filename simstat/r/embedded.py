@@ -1,0 +1,92 @@
+"""The engine's transport inside rpy2. It converts the wire's values just as reticulate does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from rpy2 import rinterface as ri
+
+from simstat.r import engine
+from simstat.r.wire import Message
+
+_VECTORS = {bool: ri.BoolSexpVector, float: ri.FloatSexpVector, str: ri.StrSexpVector}
+
+
+def register() -> None:
+    """Let R code that runs under rpy2, in a script or a ``%%R`` cell, use this Python's simstat.
+
+    Examples
+    --------
+    >>> import simstat.r
+    >>> from rpy2 import robjects
+    >>> simstat.r.register()
+    >>> robjects.r("nobs(simstat::simfit(Ozone ~ Wind + Temp, airquality))")[0]
+    116.0
+    """
+    ri.initr()
+    ri.baseenv["options"](**{"simstat.engine": _server()})
+
+
+@cache
+def _server() -> Any:
+    # R keeps a request alive until the reply, so its arrays need no copy.
+    borrow = partial(read, copy=False)
+    return ri.rternalize(lambda request: write(engine.serve(request, borrow)))
+
+
+def attribute(value: Any, name: str) -> Any:
+    return value.do_slot(name) if name in value.list_attrs() else None
+
+
+def read(value: Any, copy: bool = True) -> Any:
+    """A wire value, from R."""
+    match value.typeof:
+        case ri.RTYPES.NILSXP:
+            return None
+        case ri.RTYPES.CLOSXP:
+            return _Callback(value)
+        case ri.RTYPES.RAWSXP:
+            return bytes(value.memoryview())
+        case ri.RTYPES.VECSXP:
+            parts, names = [read(part, copy) for part in value], attribute(value, "names")
+            return parts if names is None else dict(zip(names, parts, strict=True))
+    if (shape := attribute(value, "dim")) is None:
+        return value[0]
+    array = np.array(value, copy=copy) if len(value) else np.empty(tuple(shape))
+    # Writing would change the caller's R variables.
+    array.flags.writeable = False
+    return array
+
+
+def write(value: Any) -> Any:
+    """A wire value, for R."""
+    match value:
+        case None:
+            return ri.NULL
+        case bool() | float() | str():
+            return _VECTORS[type(value)]([value])
+        case bytearray():
+            return ri.ByteSexpVector.from_memoryview(memoryview(value))
+        case np.ndarray():
+            flat = memoryview(value.ravel(order="F"))  # type: ignore[arg-type]
+            vector = ri.FloatSexpVector.from_memoryview(flat) if value.size else _VECTORS[float]([])
+            vector.do_slot_assign("dim", ri.IntSexpVector(value.shape))
+            return vector
+        case dict():
+            parts = ri.ListSexpVector([write(part) for part in value.values()])
+            parts.do_slot_assign("names", ri.StrSexpVector(list(value)))
+            return parts
+    if len(kinds := set(map(type, value))) == 1 and (kind := kinds.pop()) in _VECTORS:
+        return _VECTORS[kind](value)
+    return ri.ListSexpVector([write(part) for part in value])
+
+
+@dataclass(frozen=True)
+class _Callback:
+    function: Any
+
+    def __call__(self, request: Message) -> Message:
+        return read(self.function(write(request)))

@@ -1,0 +1,197 @@
+"""The one function that the R package calls, and the operations that it offers.
+
+R holds a fit as the bytes of a saved file, and sends them back with each request, together with
+the rows if the operation needs them. Nothing is kept here between calls.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simstat._checks import check_probability
+from simstat._types import Floats
+from simstat.design import columns
+from simstat.design.dependence import read_covariance
+from simstat.design.design import Design
+from simstat.inference import assess
+from simstat.model import SIM
+from simstat.r import design as r_design
+from simstat.r import joint, replies, wire
+from simstat.r.wire import Message
+from simstat.results import storage
+from simstat.results.directions import DirectionResults
+from simstat.results.index import SIMResults
+
+#: Rises with any change to the messages; ``r-package/R/engine.R`` holds the same number.
+PROTOCOL = 1
+
+
+def serve(request: Message, read: Callable[[Any], Message] = dict) -> Message:
+    """Run ``request["operation"]``. Never raises, since rpy2 would hand R a bare NULL."""
+    reply: Message = {}
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            request = read(request)
+            if request["protocol"] != PROTOCOL:
+                raise ImportError(
+                    "the R package and the Python engine are of different versions; "
+                    "run simstat::install_engine() on the source of this R package"
+                )
+            run = _OPERATIONS[request["operation"]]
+            reply["value"] = wire.plain(run(**request["arguments"]))
+        except KeyboardInterrupt:
+            reply["interrupted"] = True
+        except Exception as error:
+            reply["error"] = _condition(error)
+    return reply | {"warnings": [_condition(warning.message) for warning in caught]}
+
+
+def _condition(error: Any) -> Message:
+    """The message, and R classes from the Python ones: ValueError gives simstat_value_error."""
+    kinds = [k.__name__ for k in type(error).__mro__ if k.__name__.endswith(("Error", "Warning"))]
+    classes = ["simstat" + re.sub("([A-Z]+)", r"_\1", kind).lower() for kind in kinds]
+    return {"message": str(error) or type(error).__name__, "classes": classes}
+
+
+def restore(fit: Message) -> SIMResults:
+    """The results that R holds, with their rows if R sent them."""
+    # A fit made in Python may have functions in its formula, which its user's session defines.
+    results = storage.load(io.BytesIO(fit["state"]), vars(sys.modules["__main__"]))
+    if "rows" in fit:
+        results.model = SIM.from_design(r_design.read_design(fit["rows"]))
+    return results
+
+
+def _option(value: Any) -> Any:
+    """R's users write 5 for an integer and 5.0 alike."""
+    if isinstance(value, dict):
+        return {name: _option(part) for name, part in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _with_groups(options: Message | None, groups: list[Message] | None) -> Message:
+    options = _option(options or {})
+    if groups:
+        ways = [wire.read_column(way) for way in groups]
+        options["cov_kwds"] = {**(options.get("cov_kwds") or {}), "groups": ways}
+    return options
+
+
+def _fit(rows: Message, options: Message, groups: list[Message] | None = None) -> Message:
+    results = SIM.from_design(r_design.read_design(rows)).fit(**_with_groups(options, groups))
+    return replies.fit(results, keep_rows=False)
+
+
+def _directions(rows: Message, options: Message, groups: list[Message] | None = None) -> Message:
+    def run(design: Design, alpha: float, cov_type: str = "HC3", cov_kwds: Any = None) -> Message:
+        check_probability("alpha", alpha)
+        covariance = read_covariance(design, cov_type, cov_kwds)
+        return replies.directions(DirectionResults.from_design(design, covariance, alpha))
+
+    return run(r_design.read_design(rows), **_with_groups(options, groups))
+
+
+def _required_nobs(kappa: Floats, eta: float, bound: str) -> float:
+    from simstat.directions import planning
+
+    check_probability("eta", eta)
+    return planning.required_nobs(kappa, len(kappa), eta, bound=bound) if len(kappa) else np.nan
+
+
+def _on_fit(operation: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda fit, **arguments: operation(restore(fit), **arguments)
+
+
+def _exog(results: SIMResults, new: Message) -> Any:
+    """New rows: R's model matrix, or the variables of a fit that was made in Python."""
+    if "x" in new:
+        return new["x"][:, 1:]
+    frame = wire.read_frame(new["frame"])
+    encoder: Any = results.record.schema.encoder
+    for factor in encoder.factors:
+        name = factor.variables[0] if len(factor.variables) == 1 else None
+        if factor.expr in encoder.levels and name and frame[name].dtype == "category":
+            # R's levels are all text, whatever they were in pandas.
+            original = {wire.level_text(level): level for level in encoder.levels[factor.expr]}
+            frame[name] = frame[name].cat.rename_categories(original)
+    return frame
+
+
+def _matrix(results: SIMResults, new: Message | None = None) -> Floats:
+    if new is None:
+        X = results.model.exog
+    else:
+        X = results.record.schema.encoder.encode(_exog(results, new))[0]
+        columns.check_magnitude(X, results.record.schema.names)
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def _predict(results: SIMResults, new: Message, which: str, values: Floats | None = None) -> Floats:
+    if values is not None:
+        return joint.predict(results, _matrix(results, new), values, which)
+    return results.predict(_exog(results, new), which)
+
+
+def _intervals(results: SIMResults, obs: bool, alpha: float, new: Message | None = None) -> Message:
+    if obs and results.record.schema.levels is not None:
+        raise ValueError("a two-valued response has no prediction interval; use 'confidence'")
+    found = results.get_prediction(None if new is None else _exog(results, new))
+    limits = found.conf_int(obs, alpha)
+    return {"fit": found.predicted_mean, "se": found.se_mean, "limits": limits, "why": found.reason}
+
+
+def _covariance(results: SIMResults, cov_type: str) -> Floats:
+    """The coefficients' covariance, had the fit been asked for another heteroskedasticity type."""
+    covariance = read_covariance(results.model.rows(), cov_type, None)
+    sample, record = results.sample()._replace(covariance=covariance), results.record
+    other = replace(record, inference=assess.assess(sample, record.estimate))
+    return SIMResults(results.model, other, None, {}).cov_params().to_numpy()
+
+
+def _wald_test(results: SIMResults, hypothesis: Any, rhs: Floats | None = None) -> Message:
+    test = results.wald_test(hypothesis if rhs is None else (hypothesis, rhs))
+    df = [test.df_num, test.df_denom] if results.use_t else [test.df_denom]
+    return {"statistic": float(test.statistic), "p": float(test.pvalue), "df": np.array(df)}
+
+
+def _term_tests(results: SIMResults) -> pd.DataFrame:
+    return results.wald_test_terms().table.reset_index(names="term")
+
+
+def _remove_data(results: SIMResults) -> bytes:
+    results.remove_data()
+    return replies.state(results, keep_rows=False)
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "screen": r_design.screen,
+    "fit": _fit,
+    "directions": _directions,
+    "required_nobs": _required_nobs,
+    "matrix": _on_fit(_matrix),
+    "predict": _on_fit(_predict),
+    "intervals": _on_fit(_intervals),
+    "coefficients": _on_fit(replies.coefficients),
+    "rsquared": _on_fit(lambda results: results.rsquared),
+    "summary": _on_fit(replies.summary),
+    "fit_directions": _on_fit(lambda results: replies.directions(results.directions)),
+    "link": _on_fit(replies.link),
+    "effects": _on_fit(replies.effects),
+    "tuning": _on_fit(replies.tuning),
+    "bin_means": replies.bin_means,
+    "wald_test": _on_fit(_wald_test),
+    "term_tests": _on_fit(_term_tests),
+    "covariance": _on_fit(_covariance),
+    "sandwich": _on_fit(joint.sandwich_parts),
+    "joint": _on_fit(replies.joint_parameters),
+    "remove_data": _on_fit(_remove_data),
+}

@@ -1,0 +1,80 @@
+"""The fit as R's marginaleffects and sandwich packages need to see it.
+
+marginaleffects perturbs parameters and predicts again, so it must be given the link's as well as
+the index's. They are, in order: the reported coefficients, the factor by which the normalisation
+divided them, and the spline's coefficients. The last two kinds are counted from one at the
+estimate, which keeps finite differences in them well scaled.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from simstat._types import Floats
+from simstat.inference import influence
+from simstat.inference.sandwich import Covariance, Meat
+from simstat.results import coefficients
+from simstat.results.index import SIMResults
+
+
+def _jacobian(results: SIMResults) -> Floats:
+    """The derivatives of these parameters in those of ``simstat.inference.influence``."""
+    estimate, record = results.record.estimate, results.record
+    coef, d, size = estimate.coef, len(estimate.coef), estimate.curve.basis.size
+    rule = coefficients.read_normalize(record.normalize, record.schema.names)
+    divisor = np.zeros(d + size + 2)
+    if isinstance(rule, int):
+        divisor[rule] = 1 / coef[rule]
+    elif rule == "norm":
+        divisor[:d] = coef / (coef @ coef)
+    else:
+        divisor[-1] = 1
+    reported = results.coefficients.unit * (np.eye(d, len(divisor)) - np.outer(coef, divisor))
+    return np.vstack([reported, divisor, np.eye(size, len(divisor), d)])
+
+
+def parameters(results: SIMResults) -> Floats:
+    return np.r_[results.coefficients.values, np.ones(1 + results.record.estimate.curve.basis.size)]
+
+
+def covariance(results: SIMResults) -> Floats:
+    jacobian, cov = _jacobian(results), results.record.inference.cov
+    if cov is None or results.link_reason:
+        return np.full((len(jacobian),) * 2, np.nan)
+    return jacobian @ cov @ jacobian.T
+
+
+def predict(results: SIMResults, X: Floats, values: Floats, which: str) -> Floats:
+    """The mean or the index at other ``values`` of the parameters, to first order in the link's."""
+    estimate, d = results.record.estimate, X.shape[1]
+    if which == "index":
+        return X @ values[:d]
+    t = (X - estimate.centre) @ (values[:d] * values[d] / results.coefficients.unit)
+    working = estimate.link.working(t)[0]
+    if (shift := values[d + 1 :] - 1).any():
+        known = ~np.isnan(t)
+        working[known] += estimate.curve.basis.matrix(t[known]) @ shift
+    return estimate.link.respond(working)
+
+
+def sandwich_parts(results: SIMResults) -> tuple[Floats, Floats]:
+    """Each row's influence on the reported coefficients, and a scale for each coefficient.
+
+    The full covariance also allows for smoothing bias and for a second-order error, neither of
+    which is a sum over rows. The scales put those back: with them, the influences give the HC3
+    standard errors exactly. A scale is NaN where the coefficient has no standard error.
+    """
+    estimate, sample, d = results.record.estimate, results.sample(), len(results.params)
+    predictors, counts = sample.predictors(estimate), sample.target.counts
+    if predictors is None or estimate.method == "margin":
+        return np.full((len(sample.target.y), d), np.nan), np.full(d, np.nan)
+    plan, weights = Covariance("HC3"), sample.response.target.weights
+    by_row = influence.Influence(predictors, sample.target, estimate.curve, weights)
+    found, jacobian = influence.sandwich(by_row, plan), _jacobian(results)[:d]
+    to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, d)
+    moves = np.vstack([scores @ to_reported for _, scores in by_row.scores(plan.leverage_power)])
+    meat.add(moves, slice(None))
+    variances = np.einsum("ij,ij->i", jacobian @ found.cov, jacobian)
+    valid = ~np.isnan(results.coefficients.errors)
+    ratios = np.divide(variances, meat.total(0).diagonal(), out=np.full(d, np.nan), where=valid)
+    return moves if counts is None else moves * counts[:, None], np.sqrt(ratios)
