@@ -69,8 +69,8 @@ joint_parameters <- function(model) {
   joint
 }
 
-# marginaleffects gets standard errors by moving one parameter at a time. An NA in response to such
-# a move withholds the standard errors that depend on that parameter, and no others.
+# marginaleffects gets standard errors by moving one parameter at a time. A non-finite response to
+# such a move withholds the standard errors that depend on that parameter, and no others.
 moved <- function(joint) which(joint$values != joint$estimates)
 
 #' @exportS3Method marginaleffects::get_coef
@@ -114,11 +114,12 @@ get_predict.simfit <- function(model, newdata = model$variables, type = "respons
   new <- new_rows(model, newdata)$message
   fit <- held(model)
   estimate <- engine("predict", fit = fit, new = new, which = which, values = doubles(joint$values))
-  # A contrast in a coefficient that rests on one row has no standard error.
+  # A contrast in a coefficient that rests on one row has no standard error. NA would not say so,
+  # because marginaleffects drops the rows that have it.
   for (j in intersect(moved(joint), as.integer(joint$unsupported) + 1)) {
     involved <- engine("matrix", fit = fit, new = new)[, j] != 0
     variables <- joint$variables[[match(j, joint$unsupported + 1)]]
-    estimate[which(involved & newdata[["term"]] %in% variables)] <- NA
+    estimate[which(involved & newdata[["term"]] %in% variables)] <- Inf
   }
   data.frame(rowid = newdata[["rowid"]] %||% seq_along(estimate), estimate = estimate)
 }

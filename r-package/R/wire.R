@@ -51,7 +51,8 @@ write_column <- function(x) {
   if (is.factor(x)) {
     return(list(kind = "factor", values = doubles(as.integer(x)), levels = texts(levels(x))))
   }
-  list(kind = "number", values = doubles(if (is.matrix(x)) as.vector(x) else x))
+  kind <- if (is.logical(x)) "logical" else "number"
+  list(kind = kind, values = doubles(if (is.matrix(x)) as.vector(x) else x))
 }
 
 write_frame <- function(frame) {

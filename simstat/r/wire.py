@@ -40,12 +40,12 @@ def plain(value: Any) -> Any:
 
 
 def read_column(column: Message) -> Any:
-    """An array of numbers or times, or a categorical."""
+    """An array of numbers or booleans, or a categorical."""
     values = column["values"]
     if column["kind"] == "factor":
         codes = np.where(np.isnan(values), 0, values).astype(np.intp) - 1
         return pd.Categorical.from_codes(codes, column["levels"])
-    return pd.to_datetime(values, unit="s") if column["kind"] == "time" else values
+    return values != 0 if column["kind"] == "logical" and not np.isnan(values).any() else values
 
 
 def read_frame(frame: Message) -> pd.DataFrame:

@@ -28,7 +28,7 @@ test_that("units do not matter", {
 })
 
 test_that("zero weights drop rows, and their levels; other bad weights are errors", {
-  w <- (d$region != "north") * d$size
+  w <- d$w <- (d$region != "north") * d$size
   model <- simfit(full, d, weights = w)
   expect_same_fit(model, simfit(full, d[w > 0, ], weights = size))
   expect_match(printed(summary(model)), paste(sum(w == 0), "for zero weight"))

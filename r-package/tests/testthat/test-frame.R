@@ -65,7 +65,7 @@ test_that("weights and clusters follow the rows through subset and missing value
 })
 
 test_that("counts are the same as repeated rows", {
-  times <- 1 + d$firm %% 3
+  times <- d$times <- 1 + d$firm %% 3
   repeated <- simfit(full, d[rep(seq_len(400), times), ])
   expect_same_fit(simfit(full, d, freq_weights = times), repeated, 1e-5)
   expect_equal(nobs(repeated), sum(times))

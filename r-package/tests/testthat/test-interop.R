@@ -32,7 +32,7 @@ test_that("vcovCL lines clusters up with the rows that were kept", {
   kept <- which(w > 0 & !is.na(d$a))
   reference <- sandwich::vcovCL(simfit(y ~ a + b, d[kept, ], weights = w[kept]), d$firm[kept])
   expect_equal(sandwich::vcovCL(model, d$firm), reference)
-  expect_equal(sandwich::vcovCL(model, ~firm), reference)
+  expect_equal(sandwich::vcovCL(simfit(y ~ a + b, d, weights = w), ~firm), reference)
 })
 
 test_that("vcovCL is NA where the fit withholds inference", {
@@ -67,7 +67,7 @@ test_that("marginaleffects gives no standard error that the fit would withhold",
   d$single <- seq_len(400) == 7
   model <- simfit(y ~ a + b + single, d)
   slopes <- marginaleffects::avg_slopes(model, newdata = d)
-  expect_equal(is.na(slopes$std.error), c(FALSE, FALSE, TRUE))
+  expect_equal(is.finite(slopes$std.error), c(TRUE, TRUE, FALSE))
   expect_equal(is.na(marginaleffects::hypotheses(model)$std.error), c(FALSE, FALSE, TRUE))
   expect_refusal(marginaleffects::avg_slopes(fit, vcov = vcov(fit)), "link's uncertainty")
   expect_refusal(marginaleffects::avg_slopes(fit, vcov = ~firm), "link's uncertainty")

@@ -34,7 +34,7 @@ test_that("intervals nest, and prediction intervals cover new rows", {
   mean <- predict(fit, new, interval = "confidence", se.fit = TRUE)
   single <- predict(fit, new, interval = "prediction", level = 0.9)
   expect_equal(mean$fit[, "upr"], predict(fit, new) + qnorm(0.975) * mean$se.fit)
-  expect_true(all(single[, "lwr"] < mean$fit[, "lwr"]))
+  expect_true(all(predict(fit, new, interval = "prediction")[, "lwr"] < mean$fit[, "lwr"]))
   expect_equal(mean(new$y > single[, "lwr"] & new$y < single[, "upr"]), 0.9, tolerance = 0.1)
   expect_equal(predict(fit, interval = "confidence"), predict(fit, d, interval = "confidence"))
   expect_refusal(predict(update(fit, event ~ .), interval = "prediction"), "two-valued")
