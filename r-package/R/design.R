@@ -18,14 +18,16 @@ restrict_terms <- function(terms, keep = TRUE) {
 # The first column is always the intercept, so that every factor has a baseline.
 design_matrix <- function(recipe, frame, terms = restrict_terms(recipe$terms)) {
   classes <- attr(terms, "dataClasses")
-  columns <- Map(code_column, frame[names(classes)], names(classes), classes, list(recipe))
+  frame <- frame[names(classes)]
+  columns <- Map(code_column, names(classes), classes, MoreArgs = list(frame, recipe))
   coded <- structure(
     columns, class = "data.frame", row.names = .row_names_info(frame, 0L), terms = terms
   )
   stats::model.matrix(terms, coded)
 }
 
-code_column <- function(x, name, class, recipe) {
+code_column <- function(name, class, frame, recipe) {
+  x <- frame[[name]]
   contrasts <- recipe$contrasts[[name]]
   if (is.null(contrasts)) {
     if (is.factor(x) || is.character(x) || is.complex(x) || is.list(x)) {
@@ -37,7 +39,8 @@ code_column <- function(x, name, class, recipe) {
   levels <- recipe$xlevels[[name]] %||% c("FALSE", "TRUE")
   if (class == "logical" && is.numeric(x) && all(x %in% c(0, 1, NA))) x <- as.logical(x)
   codes <- if (is.factor(x)) match(levels(x), levels)[x] else match(as.character(x), levels)
-  if (anyNA(codes) && any(unseen <- is.na(codes) & !is.na(x))) {
+  # An incomplete row gets NA whatever its level, which the fit may have seen in no other row.
+  if (anyNA(codes) && any(unseen <- is.na(codes) & stats::complete.cases(frame))) {
     fail("column '", name, "' has the level '", x[unseen][1], "', which the fit never saw")
   }
   structure(codes, levels = levels, class = "factor", contrasts = contrasts)

@@ -157,7 +157,7 @@ def _through_terms(
     rise = at(above) - at(below)
     own = design.X[:, columns]
     jumps = np.abs(rise).max(axis=0) > _JUMP * np.ptp(own, axis=0)
-    steps = [_two_values(column) is not None for column in own.T] & ~rise.any(axis=0)
+    steps = np.array([_two_values(column) is not None for column in own.T]) & ~rise.any(axis=0)
     if (jumps | steps).any():
         rise *= np.nan
     run = (above - below)[:, None]

@@ -48,7 +48,8 @@ def to_pandas(value: Any) -> pd.DataFrame | pd.Series:
     if len(shape) > 2:
         raise ValueError(f"an R array of {len(shape)} dimensions is not a table")
     n, d = shape
-    labels, names = attribute(value, "dimnames") or (ri.NULL, ri.NULL)
+    dimnames: Any = attribute(value, "dimnames") or (ri.NULL, ri.NULL)
+    labels, names = dimnames
     frame = pd.DataFrame({j: values[j * n : (j + 1) * n] for j in range(d)})
     names = [f"x{j + 1}" for j in range(d)] if _is_null(names) else list(names)
     return _with_labels(frame.set_axis(names, axis=1), labels)
@@ -61,7 +62,7 @@ def _is_null(value: Any) -> bool:
 def _with_labels(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
     if _is_null(labels):
         return frame
-    index = pd.Index(_values(labels))
+    index = pd.Index(np.asarray(_values(labels)))
     # R's automatic row names are positions, which pandas counts from zero.
     return frame if index.equals(pd.RangeIndex(1, len(frame) + 1)) else frame.set_axis(index)
 
@@ -71,14 +72,16 @@ def _values(value: Any) -> Any:
     if value.typeof == ri.RTYPES.STRSXP:
         texts = [None if text is ri.NA_Character else text for text in ri.StrSexpVector(value)]
         return np.array(texts, dtype=object)
-    kinds = {
+    kinds: dict[Any, Any] = {
         ri.RTYPES.REALSXP: ri.FloatSexpVector,
         ri.RTYPES.INTSXP: ri.IntSexpVector,
         ri.RTYPES.LGLSXP: ri.BoolSexpVector,
     }
     if value.typeof not in kinds:
         raise TypeError(f"an R object of type {value.typeof.name} cannot be a column of data")
-    numbers = np.array(kinds[value.typeof](value)).ravel(order="F") if len(value) else np.empty(0)
+    numbers: Any = (
+        np.array(kinds[value.typeof](value)).ravel(order="F") if len(value) else np.empty(0)
+    )
     if "integer64" in classes:
         numbers = numbers.view(np.int64)
     # The NA of an integer type is its lowest value.
@@ -187,7 +190,7 @@ def to_r(results: SIMResults) -> Any:
     >>> list(robjects.r["coef"](fit).names)
     ['Wind', 'Temp']
     """
-    from rpy2 import robjects
+    from rpy2.robjects.vectors import ListVector
 
     schema, design = results.record.schema, results.model.design
     encoder, callback = schema.encoder, ri.NULL
@@ -206,7 +209,7 @@ def to_r(results: SIMResults) -> Any:
         "rows": design and _rows(design),
     }
     fit = _package("fit_from_python")(embedded.write(wire.plain(message)), callback)
-    return robjects.ListVector(fit)
+    return ListVector(fit)
 
 
 def _rows(design: Design) -> wire.Message:

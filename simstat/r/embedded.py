@@ -12,7 +12,11 @@ from rpy2 import rinterface as ri
 from simstat.r import engine
 from simstat.r.wire import Message
 
-_VECTORS = {bool: ri.BoolSexpVector, float: ri.FloatSexpVector, str: ri.StrSexpVector}
+_VECTORS: dict[type, Any] = {
+    bool: ri.BoolSexpVector,
+    float: ri.FloatSexpVector,
+    str: ri.StrSexpVector,
+}
 
 
 def register() -> None:
@@ -49,7 +53,8 @@ def read(value: Any, copy: bool = True) -> Any:
         case ri.RTYPES.CLOSXP:
             return _Callback(value)
         case ri.RTYPES.RAWSXP:
-            return bytes(value.memoryview())
+            # rpy2 shares the memory of numbers, but reads bytes one at a time.
+            return np.array(ri.baseenv["as.integer"](value), dtype=np.uint8).tobytes()
         case ri.RTYPES.VECSXP:
             parts, names = [read(part, copy) for part in value], attribute(value, "names")
             return parts if names is None else dict(zip(names, parts, strict=True))

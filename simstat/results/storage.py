@@ -56,6 +56,10 @@ File = str | os.PathLike[str] | IO[bytes]
 
 
 def save(results: SIMResults, file: File, remove_data: bool) -> None:
+    if not isinstance(results.record.schema.encoder, ColumnEncoder | FormulaEncoder):
+        raise codec.UnsavableError(
+            "R evaluates this fit's formula; keep it with pickle, or simstat.r.to_r and saveRDS"
+        )
     if remove_data:
         results = SIMResults(results.model, results.record, results.row_state, {**results.derived})
         results.remove_data()

@@ -108,7 +108,7 @@ def test_an_r_formula_is_evaluated_by_r(r, data, held_in):
 
 
 def test_a_fit_from_r_is_a_python_fit(r, data):
-    res = simstat.r.from_r(r("fit <- simfit(full, d)"))
+    res = simstat.r.from_r(r("(fit <- simfit(full, d))"))
     reference = SIM.from_formula("y ~ a + b + log(size) + region", data).fit()
     assert_same(res, reference)
     assert_allclose(res.get_margeff().summary_frame(), reference.get_margeff().summary_frame())
@@ -124,7 +124,7 @@ def test_a_fit_from_r_is_a_python_fit(r, data):
 
 def test_a_fit_of_plain_columns_needs_r_no_longer(r, data, tmp_path):
     r("e <- setNames(d[c('y', 'a', 'b')], c('y', '1st Flr', 'b'))")
-    res = simstat.r.from_r(r("fit <- simfit(y ~ ., e, normalize = '1st Flr')"))
+    res = simstat.r.from_r(r("(fit <- simfit(y ~ ., e, normalize = '1st Flr'))"))
     res.save(tmp_path / "fit")
     loaded = simstat.SIMResults.load(tmp_path / "fit")
     assert loaded.params["1st Flr"] == 1
@@ -154,8 +154,9 @@ def test_a_python_fit_is_an_r_fit(r, data, formula, r_formula):
         "sandwich::vcovCL(x, d$firm)",
         "marginaleffects::avg_slopes(x)$std.error",
     ):
-        compare = f"f <- function(x) {call}; all.equal(f(converted), f(fit), 1e-4, check.attributes = FALSE)"
-        assert r(compare)[0] is True, call
+        r(f"f <- function(x) {call}")
+        found = r("all.equal(f(converted), f(fit), tolerance = 1e-4, check.attributes = FALSE)")
+        assert found[0] is True, call
     back = simstat.r.from_r(r("converted"))
     assert_same(back, res)
     assert_allclose(back.predict(data), res.predict(data))
