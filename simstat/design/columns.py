@@ -39,10 +39,19 @@ def as_frame(data: Any) -> pd.DataFrame | None:
         data = nw.from_native(data, pass_through=True, eager_only=True, allow_series=True)
         if not isinstance(data, nw.DataFrame | nw.Series):
             return None
-        data = data.to_pandas()
+        frame = data.to_frame() if isinstance(data, nw.Series) else data
+        return pd.DataFrame({part.name: _values(part) for part in frame.iter_columns()}, copy=False)
     if isinstance(data, pd.Series):
         return data.to_frame("x1" if data.name is None else data.name)
     return data
+
+
+def _values(column: nw.Series) -> Any:
+    """A column by way of NumPy, since ``to_pandas`` would need PyArrow."""
+    if column.dtype in (nw.Enum, nw.Categorical):
+        levels = column.dtype.categories if isinstance(column.dtype, nw.Enum) else None
+        return pd.Categorical(column.cast(nw.String).to_numpy(), levels)
+    return column.to_numpy()
 
 
 def as_series(values: Any, argument: str) -> pd.Series:

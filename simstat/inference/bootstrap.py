@@ -61,7 +61,7 @@ def _draw(
     if counts is None:
         ranked = np.bincount(rng.integers(n, size=n), minlength=n)
     elif (total := round(counts.sum())) > 100 * n:
-        ranked = rng.multinomial(total, counts[order] / total)
+        ranked = np.asarray(rng.multinomial(total, counts[order] / total), dtype=np.intp)
     else:
         # The very draws that the repeated rows would get.
         picks = np.searchsorted(np.cumsum(counts[order]), rng.integers(total, size=total), "right")

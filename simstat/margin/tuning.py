@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -62,13 +64,16 @@ def search(problem: Problem, options: FitOptions) -> tuple[Floats, Floats]:
 
     costs = options.costs or DEFAULT_COSTS
     splits = options.cv if isinstance(options.cv, tuple) else folds(problem, options.cv)
-    paths = [_fold_losses(problem, split, costs, options) for split in splits]
+    cancel = Event()
+    paths = [_fold_losses(problem, split, costs, options, cancel) for split in splits]
     mass = problem.response.target.mass
     total = sum(test.sum() if mass is None else mass[test].sum() for _, test in splits)
     jobs = options.n_jobs if problem.Z.size >= _THREAD_CELLS and len(paths) > 1 else 1
     errors: list[Floats] = []
     bar = tqdm(costs, desc="choosing C", delay=2, leave=False, disable=not options.progress)
-    with bar, Parallel(jobs, backend="threading") as parallel:
+    with bar, Parallel(jobs, backend="threading") as parallel, ExitStack() as stack:
+        # Ctrl-C reaches this thread only, which must then stop the solves on the others.
+        stack.callback(cancel.set)
         for _ in bar:
             errors.append(np.sqrt(2 * sum(parallel(delayed(next)(p) for p in paths)) / total))
             if not options.costs and len(errors) > best(np.array(errors))[0] + _PATIENCE:
@@ -78,12 +83,12 @@ def search(problem: Problem, options: FitOptions) -> tuple[Floats, Floats]:
 
 
 def best(errors: Floats) -> tuple[int, int]:
-    """The first entry within rounding of the least: ties go to the lower cost."""
-    return divmod(int(np.argmax(errors <= errors.min() * (1 + 1e-4) + 1e-9)), errors.shape[1])
+    """The first entry within 0.1% of the least, so that near-ties go to the lower cost."""
+    return divmod(int(np.argmax(errors <= errors.min() * 1.001 + 1e-9)), errors.shape[1])
 
 
 def _fold_losses(
-    problem: Problem, split: Split, costs: tuple[float, ...], options: FitOptions
+    problem: Problem, split: Split, costs: tuple[float, ...], options: FitOptions, cancel: Event
 ) -> Iterator[Floats]:
     """For each cost in turn, one solve and the summed held-out loss of each smoothing."""
     train, held = map(problem.take, split)
@@ -99,7 +104,9 @@ def _fold_losses(
     own = own._replace(range=(own.standardised.min(), own.standardised.max()))
     flat = loss(np.full(len(truth), moments.mean(own.standardised, own.target.mass)))
     settings = (train.power, options.epsilon, train.mass, options.solver)
-    path = solve_path(train.Z, train.y, costs, *settings) if np.ptp(train.y) else None
+    path = (
+        solve_path(train.Z, train.y, costs, *settings, cancel=cancel) if np.ptp(train.y) else None
+    )
     for cost in costs:
         losses = np.full(len(options.smoothings), flat)
         if path is not None and not scaling.collapsed(w := next(path).w, cost):

@@ -30,7 +30,9 @@ def encode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, type
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if records.get(name := type(value).__name__) is type(value):
-        fields = getattr(value, "_fields", None) or [f.name for f in dataclasses.fields(value)]
+        fields = getattr(value, "_fields", None) or [
+            f.name for f in dataclasses.fields(records[name])
+        ]
         return {name: {field: encode(getattr(value, field), arrays, records) for field in fields}}
     match value:
         case list():

@@ -45,15 +45,21 @@ def _points(ax: Any, x: Floats, y: Floats, mass: Floats | None, binned: bool) ->
 
 def link(results: SIMResults, ax: Any, alpha: float) -> Any:
     ax, schema, design = _new_axes(ax), results.record.schema, results.model.design
+    low, high = results.link.domain
     if design is not None:
         index = results.fitted_index.to_numpy()
         _points(ax, index, design.outcome, design.mass, schema.levels is not None)
-    band = results.link_band(alpha=alpha)
+        if len(index) > _MAX_POINTS:
+            # A few far rows, which the bins do not show, would squeeze the rest into a corner.
+            low, high = moments.quantiles(index, design.mass, np.array([0.005, 0.995]))
+    band = results.link_band(np.linspace(low, high, 400), alpha)
+    ax.plot(band.index, band["mean"], color=_FIT, linewidth=2, label="link")
     if not results.link_reason:
+        # Where rows are scarce the band can be far taller than the data, so it sets no limits.
+        ax.set_ylim(ax.get_ylim())
         limits = (band["mean_ci_lower"], band["mean_ci_upper"])
         label = f"{100 * (1 - alpha):g}% band"
         ax.fill_between(band.index, *limits, color=_FIT, alpha=0.25, linewidth=0, label=label)
-    ax.plot(band.index, band["mean"], color=_FIT, linewidth=2, label="link")
     name = schema.response
     if schema.levels and (results.link.offset, results.link.spread) == (0, 1):
         name = f"P({name} = {schema.modelled_level})"

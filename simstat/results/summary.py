@@ -49,7 +49,15 @@ def estimates(
         [name, number(value), number(se), _statistic(ratio), pvalue(p), number(low), number(high)]
         for name, value, se, ratio, p, low, high in frame.itertuples()
     ]
-    return Table(title, rows, headers, notes)
+    return _table(title, rows, headers, notes)
+
+
+def _table(title: str, rows: list[list[str]], headers: list[str], notes: list[str]) -> Table:
+    """A table without the columns that have no number in them."""
+    shown = [j for j in range(len(headers)) if j < 2 or any(row[j] for row in rows)]
+    return Table(
+        title, [[row[j] for j in shown] for row in rows], [headers[j] for j in shown], notes
+    )
 
 
 def _statistic(value: float) -> str:
@@ -155,4 +163,4 @@ def _link(results: SIMResults, alpha: float) -> Table:
     ]
     if results.link_reason:
         notes.append(f"No standard errors: {results.link_reason}.")
-    return Table(f"Link ({link.kind.replace('_', ' ')})", rows, headers, notes)
+    return _table(f"Link ({link.kind.replace('_', ' ')})", rows, headers, notes)

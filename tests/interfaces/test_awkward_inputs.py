@@ -282,6 +282,8 @@ def test_column_types(fit, data):
         X.astype({"g": "category", "c": bool}),
         X.astype(object),
         pl.from_pandas(typed),
+        pl.from_pandas(X).cast({"g": pl.Enum(["u", "v", "w", "unused"])}),
+        pl.from_pandas(X).cast({"g": pl.Categorical}),
     ):
         found = fit(y, table)
         assert_same(found, plain, 1e-9)
