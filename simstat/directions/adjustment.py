@@ -130,7 +130,7 @@ def _add_terms(
 
 
 def _inside(Z: Floats, low: Floats, high: Floats) -> Bools:
-    return ((low[:, None] <= Z) & (high[:, None] >= Z)).all(axis=0)
+    return np.all((low[:, None] <= Z) & (high[:, None] >= Z), axis=0)
 
 
 def _fences(Z: Floats, mass: Floats) -> tuple[Floats, Floats]:

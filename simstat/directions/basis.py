@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -66,15 +67,15 @@ def propose(Z: Floats, y: Floats, share: Floats, nobs: float, targets: Ints) -> 
     d = len(Z)
     mass = None if np.ptp(share) == 0 else share
     weighted = Z * share
-    precision = np.linalg.inv(weighted @ Z.T)
+    precision: Any = np.linalg.inv(weighted @ Z.T)
     coef = precision @ (weighted @ y)
     # A term moves a linear coefficient only if it is correlated with the linear residual.
     resid = y - coef @ Z
     bends = many_valued(Z)
-    knots = {int(j): moments.quantiles(Z[j], mass, _KNOT_LEVELS) for j in np.flatnonzero(bends)}
     splined = curved = np.flatnonzero(bends)
+    knots = {j: moments.quantiles(Z[j], mass, _KNOT_LEVELS) for j in splined.tolist()}
     if len(splined) > _MAX_CURVED:
-        curvature = np.array([_curvature(Z[j], knots[j], resid, share) for j in splined])
+        curvature = np.array([_curvature(Z[j], knots[j], resid, share) for j in splined.tolist()])
         mirrored = _mirrored(Z, splined, precision, share)
         leading = np.argsort(np.argsort(-curvature - mirrored, kind="stable")) < _MAX_CURVED
         splined, curved = splined[leading], splined[leading | (nobs * curvature > _PLAIN_CURVATURE)]
@@ -112,7 +113,7 @@ def propose(Z: Floats, y: Floats, share: Floats, nobs: float, targets: Ints) -> 
     private = np.isin(sources[:, 0], np.setdiff1d(curved, splined)) & (sources[:, 1] < 0)
     owner[private] = sources[private, 0]
     return Candidates(
-        Basis(indexes, sources, at), owner, {int(j): np.unique(knots[j]) for j in curved}
+        Basis(indexes, sources, at), owner, {j: np.unique(knots[j]) for j in curved.tolist()}
     )
 
 
@@ -170,7 +171,7 @@ def _single_index(Z: Floats, y: Floats, share: Floats, mass: Floats | None, coef
         index = coef @ Z
         knots = moments.quantiles(index, mass, _KNOT_LEVELS)
         fitted, slopes = _spline(index, knots, y, share)
-        loss = (y - fitted) ** 2 @ share
+        loss = float((y - fitted) ** 2 @ share)
         if loss >= least:
             coef = (coef + best) / 2
             continue

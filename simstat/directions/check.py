@@ -122,8 +122,8 @@ def _gram(plan: Adjustment, chunk: Chunk) -> Sums:
         first += values @ root
         second += values @ values.T
         mass += root @ root
-        nobs += block.counts @ inside
-        trimmed += block.counts @ ~inside
+        nobs += block.counts.sum(where=inside)
+        trimmed += block.counts.sum(where=~inside)
     return mass, first, second, nobs, trimmed
 
 

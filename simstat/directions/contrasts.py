@@ -74,7 +74,9 @@ def estimate(
             at = np.unravel_index(signed.argmax(), z.shape)
             if signed[at] > 0:
                 found.append(
-                    replace(whole, kind=kind, own=step[at], loading=gaps[at], estimate=change[at])
+                    replace(
+                        whole, kind=kind, own=float(step[at]), loading=gaps[at], estimate=change[at]
+                    )
                 )
     return found
 

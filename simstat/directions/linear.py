@@ -53,7 +53,7 @@ class LinearFit:
         return cls(nobs, none, np.zeros(0), np.zeros(0), square, square, none > 0, none, none, none)
 
 
-def whitener(factor: Floats) -> Floats:
+def whitener(factor: np.ndarray) -> Floats:
     """The inverse of a lower Cholesky factor."""
     return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
 

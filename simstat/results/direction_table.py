@@ -56,7 +56,8 @@ def _notes(results: DirectionResults, frame: pd.DataFrame) -> list[str]:
         "Verdicts rest on the checked slope, which adjusts for the other predictors nonlinearly; "
         f"adj. P holds the chance of any false verdict to {100 * results.alpha:g}%."
     ]
-    opposite, unsupported = [], []
+    opposite: list[str] = []
+    unsupported: list[str] = []
     grouped = {layout.names[j]: name for name, columns in layout.joint.items() for j in columns}
     by_reason = defaultdict(list)
     for row in frame.itertuples():
