@@ -64,7 +64,7 @@ def traps():
         ("Products", products, 2000, "right sign", lambda v: v[:, 0] == -1, ""),
         ("U shape", u_shape, 1000, "any direction", lambda v: v[:, 0] != 0, "none"),
     ):
-        rates = [f"{happened(found).mean():.1%}" for found in decisions(design, n, 300)]
+        rates = [f"{happened(found).mean():.1%}" for found in decisions(design, n, 200)]
         yield name, n, event, *rates, target
 
 
@@ -87,20 +87,26 @@ def proxies(rng, n):
     return noisy(rng, np.tanh(a + b - 2), 0.2), np.column_stack([a, b, others])
 
 
+def three_way(rng, n):
+    u = rng.uniform(0, 2, (n, 3))
+    return noisy(rng, u.prod(axis=1), 0.5), np.column_stack([u, noisy(rng, u.prod(axis=1), 0.5)])
+
+
 def false_verdicts():
     saturating = skewed(10, 0.5, lambda rng, X: noisy(rng, np.tanh(X[:, :3].sum(1) / 4), 0.2))
     logarithm = skewed(6, 0.6, lambda rng, X: noisy(rng, np.log(X[:, 0]), 0.1))
     growing = skewed(8, 0.5, lambda rng, X: np.hypot(*X.T[:2]) ** 0.5 * rng.normal(1, 0.3, len(X)))
     binary = skewed(8, 0.5, lambda rng, X: rng.random(len(X)) < expit(2 * X[:, 0] - X[:, 1] - 1))
     for name, design, relevant, n, samples in (
-        ("Gaussian, linear", gaussian, 2, 1000, 1000),
-        ("Lognormal, saturating link", saturating, 3, 200, 1000),
-        ("Lognormal, saturating link", saturating, 3, 1000, 1000),
-        ("Lognormal, saturating link", saturating, 3, 5000, 400),
-        ("Lognormal, logarithm of one", logarithm, 1, 1000, 1000),
-        ("Lognormal, growing noise", growing, 2, 1000, 1000),
-        ("Lognormal, binary response", binary, 2, 1000, 1000),
-        ("Noisy functions of the causes", proxies, 2, 1000, 1000),
+        ("Gaussian, linear", gaussian, 2, 1000, 600),
+        ("Lognormal, saturating link", saturating, 3, 200, 600),
+        ("Lognormal, saturating link", saturating, 3, 1000, 600),
+        ("Lognormal, saturating link", saturating, 3, 5000, 200),
+        ("Lognormal, logarithm of one", logarithm, 1, 1000, 600),
+        ("Lognormal, growing noise", growing, 2, 1000, 600),
+        ("Lognormal, binary response", binary, 2, 1000, 600),
+        ("Noisy functions of the causes", proxies, 2, 1000, 600),
+        ("Noisy copy of a three-way product", three_way, 3, 1000, 600),
     ):
         found = decisions(design, n, samples)
         yield name, n, samples, *(f"{v[:, relevant:].any(axis=1).mean():.1%}" for v in found)
@@ -115,7 +121,7 @@ def power():
             index = X @ signs * z / np.sqrt(n * (1 - rho))
             return rng.random(n) < expit(2 * index) if binary else rng.normal(index), X
 
-        ours, linear = ((found == signs).mean() for found in decisions(design, 1000, 300))
+        ours, linear = ((found == signs).mean() for found in decisions(design, 1000, 200))
         response = "binary" if binary else "linear"
         yield response, rho, z, f"{ours:.3f}", f"{linear:.3f}", f"{ours / linear:.3f}"
 
@@ -168,13 +174,13 @@ def scaling():
 def main():
     with threadpool_limits(1):
         headers = ["Design", "Rows", "Outcome", "Verdict", "Linear test", "Target"]
-        table("Where the linear sign misleads (300 samples)", headers, traps())
+        table("Where the linear sign misleads (200 samples)", headers, traps())
         headers = ["Design", "Rows", "Samples", "Verdict", "Linear test"]
         table(
             "Samples in which an irrelevant predictor gets a direction", headers, false_verdicts()
         )
         headers = ["Response", "Correlation", "Nominal z", "Verdict", "Linear test", "Ratio"]
-        table("Power with Gaussian predictors at 1,000 × 10 (300 samples)", headers, power())
+        table("Power with Gaussian predictors at 1,000 × 10 (200 samples)", headers, power())
         headers = ["Covariance", "simstat (s)", "statsmodels (s)", "Ratio"]
         table("The linear table at 1,000,000 × 20", headers, against_statsmodels())
         headers = ["Size", "Linear (s)", "With verdicts (s)", "Check's peak (MB)", "Data (MB)"]

@@ -8,7 +8,10 @@ import numpy as np
 
 from simstat import moments
 from simstat._types import Bools, Floats, Ints
-from simstat.directions.basis import Basis, Candidates, many_valued, propose
+from simstat.directions.basis import Basis
+from simstat.directions.candidates import Candidates, many_valued, propose
+from simstat.directions.contrasts import Curve, plainly_monotone
+from simstat.directions.enrichment import enrich
 from simstat.directions.linear import whitener
 from simstat.directions.pilot import Pilot
 from simstat.directions.rows import Block, Moments
@@ -18,21 +21,12 @@ MAX_TERMS = 40
 _ROWS_PER_TERM = 5
 # A value is far out when it lies this many central ranges beyond the central range. The figure
 # is irrational so that no whole number falls on the fence.
-_FENCE = np.sqrt(2)
+_FENCE = np.pi
 _MAX_TRIMMED = 0.05
 # Nonlinear terms determine a predictor when they leave this share of its linear residual.
 _DETERMINED = 2e-3
 # One of which they explain this much is compared with each likely cause, row by row.
 _SUSPECT = 0.3
-
-
-@dataclass(frozen=True)
-class Curve:
-    """A predictor's own linear spline."""
-
-    terms: Ints
-    #: For each knot, the means of the predictor and of ``terms`` under that knot's hat function.
-    local_means: Floats
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,7 @@ class Adjustment:
     def evaluate(self, block: Block, basis: Basis) -> tuple[Floats, Bools]:
         """The predictors, the terms and the response, one to a row, and the rows that count."""
         d = len(self.columns)
-        values = np.empty((d + len(basis.knots) + 1, len(block.y)))
+        values = np.empty((d + len(basis) + 1, len(block.y)))
         Z = values[:d]
         X = block.X if d == block.X.shape[1] else block.X[:, self.columns]
         np.subtract(X.T, self.centre[:d, None], out=Z)
@@ -92,7 +86,7 @@ def plan_adjustment(pilot: Pilot, joint: Moments, columns: Ints, targets: Ints) 
         unit * sd,
         (low - mean[:-1]) / sd[:-1],
         (high - mean[:-1]) / sd[:-1],
-        Basis(np.zeros((0, len(columns))), np.zeros((0, 3), dtype=np.intp), np.zeros(0)),
+        Basis.of(np.zeros((0, len(columns))), []),
         {int(j): positions[:0] for j in positions},
         {},
         {},
@@ -108,24 +102,42 @@ def _add_terms(
     plan: Adjustment, seen: Ints, targets: Ints, Z: Floats, y: Floats, share: Floats, nobs: float
 ) -> Adjustment:
     """Add nonlinear terms. ``Z`` holds the plan's columns ``seen``; ``targets`` index ``Z``."""
-    candidates = propose(Z, y, share, nobs, targets)
-    given = _partial_out(candidates.basis, Z, y, share)
     # A column that gets no verdict itself may still be a function of one that would.
     searched = np.union1d(targets, np.flatnonzero(many_valued(Z)))
-    choices = select(given, searched, _offers(candidates, searched), nobs - len(Z) - 1, plan.limit)
-    chosen = dict(zip(searched.tolist(), choices, strict=True))
-    terms = {j: chosen[j].terms for j in targets.tolist()}
-    curves = {j: _curve(candidates, j, Z[j], share) for j in candidates.curved}
-    used = np.unique(np.concatenate([*terms.values(), *(c.terms for c in curves.values())]))
+
+    def choose(candidates: Candidates) -> tuple[Partialled, dict[int, Choice]]:
+        given = _partial_out(candidates.basis, Z, y, share)
+        choices = select(
+            given, searched, candidates.offers(searched), nobs - len(Z) - 1, plan.limit
+        )
+        return given, dict(zip(searched.tolist(), choices, strict=True))
+
+    candidates = propose(Z, y, share, nobs, targets)
+    given, chosen = choose(candidates)
+    tied = _ties(Z, share, nobs, candidates.basis, chosen)
+    untied = {j: chosen[j] for j in targets.tolist() if j not in tied}
+    if further := enrich(candidates, untied, Z, share, nobs):
+        earlier = [c.terms for c in chosen.values()] + list(
+            map(candidates.own_hinges, candidates.curved)
+        )
+        candidates = candidates.extend(np.unique(np.concatenate(earlier)), further)
+        given, chosen = choose(candidates)
+        tied = _ties(Z, share, nobs, candidates.basis, chosen) | tied
+    terms = {j: chosen[j].terms for j in targets.tolist() if j not in tied}
+    curves = {j: _curve(candidates, j, Z[j], share) for j in candidates.curved if j in terms}
+    curves = {j: c for j, c in curves.items() if not plainly_monotone(given, j, terms[j], c, nobs)}
+    used = np.unique(
+        np.concatenate([targets[:0], *terms.values(), *(c.terms for c in curves.values())])
+    )
     place = seen.tolist()
     return replace(
         plan,
-        basis=_widen(candidates.basis.take(used), seen, len(plan.columns)),
+        basis=candidates.basis.take(used).widen(seen, len(plan.columns)),
         terms=plan.terms | {place[j]: np.searchsorted(used, own) for j, own in terms.items()},
         curves={
             place[j]: replace(c, terms=np.searchsorted(used, c.terms)) for j, c in curves.items()
         },
-        tied={place[j]: place[k] for j, k in _ties(Z, candidates.basis, chosen).items()},
+        tied={place[j]: place[k] for j, k in tied.items()},
     )
 
 
@@ -155,7 +167,7 @@ def _fences(Z: Floats, mass: Floats) -> tuple[Floats, Floats]:
 
 def _partial_out(basis: Basis, Z: Floats, y: Floats, share: Floats) -> Partialled:
     d = len(Z)
-    width = d + len(basis.knots) + 1
+    width = d + len(basis) + 1
     first, second = np.zeros(width), np.zeros((width, width))
     for rows in moments.blocks(len(y), width // 8):
         values = np.empty((width, rows.stop - rows.start))
@@ -169,29 +181,22 @@ def _partial_out(basis: Basis, Z: Floats, y: Floats, share: Floats) -> Partialle
     return Partialled.of(cov, whitener(np.linalg.cholesky(cov[:d, :d])))
 
 
-def _offers(candidates: Candidates, predictors: Ints) -> Ints:
-    """For each predictor, the terms that do not involve it, padded with -1."""
-    j = predictors[:, None]
-    first, second, _ = candidates.basis.sources.T
-    allowed = ((candidates.owner < 0) | (candidates.owner == j)) & (first != j) & (second != j)
-    order = np.argsort(~allowed, axis=1, kind="stable")[:, : allowed.sum(axis=1).max()]
-    return np.where(np.take_along_axis(allowed, order, axis=1), order, -1)
-
-
 def _curve(candidates: Candidates, j: int, values: Floats, share: Floats) -> Curve:
-    basis, knots = candidates.basis, candidates.curved[j]
-    terms = np.flatnonzero((basis.sources[:, 0] == j) & (basis.sources[:, 1] < 0))
+    knots = candidates.curved[j]
     columns = np.maximum(values, np.append(-np.inf, knots)[:, None])
     ramps = (columns[1:-1] - columns[2:]) / np.diff(knots)[:, None] + 1
     hats = -np.diff(ramps, axis=0, prepend=1, append=0) * share
-    return Curve(terms, hats @ columns.T / hats.sum(axis=1)[:, None])
+    return Curve(candidates.own_hinges(j), hats @ columns.T / hats.sum(axis=1)[:, None])
 
 
-def _ties(Z: Floats, basis: Basis, chosen: dict[int, Choice]) -> dict[int, int]:
+def _ties(
+    Z: Floats, share: Floats, nobs: float, basis: Basis, chosen: dict[int, Choice]
+) -> dict[int, int]:
     """Find predictors that are functions of others, such as a square, a logarithm or a product."""
     tied: dict[int, int] = {}
     for j, choice in chosen.items():
-        if choice.explained.sum() < _SUSPECT:
+        # A dummy for one row or two, which this kurtosis marks, is a function of anything.
+        if choice.explained.sum() < _SUSPECT or (Z[j] ** 2) ** 2 @ share > nobs / 2.5:
             continue
         leading = basis.sources[choice.terms[np.argsort(-choice.explained)[:3]]].tolist()
         suspects = dict.fromkeys(k for sources in leading for k in sources if 0 <= k < len(Z))
@@ -215,11 +220,3 @@ def _is_function(values: Floats, argument: Floats) -> bool:
         return False
     turns = np.count_nonzero(np.diff(np.sign(steps[steps != 0])))
     return bool(turns <= 2 + moves.sum() // 50)
-
-
-def _widen(basis: Basis, seen: Ints, d: int) -> Basis:
-    """Rewrite a basis in the columns ``seen`` as one in all ``d`` columns."""
-    indexes = np.zeros((len(basis.indexes), d))
-    indexes[:, seen] = basis.indexes
-    numbers = np.concatenate([seen, d + np.arange(len(indexes)), [-1]])
-    return Basis(indexes, numbers[basis.sources], basis.knots)

@@ -1,190 +1,108 @@
-"""The nonlinear terms from which the check may choose: a bounded number, whatever d is."""
+"""Nonlinear terms in the predictors, and their values."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from simstat import moments
 from simstat._types import Bools, Floats, Ints
 
-# The quantiles at which a predictor's or an index's linear spline bends.
-_KNOT_LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
-_MAX_CURVED = 24
-_MAX_PRODUCTS = 100
-_MAX_INDEXED = 100
-_INDEX_STEPS = 4
-# A predictor whose curvature has this chi-squared statistic may well turn back.
-_PLAIN_CURVATURE = 12.0
+
+class Factor(NamedTuple):
+    """A source; or its excess over a knot; or, as a step, whether it exceeds the knot."""
+
+    source: int
+    knot: float = -np.inf
+    step: bool = False
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Terms in some *sources*: the standardised predictors, then linear indexes of them.
+    """Products of up to three factors, those with fewer factors first.
 
-    A term is ``max(first source, knot)`` times its other sources. Arrays hold a term or a
-    source in each row, and an observation in each column.
+    The *sources* of the factors are the standardised predictors, and then linear indexes of them.
+    Arrays of values hold a term or a source in each row, and an observation in each column.
     """
 
     #: Each index's coefficients on the predictors.
     indexes: Floats
-    #: Each term's three sources, padded with -1; terms with fewer sources come first.
+    #: The fields of each term's three factors. An absent factor has the source -1.
     sources: Ints
     knots: Floats
+    steps: Bools
+
+    @classmethod
+    def of(cls, indexes: Floats, terms: Sequence[list[Factor]]) -> Basis:
+        padded = [term + [Factor(-1)] * (3 - len(term)) for term in sorted(terms, key=len)]
+        fields = np.array([x for term in padded for factor in term for x in factor], dtype=float)
+        sources, knots, steps = fields.reshape(-1, 3, 3).transpose(2, 0, 1)
+        return cls(indexes, sources.astype(np.intp), knots, steps > 0)
+
+    def __len__(self) -> int:
+        return len(self.sources)
 
     def evaluate(self, Z: Floats, out: Floats) -> None:
         values = np.vstack([Z, self.indexes @ Z]) if len(self.indexes) else Z
-        np.take(values, self.sources[:, 0], axis=0, out=out, mode="clip")
-        hinges, pairs = (self.sources[:, 1:] < 0).sum(axis=0)
-        np.maximum(out[:hinges], self.knots[:hinges, None], out=out[:hinges])
-        out[hinges:] *= values[self.sources[hinges:, 1]]
-        out[pairs:] *= values[self.sources[pairs:, 2]]
+        for slot, (start, cut, knots, floors, steps) in enumerate(self._slots):
+            sources = self.sources[start:, slot]
+            factor = np.take(values, sources, axis=0, out=None if slot else out, mode="clip")
+            factor[:cut] -= knots
+            np.maximum(factor[:cut], floors, out=factor[:cut])
+            factor[steps] = factor[steps] > 0
+            if slot:
+                out[start:] *= factor
+
+    @cached_property
+    def _slots(self) -> list[tuple[int, int, Floats, Floats, Ints]]:
+        """For each factor: the first term to have it, and how to cut it as far as any is cut."""
+        slots = []
+        for slot, start in enumerate((self.sources < 0).sum(axis=0)):
+            knots = self.knots[start:, slot]
+            cut = np.flatnonzero(np.isfinite(knots)).max(initial=-1) + 1
+            knots, steps = knots[:cut, None], np.flatnonzero(self.steps[start:, slot])
+            hinged = np.isfinite(knots)
+            slots.append(
+                (start, cut, np.where(hinged, knots, 0), np.where(hinged, 0, knots), steps)
+            )
+        return slots
+
+    def involves(self) -> Bools:
+        """For each term and predictor, whether the one depends on the other."""
+        d = self.indexes.shape[1]
+        found = np.zeros((len(self), d), dtype=bool)
+        for sources in self.sources.T:
+            plain, indexed = np.flatnonzero((sources >= 0) & (sources < d)), sources >= d
+            found[plain, sources[plain]] = True
+            found[indexed] |= self.indexes[sources[indexed] - d] != 0
+        return found
 
     def take(self, terms: Ints) -> Basis:
-        """The basis of ``terms``, which are in ascending order."""
+        """The basis of ``terms``, which must keep those with fewer factors first."""
         d, sources = self.indexes.shape[1], self.sources[terms]
         used = np.unique(sources[sources >= d])
         renumbered = np.where(sources >= d, d + np.searchsorted(used, sources), sources)
-        return Basis(self.indexes[used - d], renumbered, self.knots[terms])
+        return Basis(self.indexes[used - d], renumbered, self.knots[terms], self.steps[terms])
 
+    def join(self, other: Basis) -> tuple[Basis, Ints]:
+        """Both bases as one, and where its terms stood in this one followed by the other."""
+        d = self.indexes.shape[1]
+        later = np.where(other.sources >= d, other.sources + len(self.indexes), other.sources)
+        both = Basis(
+            np.vstack([self.indexes, other.indexes]),
+            np.vstack([self.sources, later]),
+            np.vstack([self.knots, other.knots]),
+            np.vstack([self.steps, other.steps]),
+        )
+        order = np.argsort((both.sources >= 0).sum(axis=1), kind="stable")
+        return both.take(order), order
 
-@dataclass(frozen=True)
-class Candidates:
-    basis: Basis
-    #: For each term, the one predictor whose adjustment may use it, or -1 if any may.
-    owner: Ints
-    #: The knots of each predictor whose own effect is to be examined for a turn.
-    curved: dict[int, Floats]
-
-
-def propose(Z: Floats, y: Floats, share: Floats, nobs: float, targets: Ints) -> Candidates:
-    """Splines of single predictors, pairwise products, and splines of two indexes per target.
-
-    ``share`` is each row's weight and adds up to one; under it ``Z`` and ``y`` are standardised.
-    """
-    d = len(Z)
-    mass = None if np.ptp(share) == 0 else share
-    weighted = Z * share
-    precision: Any = np.linalg.inv(weighted @ Z.T)
-    coef = precision @ (weighted @ y)
-    # A term moves a linear coefficient only if it is correlated with the linear residual.
-    resid = y - coef @ Z
-    bends = many_valued(Z)
-    splined = curved = np.flatnonzero(bends)
-    knots = {j: moments.quantiles(Z[j], mass, _KNOT_LEVELS) for j in splined.tolist()}
-    if len(splined) > _MAX_CURVED:
-        curvature = np.array([_curvature(Z[j], knots[j], resid, share) for j in splined.tolist()])
-        mirrored = _mirrored(Z, splined, precision, share)
-        leading = np.argsort(np.argsort(-curvature - mirrored, kind="stable")) < _MAX_CURVED
-        splined, curved = splined[leading], splined[leading | (nobs * curvature > _PLAIN_CURVATURE)]
-    curved = np.intersect1d(curved, targets)
-
-    # Each target gets the response's index and its own linear prediction, both without itself.
-    strength = np.abs(coef[targets]) / np.sqrt(np.diag(precision)[targets])
-    indexed = targets[np.argsort(-strength, kind="stable")[: _MAX_INDEXED if d > 2 else 0]]
-    response = _single_index(Z, y, share, mass, coef) if len(indexed) else coef
-    indexes = np.vstack([np.tile(response, (len(indexed), 1)), precision[indexed]])
-    indexed = np.tile(indexed, 2)
-    indexes[np.arange(len(indexed)), indexed] = 0
-    levels = _KNOT_LEVELS if len(indexed) <= 2 * _MAX_CURVED else _KNOT_LEVELS[1::2]
-    for i, index in enumerate(indexes):
-        values = index @ Z
-        sd = np.sqrt(values**2 @ share + 1e-12)
-        index /= sd
-        knots[d + i] = moments.quantiles(values / sd, mass, levels)
-
-    smooth = [*splined, *range(d, d + len(indexes))]
-    hinges = [
-        (j, knot) for j in sorted({*smooth, *curved}) for knot in sorted({*knots[j].tolist()})
-    ]
-    sources = np.array(
-        [(j, -1, -1) for j, _ in hinges]
-        + [(j, j, -1) for j in smooth]
-        + [(j, k, -1) for j, k in _products(Z, bends, resid, share)]
-        + [(j, j, j) for j in smooth],
-        dtype=np.intp,
-    ).reshape(-1, 3)
-    at = np.full(len(sources), -np.inf)
-    at[: len(hinges)] = [knot for _, knot in hinges]
-    owner = np.concatenate([np.full(d, -1), indexed])[sources[:, 0]]
-    # Hinges that are there only for their predictor's own curve adjust no other.
-    private = np.isin(sources[:, 0], np.setdiff1d(curved, splined)) & (sources[:, 1] < 0)
-    owner[private] = sources[private, 0]
-    return Candidates(
-        Basis(indexes, sources, at), owner, {j: np.unique(knots[j]) for j in curved.tolist()}
-    )
-
-
-def many_valued(Z: Floats) -> Bools:
-    """Which rows of ``Z`` take more than two values."""
-    return ((Z.min(axis=1)[:, None] < Z) & (Z.max(axis=1)[:, None] > Z)).any(axis=1)
-
-
-def _spline(values: Floats, knots: Floats, y: Floats, share: Floats) -> tuple[Floats, Floats]:
-    """The fitted values of a linear spline, and its slope on each segment."""
-    terms = np.maximum(values, np.append(-np.inf, knots)[:, None])
-    terms -= (terms @ share)[:, None]
-    weighted = terms * share
-    # The ridge settles repeated knots.
-    coef = np.linalg.solve(weighted @ terms.T + 1e-8 * np.eye(len(terms)), weighted @ y)
-    return coef @ terms, np.cumsum(coef)
-
-
-def _curvature(values: Floats, knots: Floats, resid: Floats, share: Floats) -> float:
-    """The share of the residual variance that a coarse spline explains."""
-    fitted, _ = _spline(values, knots[1::2], resid, share)
-    return float(fitted**2 @ share / (resid**2 @ share + 1e-20))
-
-
-def _mirrored(Z: Floats, columns: Ints, precision: Floats, share: Floats) -> Bools:
-    """Whether another column follows each one's square, and so hides its curvature."""
-    squares = Z[columns] ** 2 - 1
-    cross = (squares * share) @ Z.T
-    slopes = cross @ precision
-    left = squares**2 @ share - (slopes * cross).sum(axis=1)
-    parts = slopes**2 / np.diag(precision)
-    parts[np.arange(len(columns)), columns] = 0
-    return parts.max(axis=1) > left / 3
-
-
-def _products(Z: Floats, bends: Bools, resid: Floats, share: Floats) -> Ints:
-    """The pairs of predictors whose products go most with the linear residual."""
-    pairs = np.column_stack(np.triu_indices(len(Z), 1))
-    if len(pairs) <= _MAX_PRODUCTS:
-        return pairs
-    squares = Z**2
-    variance = (squares * (share * (resid**2 + resid**2 @ share))) @ squares.T
-    score = (((Z * (share * resid)) @ Z.T) ** 2 / (variance + 1e-20))[*pairs.T]
-    # A product that is already a column is exactly uncorrelated with the residual. It is offered
-    # so that the column is recognised. Exclusive dummies have that property too.
-    score[(score < 1e-14) & bends[pairs].any(axis=1)] = np.inf
-    return pairs[np.argsort(-score, kind="stable")[:_MAX_PRODUCTS]]
-
-
-def _single_index(Z: Floats, y: Floats, share: Floats, mass: Floats | None, coef: Floats) -> Floats:
-    """Improve the linear fit's index by Gauss-Newton steps, since skewed predictors bias it."""
-    best, least = coef, np.inf
-    for step in range(_INDEX_STEPS + 1):
-        coef = coef / np.sqrt((coef @ Z) ** 2 @ share + 1e-20)
-        index = coef @ Z
-        knots = moments.quantiles(index, mass, _KNOT_LEVELS)
-        fitted, slopes = _spline(index, knots, y, share)
-        loss = float((y - fitted) ** 2 @ share)
-        if loss >= least:
-            coef = (coef + best) / 2
-            continue
-        settled = loss > 0.995 * least
-        best, least = coef, loss
-        if settled or step == _INDEX_STEPS:
-            break
-        # Knots are values of the index, so ties with them must not be left to rounding.
-        slope = slopes[np.searchsorted(knots + 1e-5, index)]
-        jacobian = Z * slope
-        link = np.vstack([np.ones(len(y)), index, np.maximum(index, knots[:, None])])
-        design = np.vstack([jacobian, link])
-        weighted = design * share
-        gram = weighted @ design.T + 1e-6 * np.eye(len(design))
-        coef = coef + np.linalg.solve(gram, weighted @ (y - fitted))[: len(Z)]
-    return best
+    def widen(self, columns: Ints, d: int) -> Basis:
+        """The same terms, when this basis's predictors are the ``columns`` among ``d``."""
+        indexes = np.zeros((len(self.indexes), d))
+        indexes[:, columns] = self.indexes
+        numbers = np.concatenate([columns, d + np.arange(len(indexes)), [-1]])
+        return replace(self, indexes=indexes, sources=numbers[self.sources])

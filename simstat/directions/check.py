@@ -112,7 +112,7 @@ def run_check(
 
 
 def _gram(plan: Adjustment, chunk: Chunk) -> Sums:
-    width = len(plan.columns) + len(plan.basis.knots) + 1
+    width = len(plan.columns) + len(plan.basis) + 1
     first, second = np.zeros(width), np.zeros((width, width))
     mass = nobs = trimmed = 0.0
     for block in chunk.blocks(width // 4):

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstat._types import Bools, Floats, Ints
-from simstat.directions.adjustment import Curve
 from simstat.directions.linear import whitener
 from simstat.directions.selection import REDUNDANT, Partialled
 
@@ -16,6 +15,17 @@ EXACT = 1e-10
 # A rise or a fall counts only if it is this share of the curve's whole range. Smaller ones
 # arise from interactions, even where the effect is monotone.
 _VISIBLE = 0.03
+# A slope with this z-statistic is measured well enough for a turn of any size to leave a hint.
+_PLAIN = 10
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A predictor's own linear spline."""
+
+    terms: Ints
+    #: For each knot, the means of the predictor and of ``terms`` under that knot's hat function.
+    local_means: Floats
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,14 @@ def estimate(
                     )
                 )
     return found
+
+
+def plainly_monotone(given: Partialled, j: int, others: Ints, curve: Curve, nobs: float) -> bool:
+    """Whether a sample shows so clear a slope, with no hint of a turn, that more rows need not."""
+    slope, *turns = estimate(given, j, others, curve, nobs)
+    noise = max(given.cov[-1, -1] - slope.fit @ slope.fit, EXACT) / nobs
+    variance = (given.precision[j, j] + slope.loading @ slope.loading) * noise
+    return not turns and slope.estimate**2 > _PLAIN**2 * variance
 
 
 def _whiten(given: Partialled, terms: Ints) -> tuple[Bools, Floats]:

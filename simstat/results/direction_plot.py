@@ -61,4 +61,4 @@ def plot_directions(results: DirectionResults, ax: Any = None) -> Any:
     )
     ax.set_title(title)
     ax.legend([linear, checked], ["linear fit", "nonlinear check"], fontsize="small")
-    return ax.figure
+    return ax

@@ -302,7 +302,7 @@ class DirectionResults:
         return Report([overview_table(self), self.table()])
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw both estimates with their intervals, and the verdicts. Returns the figure."""
+        """Draw both estimates with their intervals, and the verdicts. Returns the axes."""
         from simstat.results.direction_plot import plot_directions
 
         return plot_directions(self, ax)

@@ -101,7 +101,7 @@ def test_names_stay_text_and_the_plot_shows_the_verdicts():
     assert "a_b%&lt;i&gt;" in summary.as_html()
     assert r"a\_b\%" in summary.as_latex()
     ax = Figure().subplots()
-    result.plot(ax).draw_without_rendering()
+    result.plot(ax).figure.draw_without_rendering()
     assert [label.get_text() for label in ax.get_yticklabels()] == names
     assert [text.get_text() for text in ax.texts] == ["increasing", "decreasing", "none"]
     drawn = ax.containers[0].lines[0].get_xdata().astype(float)

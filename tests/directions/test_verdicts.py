@@ -41,6 +41,28 @@ def test_confounding_through_products(spare_columns):
         assert (result.signs.iloc[0], result.verdict.iloc[0]) == (1, -1)
 
 
+@pytest.mark.parametrize(
+    "cause",
+    [
+        lambda u: u[0] * u[1] * u[2],
+        lambda u: abs(u[0] - u[1]),
+        lambda u: np.sin(6 * u[0]),
+        lambda u: u[0] > 1.15,
+        lambda u: (u[0] > 1) & (u[1] > 0.7),
+    ],
+    ids=["three-way", "ridge", "wave", "step", "corner"],
+)
+def test_a_noisy_copy_of_the_mean_is_irrelevant(cause):
+    z = []
+    for rng in generators(8):
+        u = rng.uniform(0, 2, (3, 2000))
+        copy, y = cause(u) + cause(u).std() * rng.normal(0, 0.5, (2, 2000))
+        row = monotonicity_directions(y, np.c_[copy, u.T]).summary_frame().iloc[0]
+        assert row["z"] > 10
+        z.append(row["check_coef"] / row["check_std_err"])
+    assert abs(np.mean(z)) < 1.2
+
+
 def test_irrelevant_skewed_predictors_seldom_get_a_verdict():
     checked = linear = 0
     for rng in generators(150):
