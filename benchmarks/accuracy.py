@@ -35,10 +35,14 @@ def angle_row(design, limit, replications=200):
     for _ in range(replications):
         X, y, _ = design.draw(rng, 1000)
         fit = simstat.SIM(y, X).fit(loss="huber" if design.noise == "t2" else "squared")
-        found = (fit.params.to_numpy(), common.ppr_direction(X, y))
+        found = [fit.params.to_numpy(), common.ppr_direction(X, y)]
+        if design.noise == "growing":
+            told = simstat.SIM(y, X, weights=design.growth(design.mean(X)) ** -2)
+            found.append(told.fit(variance_weighting=False).params.to_numpy())
         angles.append([angle(direction, design.coef) for direction in found])
-    ours, theirs = np.mean(angles, axis=0)
-    return [design, f"{ours:.2f}°", f"{theirs:.2f}°", f"{ours / theirs:.2f}", limit]
+    ours, theirs, *told = np.mean(angles, axis=0)
+    bound = f"{told[0] / theirs:.2f}" if told else ""
+    return [design, f"{ours:.2f}°", f"{theirs:.2f}°", f"{ours / theirs:.2f}", limit, bound]
 
 
 def consistency_row(n):
@@ -47,9 +51,8 @@ def consistency_row(n):
     return [f"{n:,}", f"{np.mean([angle(f.params.to_numpy(), design.coef) for f in fits]):.2f}°"]
 
 
-def data_row(folder, name):
-    X, y = common.load(folder, name)
-    fold = np.random.default_rng(0).permutation(len(y)) % 5
+def five_fold_errors(X, y, seed):
+    fold = np.random.default_rng(seed).permutation(len(y)) % 5
     predictions = np.empty((4, len(y)))
     for test in (fold == k for k in range(5)):
         fit = simstat.SIM(y[~test], X[~test]).fit(progress=False)
@@ -61,8 +64,15 @@ def data_row(folder, name):
         for i, smoother in enumerate(("supsmu", "gcvspline"), 2):
             ppr = common.r_function(PPR_PREDICTION)
             predictions[i, test] = ppr(Z[~test], y[~test], Z[test], smoother)
-    errors = [common.nrmse(y, prediction) for prediction in predictions]
-    return [name, fit.method, *(f"{e:.3f}" for e in errors), f"{errors[0] / min(errors[1:]):.3f}"]
+    return fit.method, [common.nrmse(y, prediction) for prediction in predictions]
+
+
+def data_row(folder, name):
+    """Errors averaged over ten ways of dealing the folds; one, for the widest file."""
+    X, y = common.load(folder, name)
+    runs = [five_fold_errors(X, y, seed) for seed in range(1 if name == "ames" else 10)]
+    errors = np.mean([errors for _, errors in runs], axis=0)
+    return [name, runs[0][0], *(f"{e:.3f}" for e in errors), f"{errors[0] / min(errors[1:]):.3f}"]
 
 
 def switch_row(rows_per_coefficient, replications=30):
@@ -92,7 +102,7 @@ SWITCH_DESIGNS = [
 def main(folder):
     common.print_table(
         "Mean angle to the true index, n = 1,000",
-        ["design", "simstat", "ppr", "ratio", "target"],
+        ["design", "simstat", "ppr", "ratio", "target", "ratio given the true variances"],
         (angle_row(*case) for case in AGAINST_PPR),
     )
     common.print_table(
@@ -108,7 +118,7 @@ def main(folder):
     common.print_table(
         "Error of sls over that of margin",
         ["rows per coefficient", *(f"{design}, d = {design.d}" for design in SWITCH_DESIGNS)],
-        map(switch_row, (3, 5, 8, 12, 20)),
+        map(switch_row, (3, 5, 10, 20)),
     )
 
 

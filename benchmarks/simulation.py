@@ -84,19 +84,24 @@ class Simulation:
         """The index's deciles, in standard deviations from its mean."""
         return np.quantile(self.population @ self.coef, np.arange(1, 10) / 10) - self.centre
 
+    def growth(self, mean):
+        """The noise's relative standard deviation at each mean."""
+        low, average, _ = self.signal
+        growing = 0.1 + 0.9 * np.maximum(mean - low, 0) / (average - low)
+        return growing if self.noise == "growing" else np.ones(len(mean))
+
     def draw(self, rng, n):
         """Predictors, response and any clusters: 50 of them, or 40 if n < 500."""
         groups = np.arange(n) % (50 if n >= 500 else 40) if self.noise == "clustered" else None
         X = self.draw_predictors(rng, n, groups)
-        mean, (low, average, spread) = self.mean(X), self.signal
+        mean = self.mean(X)
         if self.noise == "binary":
             return X, (rng.random(n) < mean).astype(float), None
         noise = rng.standard_t(2, n) if self.noise == "t2" else rng.normal(size=n)
-        if self.noise == "growing":
-            noise *= 0.1 + 0.9 * np.maximum(mean - low, 0) / (average - low)
+        noise *= self.growth(mean)
         if groups is not None:
             noise = (noise + rng.normal(size=groups.max() + 1)[groups]) / np.sqrt(2)
-        return X, mean + self.level * spread * noise, groups
+        return X, mean + self.level * self.signal[2] * noise, groups
 
 
 def angle(a, b):

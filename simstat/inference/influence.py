@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
 
 from simstat import moments
 from simstat._core import passes
@@ -25,7 +24,9 @@ _SELF_FITTED = 1 - 1e-4
 # A coefficient is unsupported when this share of its variance comes from rows that carry no
 # information about the noise.
 _UNSUPPORTED_SHARE = 0.1
-_CURVATURES = (Curvature.GAUSS_NEWTON, Curvature.NEWTON)
+# The exact Hessian is held to this share of Gauss-Newton's in every direction. Less is mostly
+# noise, or a direction that the link's monotonicity blocks.
+_MIN_CURVATURE = 0.3
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,13 @@ class Influence:
     ) -> None:
         self.rows, self.sampling_weights = (predictors, target, curve), sampling_weights
         d = len(curve.direction)
-        local, exact = (criterion.sums(*self.rows, kind) for kind in _CURVATURES)
-        self.hat = self.bread = criterion.tangent_inverse(curve, local)
-        # Where the exact Hessian is close to singular it is mostly noise, and is not used.
-        safe, full = (
-            criterion.penalised(curve, *pair)[1]
-            for pair in zip((local, exact), _CURVATURES, strict=True)
-        )
-        if not lapack.dpotrf(full - 0.25 * safe)[1]:
-            self.bread = criterion.tangent_inverse(curve, exact, Curvature.NEWTON)
+        local = criterion.sums(*self.rows, Curvature.GAUSS_NEWTON)
+        exact = criterion.sums(*self.rows, Curvature.NEWTON)
+        root = criterion.tangent_root(curve, local)
+        full = criterion.penalised(curve, exact, Curvature.NEWTON)[1]
+        ratios, vectors = np.linalg.eigh(root.T @ full @ root)
+        self.hat, root = root @ root.T, root @ vectors
+        self.bread = root / np.maximum(ratios, _MIN_CURVATURE) @ root.T
         self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
         in_columns = np.vstack([predictors.whitener @ self.bread[:d], self.bread[d:]])
         self.to_parameters = np.zeros(np.add(in_columns.shape, 2))

@@ -163,22 +163,29 @@ def penalised(curve: Curve, local: Sums, curvature: Curvature) -> tuple[Floats, 
     return descent, hessian
 
 
-def inverse(matrix: Floats) -> Floats:
-    """The pseudo-inverse of a positive semidefinite matrix, whatever the scales of its rows."""
+def inverse_root(matrix: Floats) -> Floats:
+    """R such that RR' inverts a positive semidefinite matrix where it can, whatever its scales."""
     root = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
-    scale = np.outer(root, root)
-    values, vectors = np.linalg.eigh(matrix / scale)
+    values, vectors = np.linalg.eigh(matrix / np.outer(root, root))
     keep = values > 1e-13 * values[-1]
-    return (vectors[:, keep] / values[keep]) @ vectors[:, keep].T / scale
+    return vectors[:, keep] / np.sqrt(values[keep]) / root[:, None]
 
 
-def tangent_inverse(
-    curve: Curve, local: Sums, curvature: Curvature = Curvature.GAUSS_NEWTON
-) -> Floats:
-    """The inverse of the penalised Hessian among the moves that keep the direction's length."""
+def inverse(matrix: Floats) -> Floats:
+    root = inverse_root(matrix)
+    return root @ root.T
+
+
+def tangent_root(curve: Curve, local: Sums) -> Floats:
+    """The inverse root of Gauss-Newton's Hessian, among moves that keep the direction's length."""
     radial = np.concatenate([curve.direction, np.zeros(len(curve.coef))])
-    result = inverse(penalised(curve, local, curvature)[1])
-    return result - (radial @ result @ radial) * np.outer(radial, radial)
+    root = inverse_root(penalised(curve, local, Curvature.GAUSS_NEWTON)[1])
+    return root - np.outer(radial, radial @ root)
+
+
+def tangent_inverse(curve: Curve, local: Sums) -> Floats:
+    root = tangent_root(curve, local)
+    return root @ root.T
 
 
 def newton_step(curve: Curve, descent: Floats, hessian: Floats) -> Floats:
@@ -191,7 +198,7 @@ def newton_step(curve: Curve, descent: Floats, hessian: Floats) -> Floats:
         # An increment pressed against zero stays there, so the model need not be convex in it.
         diagonal[free:][(increments == 0) & (descent[free:] < 0)] *= 100
     # The loss is convex in the curve, so it is the index's block that may need real damping.
-    damping = 1e-9 * np.abs(diagonal) + 1e-300
+    damping = 1e-9 * np.abs(diagonal) + 1e-20
     damping[:d] = 1e6 * damping[:d].sum() / max(d, 1)
     diagonal += 1e-7 * damping
     factor, failed = lapack.dpotrf(hessian)
@@ -246,15 +253,20 @@ def descend(
         if promised <= tolerance * local.dispersion + 1e-13 * abs(current):
             loss = local.loss - 0.5 * float(local.descent @ step)
             return Descent(moved(curve, step), loss, local.dispersion, first, iteration, True)
+        exact = curvature is Curvature.NEWTON
         near = promised < _NEWTON_RANGE * len(step) * local.dispersion or iteration > 8
         curvature = Curvature.NEWTON if near else Curvature.GAUSS_NEWTON
-        for _ in range(25):
+        for _ in range(4 if exact else 25):
             trial = moved(curve, step)
             there = sums(source, target, trial, curvature)
             if objective(trial, there) <= current - 1e-4 * (descent @ step):
+                curve, local = trial, there
                 break
             step *= 0.35
         else:
-            break
-        curve, local = trial, there
+            if not exact:
+                break
+            # The exact model misled here, so the next step is a safe one.
+            curvature = Curvature.GAUSS_NEWTON
+            local = sums(source, target, curve, curvature)
     return Descent(curve, local.loss, local.dispersion, first, iteration, False)

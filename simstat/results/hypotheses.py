@@ -108,11 +108,14 @@ def wald_test_terms(results: SIMResults) -> WaldTestResults:
             rows[term.name] = (np.nan, np.nan, len(columns), str(error))
     names = ["statistic", "pvalue", "df_constraint", "reason"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=names)
+    if (df := results.record.inference.df) is not None:
+        table.insert(3, "df_denom", df + 1 - table["df_constraint"])
     return _TermTests(None, "F" if results.use_t else "chi2", None, table=table)
 
 
 class _TermTests(WaldTestResults):
     def summary_frame(self) -> pd.DataFrame:
         names = {"statistic": self.distribution, "pvalue": f"P>{self.distribution}"}
-        frame = self.table.rename(columns=names | {"df_constraint": "df constraint"})
+        names |= {"df_constraint": "df constraint", "df_denom": "df denom"}
+        frame = self.table.rename(columns=names)
         return frame if frame["reason"].any() else frame.drop(columns="reason")

@@ -251,6 +251,12 @@ class SIMResults:
         return self._derive("rsquared", compute)
 
     @property
+    def rsquared_adj(self) -> float:
+        """Adjusted for the free coefficients and the link's degrees of freedom."""
+        spare = self.nobs - (self.record.estimate.rank - 1) - self.link.df
+        return 1 - (1 - self.rsquared) * (self.nobs - 1) / spare if spare >= 1 else np.nan
+
+    @property
     def index_quantiles(self) -> dict[str, float]:
         """The fitted index at the quantiles where the summary shows the link."""
 

@@ -47,3 +47,12 @@ def test_the_headline_example(read_data):
     model = SIM.from_formula("medv ~ rm + lstat + crim", read_data("boston"))
     fit = model.fit(method="margin")
     assert np.sign(fit.params).tolist() == fit.directions.signs.tolist() == [1, -1, -1]
+
+
+def test_the_sandwich_matches_refitting_where_the_model_is_wrong(read_data):
+    data, rng = read_data("concrete"), np.random.default_rng(0)
+    y, X = data.pop("compressive_strength").to_numpy(), data.to_numpy()
+    fit = SIM(y, X).fit()
+    refits = [SIM(y[rows], X[rows]).fit().params for rows in rng.integers(1030, size=(150, 1030))]
+    assert fit.tests["specification"].pvalue < 0.001
+    np.testing.assert_allclose(np.std(refits, axis=0), fit.bse, rtol=0.35)

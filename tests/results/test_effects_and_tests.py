@@ -113,3 +113,12 @@ def test_the_normalisation_makes_all_zero_untestable(fit, wages):
         fit.wald_test(np.eye(8))
     terms = SIM.from_formula("wage ~ poly(educ, 2)", wages).fit().wald_test_terms()
     assert terms.table["pvalue"].isna().all() and "normalisation" in str(terms)
+
+
+def test_with_clusters_the_tests_refer_to_t_and_f(wages):
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
+    fit = SIM.from_formula("wage ~ educ + exper + region", wages).fit(**options)
+    terms = fit.wald_test_terms().summary_frame()
+    assert terms["df denom"].tolist() == [44, 44, 43]
+    for pvalue in (terms.loc["exper", "P>F"], fit.t_test("exper = 0").pvalue):
+        assert pvalue == pytest.approx(fit.pvalues["exper"])

@@ -26,7 +26,8 @@ cdef inline RowLoss row_loss(int family, double cutoff, double y, double eta) no
             log1p(e) + (eta if eta > 0 else 0) - y * eta, y - p, r, max(r, 0.25 * y * (1 - y))
         )
     if family == SCALE:
-        e = y * exp(-eta)
+        # A trial step can overshoot; the bound lets it be refused without overflowing.
+        e = y * exp(min(-eta, 200.0))
         return RowLoss(e + eta, e - 1, e, e if e > 1 else 1)
     if family == HUBER and fabs(r) > cutoff:
         return RowLoss(
