@@ -10,6 +10,9 @@ read_rows <- function(formula, data, given, na.action, contrasts = NULL) {
   frame <- stats::model.frame(formula, data, na.action = NULL)
   terms <- check_terms(attr(frame, "terms"))
   attr(terms, "intercept") <- 1L
+  for (j in 1 + which(vapply(frame, is.factor, NA))) {
+    attr(terms, "predvars")[[j]] <- without_recoding(attr(terms, "predvars")[[j]])
+  }
   n <- nrow(frame)
   sources <- variable_sources(terms, frame, data)
   variables <- raw_variables(sources, frame, data, environment(terms))
@@ -46,6 +49,14 @@ check_terms <- function(terms) {
   terms
 }
 
+# New data is coded with the fit's own levels and contrasts. These calls are then redundant, and
+# would fail on rows that lack a level.
+without_recoding <- function(expression) {
+  recodes <- is.call(expression) && deparse1(expression[[1]]) %in% c("relevel", "C") &&
+    !nzchar(names(expression)[2] %||% "")
+  if (recodes) without_recoding(expression[[2]]) else expression
+}
+
 per_row <- function(values, argument, data, n) {
   if (is.character(values) && length(values) == 1) {
     values <- data[[values]] %||% fail(argument, " names '", values, "', which is not in the data")
@@ -68,7 +79,11 @@ read_weights <- function(values, argument, data, n) {
 
 read_groups <- function(cluster, data, n) {
   if (inherits(cluster, "formula")) {
-    cluster <- stats::model.frame(cluster, data, na.action = NULL)
+    frame <- stats::model.frame(cluster, data, na.action = NULL)
+    # ~ firm + year is two ways of clustering, and ~ firm:year is one.
+    cluster <- lapply(asplit(attr(attr(frame, "terms"), "factors") > 0, 2), function(used) {
+      if (sum(used) == 1) frame[[which(used)]] else interaction(frame[which(used)], drop = TRUE)
+    })
   }
   if (is.matrix(cluster)) cluster <- as.data.frame(cluster)
   ways <- if (is.list(cluster) || length(cluster) <= 2) as.list(cluster) else list(cluster)

@@ -1,14 +1,16 @@
 #' simstat with sandwich, lmtest, marginaleffects and modelsummary
 #'
 #' @description
-#' `lmtest::coeftest()` and `modelsummary::modelsummary()` report the fit's own standard errors.
+#' `lmtest::coeftest()` and `modelsummary::modelsummary()` report the fit's own standard errors,
+#' unless given another covariance.
 #'
 #' `sandwich::vcovHC()` gives what `cov_type` would have. `sandwich::vcovCL()` and the other
 #' sandwich estimators work from each row's influence on the reported coefficients, corrected for
-#' leverage. The fit's own covariance also allows for smoothing bias and a second-order error,
-#' which are not sums over rows, so `bread()` is a diagonal matrix that restores them:
-#' `sandwich(fit)` has exactly the HC3 standard errors. `vcovCL()` then differs from
-#' `simfit(cluster = )` only in scaling those two terms by the clustering instead of adding them.
+#' leverage. The fit's own covariance also allows for a second-order error, which is not a sum over
+#' rows, so `bread()` is a diagonal matrix that restores it: `sandwich(fit)` has exactly the HC3
+#' standard errors. `vcovCL()` differs from `simfit(cluster = )` by small-sample factors: it
+#' corrects each row for its leverage and multiplies by G / (G - 1), where the fit uses a cluster
+#' jackknife.
 #' Where the fit withholds a standard error, and for `method = "margin"`, the result is `NA`.
 #' Prefer `cluster =`, which also refuses too few clusters and reaches predictions and effects.
 #'

@@ -92,8 +92,8 @@ new_simfit <- function(found, rows, call) {
     fitted.values = by_row(found[["fitted"]]), residuals = by_row(found[["residuals"]]),
     index = by_row(found[["index"]]), df.residual = found$df, call = call
   )
-  own <- c("nobs", "method", "converged", "cov_type", "normalize", "link", "margin", "level", "state")
-  structure(c(fit, found[own], rows), class = "simfit")
+  own <- c("nobs", "method", "converged", "cov_type", "normalize", "link", "margin", "level")
+  structure(c(fit, found[c(own, "state")], rows), class = "simfit")
 }
 
 square <- function(x, names) matrix(x, length(names), length(names), dimnames = list(names, names))

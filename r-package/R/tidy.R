@@ -16,6 +16,8 @@ generics::augment
 #'
 #' @param x A fit from [simfit()], or for `tidy()` the result of [monotonicity_directions()].
 #' @param conf.int,conf.level Whether to add confidence intervals, and their level.
+#' @param vcov A covariance matrix to use instead of the fit's own; modelsummary passes its own
+#'   `vcov` argument on in this way.
 #' @param data The training data, with all its rows or with those that the fit used.
 #' @param newdata New rows to predict instead.
 #' @param se_fit,interval As `se.fit` and `interval` in [predict.simfit()].
@@ -29,15 +31,25 @@ generics::augment
 #' glance(fit)
 #' head(augment(fit, airquality))
 #' @export
-tidy.simfit <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
-  table <- engine("coefficients", fit = held(x), alpha = alpha_of(conf.level))
+tidy.simfit <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, ...) {
+  cov <- if (!is.null(vcov)) doubles(align_vcov(vcov, names(x$coefficients)))
+  table <- engine("coefficients", fit = held(x), alpha = alpha_of(conf.level), cov = cov)
   table$estimate <- unname(x$coefficients)
   list2DF(c(list(term = names(x$coefficients)), if (conf.int) table else table[1:4]))
 }
 
+# sandwich leaves aliased coefficients out.
+align_vcov <- function(vcov, names) {
+  if (!is.matrix(vcov) || !any(names %in% rownames(vcov))) {
+    fail("vcov must be a matrix with the coefficients' names")
+  }
+  vcov[match(names, rownames(vcov)), match(names, colnames(vcov)), drop = FALSE]
+}
+
 #' @rdname tidy.simfit
 #' @export
-tidy.simdirections <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
+tidy.simdirections <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, ...) {
+  if (!is.null(vcov)) fail("set cov_type or cluster in monotonicity_directions() instead of vcov")
   table <- x$table[c("term", "coef", "std_err", "z", "pvalue")]
   names(table) <- c("term", "estimate", "std.error", "statistic", "p.value")
   if (conf.int) table[c("conf.low", "conf.high")] <- unname(stats::confint(x, level = conf.level))
@@ -48,8 +60,8 @@ tidy.simdirections <- function(x, conf.int = FALSE, conf.level = 0.95, ...) {
 #' @export
 glance.simfit <- function(x, ...) {
   data.frame(
-    r.squared = engine("rsquared", fit = held(x, rows = TRUE)), link.df = x$link$df,
-    method = x$method, vcov.type = x$cov_type, converged = x$converged, nobs = x$nobs
+    r.squared = engine("rsquared", fit = held(x, rows = TRUE)), method = x$method,
+    vcov.type = x$cov_type, converged = x$converged, nobs = x$nobs
   )
 }
 

@@ -4,14 +4,16 @@
 \alias{simfit-interop}
 \title{simstat with sandwich, lmtest, marginaleffects and modelsummary}
 \description{
-\code{lmtest::coeftest()} and \code{modelsummary::modelsummary()} report the fit's own standard errors.
+\code{lmtest::coeftest()} and \code{modelsummary::modelsummary()} report the fit's own standard errors,
+unless given another covariance.
 
 \code{sandwich::vcovHC()} gives what \code{cov_type} would have. \code{sandwich::vcovCL()} and the other
 sandwich estimators work from each row's influence on the reported coefficients, corrected for
-leverage. The fit's own covariance also allows for smoothing bias and a second-order error,
-which are not sums over rows, so \code{bread()} is a diagonal matrix that restores them:
-\code{sandwich(fit)} has exactly the HC3 standard errors. \code{vcovCL()} then differs from
-\code{simfit(cluster = )} only in scaling those two terms by the clustering instead of adding them.
+leverage. The fit's own covariance also allows for a second-order error, which is not a sum over
+rows, so \code{bread()} is a diagonal matrix that restores it: \code{sandwich(fit)} has exactly the HC3
+standard errors. \code{vcovCL()} differs from \code{simfit(cluster = )} by small-sample factors: it
+corrects each row for its leverage and multiplies by G / (G - 1), where the fit uses a cluster
+jackknife.
 Where the fit withholds a standard error, and for \code{method = "margin"}, the result is \code{NA}.
 Prefer \verb{cluster =}, which also refuses too few clusters and reaches predictions and effects.
 

@@ -7,9 +7,9 @@
 \alias{augment.simfit}
 \title{Tidy a single-index fit}
 \usage{
-\method{tidy}{simfit}(x, conf.int = FALSE, conf.level = 0.95, ...)
+\method{tidy}{simfit}(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, ...)
 
-\method{tidy}{simdirections}(x, conf.int = FALSE, conf.level = 0.95, ...)
+\method{tidy}{simdirections}(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, ...)
 
 \method{glance}{simfit}(x, ...)
 
@@ -27,6 +27,9 @@
 \item{x}{A fit from \code{\link[=simfit]{simfit()}}, or for \code{tidy()} the result of \code{\link[=monotonicity_directions]{monotonicity_directions()}}.}
 
 \item{conf.int, conf.level}{Whether to add confidence intervals, and their level.}
+
+\item{vcov}{A covariance matrix to use instead of the fit's own; modelsummary passes its own
+\code{vcov} argument on in this way.}
 
 \item{...}{Ignored.}
 

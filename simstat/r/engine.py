@@ -21,7 +21,6 @@ from simstat._checks import check_probability
 from simstat._types import Floats
 from simstat.design import columns
 from simstat.design.dependence import read_covariance
-from simstat.design.design import Design
 from simstat.inference import assess
 from simstat.model import SIM
 from simstat.r import design as r_design
@@ -62,10 +61,16 @@ def _condition(error: Any) -> Message:
     return {"message": str(error) or type(error).__name__, "classes": classes}
 
 
+class _State(io.BytesIO):
+    def __str__(self) -> str:
+        """How errors on loading name it."""
+        return "the fit's state"
+
+
 def restore(fit: Message) -> SIMResults:
     """The results that R holds, with their rows if R sent them."""
     # A fit made in Python may have functions in its formula, which its user's session defines.
-    results = storage.load(io.BytesIO(fit["state"]), vars(sys.modules["__main__"]))
+    results = storage.load(_State(fit["state"]), vars(sys.modules["__main__"]))
     if "rows" in fit:
         results.model = SIM.from_design(r_design.read_design(fit["rows"]))
     return results
@@ -92,12 +97,12 @@ def _fit(rows: Message, options: Message, groups: list[Message] | None = None) -
 
 
 def _directions(rows: Message, options: Message, groups: list[Message] | None = None) -> Message:
-    def run(design: Design, alpha: float, cov_type: str = "HC3", cov_kwds: Any = None) -> Message:
-        check_probability("alpha", alpha)
-        covariance = read_covariance(design, cov_type, cov_kwds)
-        return replies.directions(DirectionResults.from_design(design, covariance, alpha))
-
-    return run(r_design.read_design(rows), **_with_groups(options, groups))
+    design, options = r_design.read_design(rows), _with_groups(options, groups)
+    if unknown := options.keys() - {"alpha", "cov_type", "cov_kwds"}:
+        raise TypeError(f"monotonicity_directions() has no option {min(unknown)!r}")
+    check_probability("alpha", options["alpha"])
+    covariance = read_covariance(design, options.get("cov_type", "HC3"), options.get("cov_kwds"))
+    return replies.directions(DirectionResults.from_design(design, covariance, options["alpha"]))
 
 
 def _required_nobs(kappa: Floats, eta: float, bound: str) -> float:

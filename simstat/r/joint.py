@@ -60,9 +60,9 @@ def predict(results: SIMResults, X: Floats, values: Floats, which: str) -> Float
 def sandwich_parts(results: SIMResults) -> tuple[Floats, Floats]:
     """Each row's influence on the reported coefficients, and a scale for each coefficient.
 
-    The full covariance also allows for smoothing bias and for a second-order error, neither of
-    which is a sum over rows. The scales put those back: with them, the influences give the HC3
-    standard errors exactly. A scale is NaN where the coefficient has no standard error.
+    The full covariance also allows for a second-order error, which is not a sum over rows. The
+    scales put it back: with them, the influences give the HC3 standard errors exactly.
+    A scale is NaN where the coefficient has no standard error.
     """
     estimate, sample, d = results.record.estimate, results.sample(), len(results.params)
     predictors, counts = sample.predictors(estimate), sample.target.counts

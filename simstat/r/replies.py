@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,7 +60,10 @@ def fit(results: SIMResults, keep_rows: bool) -> Message:
     return reply
 
 
-def coefficients(results: SIMResults, alpha: float) -> pd.DataFrame:
+def coefficients(results: SIMResults, alpha: float, cov: Floats | None = None) -> pd.DataFrame:
+    """The table of coefficients, under the fit's covariance or another."""
+    if cov is not None:
+        results.coefficients = replace(results.coefficients, cov=cov)
     parts = [results.params, results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
     return pd.DataFrame(np.column_stack(parts), columns=_TIDY)
 

@@ -31,7 +31,7 @@ test_that("zero weights drop rows, and their levels; other bad weights are error
   w <- d$w <- (d$region != "north") * d$size
   model <- simfit(full, d, weights = w)
   expect_same_fit(model, simfit(full, d[w > 0, ], weights = size))
-  expect_match(printed(summary(model)), paste(sum(w == 0), "for zero weight"))
+  expect_match(printed(summary(model)), paste(sum(w == 0), "of zero weight"))
   expect_refusal(simfit(full, d, weights = -size), "negative")
   expect_refusal(simfit(full, d, weights = 0 * size), "all zero")
 })
@@ -112,7 +112,7 @@ test_that("NA of every type drops the row, and prediction keeps it", {
   e$b[7] <- NaN
   model <- simfit(formula, e)
   expect_same_fit(model, simfit(formula, e[-(1:7), ]))
-  expect_match(printed(summary(model)), "7 for missing values")
+  expect_match(printed(summary(model)), "7 incomplete")
   expect_equal(unname(which(is.na(expect_silent(predict(model, e))))), c(1:5, 7))
   expect_identical(unname(predict(fit, data.frame(a = NA, b = 1, size = 1))), NA_real_)
   expect_refusal(simfit(y ~ a + b, transform(d, b = NA)), "'b' has the most missing")
@@ -161,7 +161,7 @@ test_that("column types do not matter, and inputs are not modified", {
 })
 
 test_that("numbers held as text never become dummies", {
-  expect_refusal(simfit(y ~ a + text, transform(d, text = sub(".", ",", b, fixed = TRUE))), "'text'")
+  expect_refusal(simfit(y ~ a + text, transform(d, text = chartr(".", ",", b))), "'text'")
   expect_refusal(simfit(y ~ a + text, transform(d, text = c("1", "2", NA, "2"))), "'text'")
   expect_refusal(simfit(y ~ a + id, transform(d, id = paste0("id", 1:400))), "400 distinct")
   expect_length(coef(simfit(y ~ a + factor(text), transform(d, text = c("1", "2")))), 2)

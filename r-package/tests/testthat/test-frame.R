@@ -3,7 +3,7 @@ test_that("the model matrix is lm's, without its intercept", {
   e$a[c(3, 9)] <- NA
   formulas <- list(
     y ~ poly(b, 2) + a * region, y ~ grade + big + text:a + scale(b), y ~ . - text - firm - event,
-    y ~ C(region, contr.sum) + splines::ns(b, 3) + a
+    y ~ C(region, contr.sum) + splines::ns(b, 3) + a * relevel(factor(event), "1")
   )
   for (formula in formulas) {
     fit <- simfit(formula, e, subset = firm > 2)
@@ -38,7 +38,7 @@ test_that("variables may be vectors, matrices or extractions outside any data fr
     expect_equal(unname(monotonicity_directions(fit)$constraints), c(1, -1))
   }
   expect_equal(predict(simfit(response ~ x), list(x = x[1:2, ])), fitted(reference)[1:2])
-  expect_refusal(predict(simfit(d$y ~ d$a + d$b), d[1:2, ]), "outside newdata")
+  expect_refusal(suppressWarnings(predict(simfit(d$y ~ d$a + d$b), d[1:2, ])), "outside newdata")
 })
 
 test_that("na.action is obeyed", {
@@ -60,6 +60,8 @@ test_that("weights and clusters follow the rows through subset and missing value
   expect_same_fit(simfit(full, d, b < 1, d$size, cov_kwds = by_keyword), reference)
   expect_equal(df.residual(reference), 39)
   expect_match(printed(summary(simfit(full, d, cluster = ~ firm + region))), "40 . 3 groups")
+  cells <- simfit(full, d, cluster = paste(firm, region))
+  expect_same_fit(simfit(full, d, cluster = ~ firm:region), cells)
   d$firm[9] <- NA
   expect_refusal(simfit(full, d, cluster = firm), "missing in row 9")
 })

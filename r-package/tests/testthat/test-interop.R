@@ -83,4 +83,7 @@ test_that("modelsummary sets a fit beside lm", {
   expected <- sprintf(c("%.3f", "(%.3f)"), c(coef(fit)[["b"]], se(fit)[["b"]]))
   expect_equal(table$index[table$term == "b"], expected)
   expect_equal(table$index[table$term == "Num.Obs."], "400")
+  table <- modelsummary::modelsummary(fit, vcov = ~firm, output = "data.frame")
+  clustered <- sqrt(sandwich::vcovCL(fit, ~firm)["a", "a"])
+  expect_equal(table[["(1)"]][2], sprintf("(%.3f)", clustered))
 })
