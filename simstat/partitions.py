@@ -140,6 +140,7 @@ def read_partitions(
     check_choice("missing", options["missing"], ("drop", "raise"))
     if str(cov_type).lower() == "bootstrap":
         raise ValueError("cov_type='bootstrap' needs the data in memory; use 'HC3' or 'cluster'")
+    exog = exog.to_frame() if isinstance(exog, dd.Series) else exog
     if not isinstance(exog, dd.DataFrame):
         raise TypeError("with Dask, exog or data must be a Dask DataFrame")
     meta = encoders.named_frame(exog._meta)

@@ -97,6 +97,9 @@ def run_check(
     bse = np.sqrt(np.maximum(robust, _VARIANCE_FLOOR * classical) * search) / mass
     # Satterthwaite's approximation: m rows or clusters of equal influence give m - 1.
     df = np.minimum(information**2 / concentration - 1, residual_df)
+    if covariance.maxlags:
+        # The equivalent degrees of freedom of Bartlett's kernel.
+        df = np.minimum(df, 1.5 * nobs / (covariance.maxlags + 1))
     df[pinned > PINNED_SHARE * information] = 0
     for contrast, se, freedom in zip(contrasts, bse, df, strict=True):
         j = contrast.predictor

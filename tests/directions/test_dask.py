@@ -61,7 +61,7 @@ def test_formulas(formula, options, serial):
     assert_same(*(monotonicity_directions(formula, data, **options) for data in (FRAME, DATA)))
 
 
-@pytest.mark.parametrize("columns", [["a", "b", "c"], ["a", "g"]])
+@pytest.mark.parametrize("columns", [["a", "b", "c"], ["a", "g"], "b"])
 def test_endog_and_exog(columns, serial):
     assert_same(
         *(monotonicity_directions(d["y"], d[columns], weights=d["w"]) for d in (FRAME, DATA))
