@@ -81,6 +81,11 @@ def gaussian(rng, n):
     return noisy(rng, X[:, 0] - X[:, 1], 1), X
 
 
+def wide(rng, n):
+    X = rng.normal(size=(n, 100))
+    return noisy(rng, X[:, 0], 1), X
+
+
 def proxies(rng, n):
     a, b = np.exp(0.6 * correlated(rng, n, 2, 0.3)).T
     others = np.column_stack([a**2, a * b, 3 * np.log(b)]) + rng.normal(size=(n, 3))
@@ -99,6 +104,7 @@ def false_verdicts():
     binary = skewed(8, 0.5, lambda rng, X: rng.random(len(X)) < expit(2 * X[:, 0] - X[:, 1] - 1))
     for name, design, relevant, n, samples in (
         ("Gaussian, linear", gaussian, 2, 1000, 600),
+        ("Gaussian, 100 predictors", wide, 1, 300, 100),
         ("Lognormal, saturating link", saturating, 3, 200, 600),
         ("Lognormal, saturating link", saturating, 3, 1000, 600),
         ("Lognormal, saturating link", saturating, 3, 5000, 200),

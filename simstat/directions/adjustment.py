@@ -108,7 +108,12 @@ def _add_terms(
     def choose(candidates: Candidates) -> tuple[Partialled, dict[int, Choice]]:
         given = _partial_out(candidates.basis, Z, y, share)
         choices = select(
-            given, searched, candidates.offers(searched), nobs - len(Z) - 1, plan.limit
+            given,
+            searched,
+            candidates.offers(searched),
+            candidates.rivals,
+            nobs - len(Z) - 1,
+            plan.limit,
         )
         return given, dict(zip(searched.tolist(), choices, strict=True))
 

@@ -26,6 +26,8 @@ class Candidates:
     basis: Basis
     #: For each term, the one predictor whose adjustment may use it, or -1 if any may.
     owner: Ints
+    #: For each term, how many there were to screen for every one that is offered.
+    rivals: Floats
     #: The knots of each predictor whose own effect is to be examined for a turn.
     curved: dict[int, Floats]
 
@@ -39,9 +41,9 @@ class Candidates:
     def extend(self, kept: Ints, further: Basis) -> Candidates:
         """The terms ``kept``, and ``further`` ones that any predictor may use."""
         basis, order = self.basis.take(kept).join(further)
-        return Candidates(
-            basis, np.append(self.owner[kept], [-1] * len(further))[order], self.curved
-        )
+        owner = np.append(self.owner[kept], [-1] * len(further))
+        rivals = np.append(self.rivals[kept], np.ones(len(further)))
+        return Candidates(basis, owner[order], rivals[order], self.curved)
 
     def own_hinges(self, j: int) -> Ints:
         """The terms of predictor j's own curve, in the order of its knots."""
@@ -102,7 +104,9 @@ def propose(Z: Floats, y: Floats, share: Floats, nobs: float, targets: Ints) -> 
     # Hinges that are there only for their predictor's own curve adjust no other.
     private = np.isin(first, np.setdiff1d(curved, splined)) & (second < 0)
     owner[private] = first[private]
-    return Candidates(basis, owner, {j: np.unique(knots[j]) for j in curved.tolist()})
+    rivals = np.where(first < d, max(bends.sum() / _MAX_CURVED, 1), 1)
+    rivals[(second >= 0) & (second != first)] = max(d * (d - 1) / 2 / _MAX_PRODUCTS, 1)
+    return Candidates(basis, owner, rivals, {j: np.unique(knots[j]) for j in curved.tolist()})
 
 
 def many_valued(Z: Floats) -> Bools:

@@ -51,7 +51,7 @@ class Choice:
 
 
 def select(
-    given: Partialled, targets: Ints, offered: Ints, spare: float, limit: int
+    given: Partialled, targets: Ints, offered: Ints, rivals: Floats, spare: float, limit: int
 ) -> list[Choice]:
     """Forward selection for all ``targets`` at once.
 
@@ -67,6 +67,8 @@ def select(
     with_y = given.cov[-1, columns] + lift[:, -1:] * lift
     variance = np.diag(given.cov)[columns] + lift**2
     floor = np.where(columns < 0, np.inf, REDUNDANT * (given.variance[columns] + 1e-4))
+    # The best of m useless terms has a chi-squared statistic about 2 log m above the usual.
+    hurdle = _ADMISSION + 2 * np.log(np.append(rivals, 1))[columns]
     x_left = linear.copy()
     factor = np.zeros((len(targets), limit, columns.shape[1]))
     chosen = np.full((len(targets), limit), -1)
@@ -75,10 +77,10 @@ def select(
         gain = np.maximum(
             with_x**2 / (np.abs(x_left) + REDUNDANT)[:, None],
             with_y**2 / (np.abs(variance[:, -1:]) + REDUNDANT),
-        ) / np.where(variance > floor, variance, np.inf)
+        ) / np.where(variance > floor, variance * hurdle, np.inf)
         # Near-ties go to the earlier term, so that rounding cannot decide.
         pick = (gain >= gain.max(axis=1)[:, None] * (1 - 1e-5)).argmax(axis=1)
-        active = gain[each, pick] * (spare - step) > _ADMISSION
+        active = gain[each, pick] * (spare - step) > 1
         if not active.any():
             break
         term = columns[each, pick]

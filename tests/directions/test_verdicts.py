@@ -75,6 +75,14 @@ def test_irrelevant_skewed_predictors_seldom_get_a_verdict():
     assert linear >= 40
 
 
+def test_screening_many_products_does_not_shrink_the_errors():
+    z = []
+    for rng in generators(4):
+        result = monotonicity_directions(rng.normal(size=450), rng.normal(size=(450, 150)))
+        z += result.summary_frame().eval("check_coef / check_std_err").tolist()
+    assert np.std(z) == pytest.approx(1, abs=0.1)
+
+
 def test_power_with_gaussian_predictors():
     checked = linear = 0
     for rng in generators(60):
