@@ -1,24 +1,32 @@
 from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import NDArray
-
-_Floats = NDArray[np.float64]
-_Indices = NDArray[np.intp]
+from simstat._types import Floats, Ints
 
 class Simplex:
     def __init__(
         self,
-        X: _Floats,
-        y: _Floats,
-        weights: _Floats,
+        X: Floats,
+        y: Floats,
+        weights: Floats,
         power: int,
         epsilon: float,
         checkpoint: Callable[[], None],
-        scores: _Floats | None = None,
+        scores: Floats | None = None,
+        counting: bool = False,
+    ) -> None: ...
+    def solve(
+        self, cost: float, anchor: Floats | float = 0, floor: Floats | float = 0, enough: float = 0
     ) -> None: ...
     @property
+    def w(self) -> Floats: ...
+    @property
+    def slack(self) -> Floats: ...
+    @property
+    def pivots(self) -> int: ...
+    @property
     def work(self) -> int: ...
-    def solve(self, cost: float) -> tuple[_Floats, _Floats, _Indices, _Floats, int]: ...
-    def restore(self, pairs: _Indices, multipliers: _Floats, cost: float) -> None: ...
+    def feasible_point(self) -> tuple[Floats, Floats]: ...
+    def slack_for(self, y: Floats, scores: Floats) -> Floats: ...
+    def active_set(self) -> tuple[Ints, Floats]: ...
+    def restore(self, pairs: Ints, multipliers: Floats, cost: float) -> bool: ...
     def forget(self) -> None: ...

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstat._checks import check_choice
-from simstat._core.simplex import Simplex
-from simstat.margin.problem import MAX_ROWS, check_rows, real_array, row_vector
+from simstat.margin.levels import match
+from simstat.margin.problem import MAX_ROWS, Problem, check_rows, real_array, row_vector
 from simstat.margin.solve import CONVERGED_GAP
 
 
@@ -45,8 +45,10 @@ def assignment_risk(y: ArrayLike, scores: ArrayLike, power: int = 1) -> float:
     # A power of two, so that dividing by it is exact.
     unit = 2.0 ** (int(np.frexp(np.abs(y).max())[1]) - 1)
     y, scores = y[order] / unit, scores[order]
-    simplex = Simplex(np.empty((n, 0)), y, np.ones(n), int(power), 0, lambda: None, scores)
-    _, slack, pairs, multipliers, _ = simplex.solve(1.0)
+    rows = Problem(np.empty((n, 0)), y, np.ones(n), int(power), 0, order, n)
+    simplex = match(rows, scores, lambda: None, counting=True)
+    simplex.solve(1)
+    slack, (pairs, multipliers) = simplex.feasible_point()[1], simplex.active_set()
     matched = pairs[:, 1] < n
     low, high = pairs[matched].T
     losses = (y[high] - y[low]) ** power / power * (scores[high] < scores[low])

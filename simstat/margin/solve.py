@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstat._checks import check_choice
-from simstat._core.simplex import Simplex
 from simstat._types import Floats, Ints, Matrix
 from simstat.margin import interior
+from simstat.margin.levels import Level
 from simstat.margin.problem import (
     MAX_ROWS,
     Point,
@@ -45,7 +45,8 @@ class MarginSolution:
     gap : float
         The objective's distance from a lower bound on the optimum, as a share of the objective.
     pivots : int
-        Simplex pivots, or interior-point steps.
+        Simplex pivots, not counting those on the coarser problems that start it, or
+        interior-point steps.
     converged : bool
         Whether the gap is at most 1e-7.
     C : float
@@ -176,9 +177,8 @@ class _Path:
                 raise CancelledError
 
         self.problem, self.checkpoint = problem, checkpoint
-        self.simplex: Simplex | None = None
+        self.level: Level | None = None
         self.lift: Callable[[Floats], Floats] = np.asarray
-        self.warm = warm_start is not None
         n, d = problem.X.shape
         if solver == "interior-point":
             check_rows(n, interior.MAX_ROWS, 'solver="interior-point"', 'use solver="simplex"')
@@ -190,24 +190,22 @@ class _Path:
             self.lift = space.lift
             self.dense = replace(problem, X=space.coordinates - space.coordinates[n // 2])
         if solver == "simplex":
-            self.simplex = Simplex(
-                self.dense.X, problem.y, problem.weights, problem.power, problem.epsilon, checkpoint
-            )
+            self.level = Level(self.dense, checkpoint)
             if warm_start is not None:
                 position = np.full(problem.given + 1, n)
                 position[problem.order] = np.arange(n)
                 pairs = position.take(warm_start.active_set, mode="wrap")
-                self.simplex.restore(pairs, warm_start.multipliers, warm_start.C)
+                self.level.resume(pairs, warm_start.multipliers, warm_start.C)
 
     def solve(self, C: float) -> MarginSolution:
         self.checkpoint()
-        if self.simplex is None:
+        if self.level is None:
             return self.certify(C, interior.solve(self.dense, C, self.checkpoint))
-        solution = self.certify(C, Point(*self.simplex.solve(C)))
-        if self.warm and not solution.converged:
-            self.simplex.forget()
-            solution = self.certify(C, Point(*self.simplex.solve(C)))
-        self.warm = True
+        warm = self.level.w is not None
+        solution = self.certify(C, self.level.point(C))
+        if warm and not solution.converged:
+            self.level = Level(self.dense, self.checkpoint)
+            solution = self.certify(C, self.level.point(C))
         return solution
 
     def certify(self, C: float, point: Point) -> MarginSolution:
@@ -231,3 +229,4 @@ def _check_warm_start(start: object, problem: Problem) -> None:
         raise ValueError(
             f"warm_start solved a problem of {len(start.slack)} rows, but X has {problem.given}"
         )
+    _check_costs(problem, [start.C], "warm_start.C")

@@ -1,71 +1,194 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
-# cython: cdivision=True, auto_pickle=False
+# cython: cdivision=True, cpow=True, auto_pickle=False
 """The dual simplex for the margin problem. docs/solver.md has the derivation."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport int64_t
-from libc.stdlib cimport free, malloc, qsort
-from libc.string cimport memcpy, memmove, memset
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, copysign, fabs, sqrt
+from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy, memmove
 
 import numpy as np
 
-cdef double PERTURBATION = 1e-10
-cdef double ACCURACY = 1e-10
-cdef double ROUNDING = 1e-13
-cdef double PIVOT = 1e-12
-cdef double CANCELLATION = 0.25
-cdef double DRIFT = 1e6
-cdef double P[10]
-P[:] = [0.25, 0.3, 0, 0, 0, 0, 0, 0, 0, 0]
-def tune(k, v):
-    P[k] = v
-
-
-cdef void* allocate(size_t size) except NULL:
-    cdef void* memory = malloc(size + 1)
-    if memory == NULL:
-        raise MemoryError()
-    return memory
-
-
 include "vectors.pxi"
+include "memory.pxi"
+include "tolerances.pxi"
 include "rows.pxi"
 include "basis.pxi"
 include "factor.pxi"
 include "active.pxi"
 include "pricing.pxi"
 
-cdef int by_violation(const void* a, const void* b) noexcept nogil:
-    return ((<Candidate*>a).violation < (<Candidate*>b).violation) - ((<Candidate*>a).violation > (<Candidate*>b).violation)
+# These affect only the time. Work is counted in entries read, about a nanosecond's worth each.
+cdef double SWEEP_AFTER = 0.42  # sweep once violations are down to this share of the last sweep's
+cdef double STILL_WORTH = 0.65  # enter a candidate only if it has kept this share of its violation
+cdef int64_t ROUND_WORK = 5     # reprice once pivots have cost this many times what repricing does
+cdef double BLUR = 0.3  # see Pricing.search
+cdef int64_t POLL_WORK = 30_000_000
+# A rebuild that keeps finding new violations is making them, with its own rounding error.
+cdef int RECHECKS = 5
+# Per row and column. The hardest problems tried took a fifth of it.
+cdef int64_t PIVOT_LIMIT = 1_000
 
 
 @cython.final
 cdef class Simplex:
-    """The margin problem on rows sorted by y, solved for one cost after another."""
+    """The margin problem on rows sorted by y. Each solve starts where the last one ended.
+
+    Given `scores` and an X of no columns, only the matching is solved; with `counting`, on the
+    loss of the assignment risk. `checkpoint` is called now and then, and may raise to end a solve.
+    """
 
     cdef Rows rows
     cdef ActiveSet active
     cdef Pricing pricing
-    cdef double[::1] weights, shares
-    cdef double cost, tolerance
+    cdef double[::1] weights  # perturbed
+    cdef double cost
+    cdef double tolerance     # the largest violation that is let stand
+    cdef double level         # the largest violation at this problem's last sweep
     cdef object checkpoint
-    cdef int64_t next_check
-    cdef public int64_t sweeps, rounds, rebuilds
+    cdef int64_t next_poll
 
-    def __init__(self, X, y, weights, int power, double epsilon, checkpoint, scores=None):
-        self.rows = Rows(X, y, power, epsilon)
-        if scores is not None:
-            self.rows.counting = True
-            np.asarray(self.rows.score)[:self.rows.n] = scores
+    def __init__(
+        self, X, y, weights, int power, double epsilon, checkpoint, scores=None, counting=False
+    ):
+        self.rows = Rows(X, y, Loss(2 * epsilon, power == 2, counting), scores)
         self.active, self.pricing = ActiveSet(self.rows), Pricing(self.rows)
-        self.weights = weights
-        self.shares = weights * (1 - PERTURBATION * (np.sin(np.arange(1, self.rows.n + 1)) * 1e4 % 1))
-        self.checkpoint = checkpoint
-        self.cost = 1
-        self.next_check = 50_000_000
-        self.reset()
+        self.weights = weights * (1 - PERTURBATION * scatter(self.rows.n))
+        self.checkpoint, self.next_poll, self.cost = checkpoint, POLL_WORK, 1
+        self.forget()
+
+    def solve(self, double cost, anchor=0, floor=0, double enough=0):
+        """Minimise |w - anchor|²/2 + cost * weights @ slack, with slack >= floor.
+
+        Stops early if no pair is violated by as much as `enough`.
+        """
+        np.asarray(self.active.anchor)[:self.rows.d] = anchor
+        np.asarray(self.rows.floor)[:self.rows.n] = floor
+        with nogil:
+            self.set_cost(cost)
+            self.iterate(enough)
+
+    cdef int iterate(self, double enough) except -1 nogil:
+        cdef int64_t limit = self.active.pivots + PIVOT_LIMIT * (self.rows.n + self.rows.d)
+        cdef bint swept, stuck = self.level == INFINITY, fresh = True
+        cdef int rechecks = 0
+        self.rebuild()
+        while self.active.pivots < limit:
+            # Choose violated pairs: among each row's kept partners or, if those are spent, all.
+            self.refresh()
+            if not stuck:
+                self.pricing.shortlist(self.tolerance)
+            swept = stuck or self.pricing.largest < SWEEP_AFTER * self.level
+            if swept:
+                self.sweep(self.tolerance, BLUR)
+                self.pricing.shortlist(self.tolerance)
+                self.level = self.pricing.largest
+                if self.level < enough:
+                    return 0
+            # Pivot them in. If there are none, that is the optimum, unless rounding has misled us.
+            stuck = not self.enter_candidates()
+            fresh = fresh and stuck
+            if stuck and swept:
+                if fresh or rechecks == RECHECKS:
+                    break
+                self.rebuild()
+                fresh, rechecks = True, rechecks + 1
+        self.level = INFINITY
+        return 0
+
+    cdef int enter_candidates(self) except -1 nogil:
+        """Enter the shortlisted pairs, worst first, until the list is stale. True if any was."""
+        cdef int64_t before = self.active.pivots
+        cdef int64_t budget = self.active.work + ROUND_WORK * self.repricing_work()
+        cdef Candidate* candidate
+        cdef Py_ssize_t k
+        for k in range(self.pricing.count):
+            candidate = &self.pricing.candidates[k]
+            self.active.enter(
+                self.rows.pair(candidate.row, candidate.partner),
+                max(self.tolerance, STILL_WORTH * candidate.violation),
+            )
+            if self.active.error > DRIFT or self.active.spoilt:
+                self.rebuild()
+            self.poll()
+            if self.active.work > budget and self.active.pivots > before:
+                break
+        return self.active.pivots > before
+
+    cdef int rebuild(self) except -1 nogil:
+        """Recompute all that pivots update, then move until the superbasic pairs are tight."""
+        cdef Py_ssize_t _, size = self.active.factor.size
+        self.active.factor.reset()
+        for _ in range(size):
+            self.active.refactor_next()
+            self.poll()
+        self.active.refactored(size)
+        self.active.set_multipliers()
+        self.active.aim()
+        while not self.active.tight:
+            self.active.advance()
+            self.poll()
+        return 0
+
+    cdef void refresh(self) noexcept nogil:
+        """Compute the scores and slacks that w and the basis imply, and from them the tolerance."""
+        cdef double objective = 0, capacity = 0
+        cdef Py_ssize_t k
+        self.rows.set_scores(&self.active.w[0])
+        self.active.basis.set_slacks(self.rows)
+        for k in range(self.rows.d):
+            objective += 0.5 * (self.active.w[k] - self.active.anchor[k]) ** 2
+        for k in range(self.rows.n):
+            objective += self.active.capacity[k] * self.rows.slack[k]
+            capacity += self.active.capacity[k]
+        self.tolerance = ACCURACY * max(objective, 0) / capacity
+        self.pricing.work += self.repricing_work()
+
+    cdef inline int64_t repricing_work(self) noexcept nogil:
+        return self.rows.n * (self.rows.width + 12 * PARTNERS)
+
+    cdef int sweep(self, double allowance, double blur) except -1 nogil:
+        cdef int row
+        self.pricing.set_tiles()
+        for row in range(self.rows.n):
+            self.pricing.search(
+                self.rows.y[row], self.rows.score[row], self.rows.slack[row] + allowance,
+                blur, &self.pricing.partners[row, 0],
+            )
+            self.poll()
+        return 0
+
+    cdef void set_cost(self, double cost) noexcept nogil:
+        """Scale the multipliers with the capacities, which keeps them feasible."""
+        cdef Py_ssize_t k
+        cdef Pair* pair
+        for k in range(self.rows.n):
+            self.active.capacity[k] = cost * self.weights[k]
+        for k in range(self.rows.n + self.active.factor.size):
+            pair = self.active.pair(k)
+            pair.multiplier *= cost / self.cost
+            if pair.high == self.rows.n:
+                pair.target = self.rows.floor[pair.low]
+        self.cost = cost
+
+    cdef inline int poll(self) except -1 nogil:
+        if self.active.work + self.pricing.work > self.next_poll:
+            self.next_poll = self.active.work + self.pricing.work + POLL_WORK
+            with gil:
+                PyErr_CheckSignals()
+                self.checkpoint()
+        return 0
+
+    @property
+    def w(self):
+        return np.array(self.active.w[:self.rows.d])
+
+    @property
+    def slack(self):
+        """The basis's slacks, which may violate pairs outside it."""
+        return np.array(self.rows.slack[:self.rows.n])
 
     @property
     def pivots(self):
@@ -73,119 +196,36 @@ cdef class Simplex:
 
     @property
     def work(self):
-        return self.active.work
+        return self.active.work + self.pricing.work
 
-    @property
-    def stats(self):
-        return np.asarray(self.active.stats)
-
-    cdef void reset(self) noexcept nogil:
-        cdef int row
-        self.active.factor.reset()
-        for row in range(self.rows.n):
-            self.active.basis.attach(row, self.rows.pair(row, self.rows.n))
-
-    cdef inline int poll(self) except -1 nogil:
-        if self.active.work > self.next_check:
-            self.next_check = self.active.work + 50_000_000
-            with gil:
-                PyErr_CheckSignals()
-                self.checkpoint()
-        return 0
-
-    cdef int rebuild(self) except -1 nogil:
-        cdef Py_ssize_t k, size = self.active.factor.size
-        cdef bint arrived = False
-        self.rebuilds += 1
-        self.active.factor.reset()
-        for k in range(size):
-            self.active.refactor_next()
-            if self.active.factor.size == k:
-                self.reset()
-                break
-            self.poll()
-        self.active.set_multipliers()
-        self.active.error = 0
-        self.active.aim()
-        while not arrived:
-            self.active.advance(&arrived)
-            self.poll()
-        return 0
-
-    cdef int sweep(self) except -1 nogil:
-        cdef int row
-        self.sweeps += 1
-        for row in range(self.rows.n):
-            self.pricing.sweep_row(row)
-            self.active.work += self.rows.n
-            self.poll()
-        return 0
-
-    cdef void refresh(self) noexcept nogil:
-        cdef int row
-        cdef double objective = 0.5 * dot(&self.active.w[0], &self.active.w[0], self.rows.width), capacity = 0
-        self.rows.set_scores(&self.active.w[0])
-        self.active.basis.set_slacks(self.rows)
-        self.active.work += self.rows.n * (self.rows.width + PARTNERS)
-        for row in range(self.rows.n):
-            objective += self.active.capacity[row] * self.rows.slack[row]
-            capacity += self.active.capacity[row]
-        self.tolerance = ACCURACY * max(objective, 0) / capacity
-
-    cdef Py_ssize_t shortlist(self) noexcept nogil:
-        cdef int row
-        cdef Py_ssize_t count = 0
-        for row in range(self.rows.n):
-            self.pricing.candidates[count] = self.pricing.worst(row)
-            count += self.pricing.candidates[count].violation > self.tolerance
-        qsort(self.pricing.candidates, count, sizeof(Candidate), by_violation)
-        return count
-
-    cdef int iterate(self, int64_t limit) except -1 nogil:
-        cdef Py_ssize_t k, count
-        cdef int64_t before, clean
-        cdef double level = INFINITY
-        cdef bint swept, idle = True
-        cdef Candidate* c = self.pricing.candidates
-        self.rebuild()
-        clean = self.active.pivots
-        while self.active.pivots < limit:
-            self.rounds += 1
-            self.refresh()
-            count = 0 if idle else self.shortlist()
-            swept = count == 0 or c[0].violation < P[0] * level
-            if swept:
-                self.sweep()
-                count = self.shortlist()
-                level = c[0].violation
-            before = self.active.pivots
-            for k in range(count):
-                self.active.enter(c[k].row, c[k].partner, max(self.tolerance, P[1] * c[k].violation))
-                if self.active.error > DRIFT:
-                    self.rebuild()
-                self.poll()
-            idle = self.active.pivots == before
-            if idle and swept:
-                if clean == before:
-                    break
-                self.rebuild()
-                clean = self.active.pivots
-        return 0
-
-    def forget(self):
-        self.reset()
-
-    def solve(self, double cost):
-        cdef int64_t start = self.active.pivots, limit = 2000 * (self.rows.n + self.rows.d)
-        cdef Py_ssize_t k
-        for k in range(self.rows.n):
-            self.active.capacity[k] = cost * self.shares[k]
-        for k in range(self.active.factor.size):
-            self.active.columns[k].pair.multiplier *= cost / self.cost
-        self.cost = cost
+    def feasible_point(self):
+        """w, and slacks that satisfy every pair with it, whatever state the pivots left."""
+        cdef Py_ssize_t k, n = self.rows.n
+        cdef double[::1] w = np.multiply(self.active.w, 1 + STRETCH), slack = np.empty(n)
         with nogil:
-            self.iterate(start + limit)
-        return *self.feasible_point(), *self.active_set(), self.active.pivots - start
+            self.refresh()
+            self.rows.set_scores(&w[0])
+            for k in range(n):
+                self.rows.slack[k] = max(self.rows.slack[k], 0)
+            self.sweep(0, 0)
+            for k in range(n):
+                slack[k] = self.rows.slack[k] + max(self.pricing.worst(k).violation, 0)
+        return w.base[:self.rows.d], slack.base
+
+    def slack_for(self, const double[:] y, const double[:] scores):
+        """The least slacks with which new rows would satisfy their pairs with these."""
+        cdef double[::1] slack = np.empty(y.shape[0])
+        cdef int[::1] partners = np.zeros(PARTNERS, np.intc)
+        cdef Py_ssize_t k
+        cdef double least
+        with nogil:
+            self.pricing.set_tiles()
+            for k in range(y.shape[0]):
+                least = self.pricing.greediest(y[k], scores[k], &partners[0], 0).violation
+                self.pricing.search(y[k], scores[k], least, 0, &partners[0])
+                slack[k] = self.pricing.greediest(y[k], scores[k], &partners[0], least).violation
+                self.poll()
+        return slack.base
 
     def active_set(self):
         """The active pairs and their multipliers. Pair k < n is the basic one leaving row k."""
@@ -198,41 +238,17 @@ cdef class Simplex:
             pairs[k, 0], pairs[k, 1], multipliers[k] = pair.low, pair.high, pair.multiplier
         return pairs.base, multipliers.base
 
-    def restore(self, const Py_ssize_t[:, ::1] pairs, const double[::1] multipliers, double cost):
-        """Start from what active_set() gave at `cost`, or from nothing if it is infeasible here."""
-        cdef Py_ssize_t k, low, high, n = self.rows.n, count = pairs.shape[0]
-        cdef bint valid = n <= count <= n + self.rows.d and multipliers.shape[0] == count
-        self.reset()
-        for k in range(count if valid else 0):
-            low, high = pairs[k, 0], pairs[k, 1]
-            valid = 0 <= low < high <= n and (k >= n or k == low or k == high)
-            if not valid:
-                break
-            if k < n:
-                self.active.basis.attach(k, self.rows.pair(low, high))
-                self.active.capacity[k] = cost * self.shares[k]
-            else:
-                self.active.columns[k - n].pair = self.rows.pair(low, high)
-                self.active.columns[k - n].pair.multiplier = multipliers[k]
-        if valid and self.active.basis.sort():
-            self.cost, self.active.factor.size = cost, count - n
-            self.active.set_multipliers()
-            for k in range(count):
-                valid &= self.active.pair(k).multiplier >= -PIVOT * self.active.capacity[self.active.pair(k).low]
-            if valid:
-                return
-        self.reset()
+    def restore(self, const Py_ssize_t[:, :] pairs, const double[:] multipliers, double cost):
+        """Adopt what active_set() gave at `cost`, and say whether it was feasible here."""
+        self.forget()
+        self.set_cost(cost)
+        if not self.active.adopt(pairs, multipliers):
+            self.forget()
+            return False
+        self.refresh()
+        return True
 
-    def feasible_point(self):
-        """w, and slacks that satisfy every constraint with it, whatever state the pivots left."""
-        cdef Py_ssize_t k, n = self.rows.n
-        cdef double[::1] w = np.multiply(self.active.w, 1 + 10 * ROUNDING), slack = np.empty(n)
-        with nogil:
-            self.rows.set_scores(&w[0])
-            self.active.basis.set_slacks(self.rows)
-            for k in range(n):
-                self.rows.slack[k] = max(self.rows.slack[k], 0)
-            self.sweep()
-            for k in range(n):
-                slack[k] = self.rows.slack[k] + max(self.pricing.worst(k).violation, 0)
-        return w.base[:self.rows.d], slack.base
+    def forget(self):
+        """Make the next solve start from w = 0, with every slack at its floor."""
+        self.active.reset()
+        self.level = INFINITY

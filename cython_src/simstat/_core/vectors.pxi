@@ -1,5 +1,8 @@
 # Dense vector arithmetic. Every length is a multiple of LANES: arrays are padded with zeros.
 
+from libc.string cimport memset
+
+
 cdef extern from "lanes.h" nogil:
     ctypedef double lanes
     # The return type of a function compiled once per instruction set and chosen at run time.
@@ -8,9 +11,14 @@ cdef extern from "lanes.h" nogil:
     double lane_sum(lanes)
     lanes lane_zero()
 
+cdef enum:
+    # From this length a plain loop is faster: it has a start-up cost, but the compiler may give it
+    # wider vectors than `lanes`.
+    LONG = 32
+
 
 cdef inline Py_ssize_t padded(Py_ssize_t length) noexcept nogil:
-    return (length + LANES - 1) // LANES * LANES
+    return (length + 3) // 4 * 4
 
 
 cdef inline double dot(const double* x, const double* y, Py_ssize_t length) noexcept nogil:
@@ -43,6 +51,10 @@ cdef inline void add_difference(
 ) noexcept nogil:
     """y += scale * (plus - minus)"""
     cdef Py_ssize_t k
+    if length >= LONG:
+        for k in range(length):
+            y[k] += scale * (plus[k] - minus[k])
+        return
     for k in range(length // LANES):
         (<lanes*>y)[k] += scale * ((<const lanes*>plus)[k] - (<const lanes*>minus)[k])
 
@@ -52,6 +64,10 @@ cdef inline void rotate(
 ) noexcept nogil:
     cdef Py_ssize_t k
     cdef lanes a, b
+    if length >= LONG:
+        for k in range(length):
+            x[k], y[k] = cosine * x[k] + sine * y[k], cosine * y[k] - sine * x[k]
+        return
     for k in range(length // LANES):
         a, b = (<lanes*>x)[k], (<lanes*>y)[k]
         (<lanes*>x)[k] = cosine * a + sine * b
@@ -60,3 +76,31 @@ cdef inline void rotate(
 
 cdef inline void clear(double* x, Py_ssize_t length) noexcept nogil:
     memset(x, 0, length * sizeof(double))
+
+
+cdef inline void dot_four(
+    const double* x, const double* rows, Py_ssize_t stride, Py_ssize_t length, double* out
+) noexcept nogil:
+    """out = rows @ x, for four adjacent rows of a matrix."""
+    cdef Py_ssize_t k, row
+    cdef lanes sums[4]
+    for row in range(4):
+        sums[row] = lane_zero()
+    for k in range(length // LANES):
+        for row in range(4):
+            sums[row] += (<const lanes*>x)[k] * (<const lanes*>(rows + row * stride))[k]
+    for row in range(4):
+        out[row] = lane_sum(sums[row])
+
+
+cdef inline void subtract_four(
+    double* x, const double* rows, Py_ssize_t length, const double* scales
+) noexcept nogil:
+    """x -= scales @ rows, for four adjacent rows of a matrix."""
+    cdef double a = scales[0], b = scales[1], c = scales[2], d = scales[3]
+    cdef Py_ssize_t k
+    for k in range(length):
+        x[k] = (
+            x[k] - a * rows[k] - b * rows[length + k]
+            - c * rows[2 * length + k] - d * rows[3 * length + k]
+        )

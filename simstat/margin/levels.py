@@ -1,0 +1,143 @@
+"""Coarse-to-fine starts for the dual simplex.
+
+From a cold start, most pivots only undo the swings of w and of the slacks that earlier ones caused.
+So w is first estimated from a subsample, and the slacks from rows merged with their neighbours. The
+simplex then solves a few easier problems, with w tied to its estimate and the slacks held up near
+theirs, each looser than the one before. The last is the real problem, so nothing here can change
+the answer.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from simstat._core.simplex import Simplex
+from simstat._types import Floats, Ints
+from simstat.margin.problem import Point, Problem
+
+# Up to this many rows, or this many for each column, a cold start is as fast.
+FEW_ROWS, FEW_PER_COLUMN = 250, 5
+# A subsample takes one row in THINNING, and a merged row stands for MERGED rows.
+THINNING, MERGED = 6, 5
+# The last basis is the better start if the scores are expected to move less than this many
+# row spacings, each a standard deviation over sqrt(n).
+NEAR = 2.0
+# For each easier problem: how far below their last values the slacks may fall and the violation
+# at which to move on, both in units of the slacks' expected error; and how loosely w is tied.
+STAGES = [(2.5**k, 0.6**k, 1.8**k) for k in range(5)]
+# After those, the slacks are free and the tie on w is loosened by this factor at a time.
+RELEASE = 8
+
+
+class Level:
+    """The simplex on some rows, above a level for a subsample of them."""
+
+    def __init__(self, problem: Problem, checkpoint: Callable[[], None]) -> None:
+        self.problem, self.checkpoint = problem, checkpoint
+        self.simplex = _simplex(problem, checkpoint)
+        self.w: Floats | None = None  # at the last cost
+        self.coarse: Level | None = None
+        n, d = problem.X.shape
+        if n > max(FEW_ROWS, FEW_PER_COLUMN * d):
+            some = slice(THINNING // 2, n, THINNING)
+            weights = problem.weights[some] * (problem.weights.sum() / problem.weights[some].sum())
+            sample = replace(problem, X=problem.X[some], y=problem.y[some], weights=weights)
+            self.coarse = Level(sample, checkpoint)
+
+    def resume(self, pairs: Ints, multipliers: Floats, C: float) -> None:
+        """Carry on from an earlier solution's active set, if it is feasible here."""
+        if self.simplex.restore(pairs, multipliers, C):
+            self.w = self.simplex.w
+            if self.coarse is not None:
+                self.coarse.solve(C)
+
+    def point(self, C: float) -> Point:
+        before = self.simplex.pivots
+        self.solve(C)
+        pivots = self.simplex.pivots - before
+        return Point(*self.simplex.feasible_point(), *self.simplex.active_set(), pivots)
+
+    def solve(self, C: float) -> Floats:
+        if self.coarse is not None:
+            self.approach(C, self.coarse)
+        self.simplex.solve(C)
+        self.w = self.simplex.w
+        return self.w
+
+    def approach(self, C: float, coarse: "Level") -> None:
+        problem, simplex = self.problem, self.simplex
+        before, w = coarse.w, coarse.solve(C)
+        near = False
+        if self.w is not None and before is not None:
+            # The subsample's error is much the same at both costs.
+            moves, w = problem.X @ (w - before), self.w + w - before
+            near = moves.std() * np.sqrt(len(moves)) <= NEAR * (problem.X @ w).std()
+        if near:
+            slack = simplex.slack
+        else:
+            slack = _merged_slack(problem, problem.X @ w, self.checkpoint, counting=False)
+            simplex.forget()
+
+        # The cost times `share` with the anchor at (1 - share) w is the problem plus a multiple
+        # of the squared distance from w. It starts about as curved as the loss is.
+        curvature = C * problem.weights.sum() * problem.X.var(axis=0).mean()
+        first = 3 / max(curvature * problem.y.std() ** problem.power, 150)
+        error = _expected_error(slack)
+        for drop, enough, loosening in STAGES:
+            share = min(first * loosening, 1)
+            floor = 0 if near else np.maximum(slack - drop * error, 0)
+            simplex.solve(C * share, (1 - share) * w, floor, enough * error)
+            w, slack = simplex.w, simplex.slack
+        while (share := share * RELEASE) < 0.5:
+            enough *= 0.6
+            simplex.solve(C * share, (1 - share) * simplex.w, 0, enough * error)
+
+
+def match(
+    problem: Problem, scores: Floats, checkpoint: Callable[[], None], counting: bool
+) -> Simplex:
+    """A simplex near the optimal matching for fixed scores, at a cost of 1."""
+    n = len(scores)
+    simplex = _simplex(replace(problem, X=np.empty((n, 0))), checkpoint, scores, counting)
+    if n <= FEW_ROWS:
+        simplex.solve(1)
+        return simplex
+    slack = _merged_slack(problem, scores, checkpoint, counting)
+    error = _expected_error(slack)
+    for drop, enough, _ in STAGES[:3]:
+        simplex.solve(1, 0, np.maximum(slack - drop * error, 0), enough * error)
+        slack = simplex.slack
+    return simplex
+
+
+def _merged_slack(
+    problem: Problem, scores: Floats, checkpoint: Callable[[], None], counting: bool
+) -> Floats:
+    """Slacks estimated by matching the centres of small groups of neighbours in (y, score).
+
+    Unlike a subsample, the groups keep every local excess or lack of rows, on which slacks depend.
+    """
+    n = len(scores)
+    strip = MERGED * int(1 + 0.7 * np.sqrt(n / MERGED))
+    order, starts = np.lexsort((scores, np.arange(n) // strip)), np.arange(0, n, MERGED)
+    terms = problem.weights * np.array([np.ones(n), problem.y, scores])
+    weights, y, centres = np.add.reduceat(terms[:, order], starts, axis=1)
+    y, centres = y / weights, centres / weights
+    by_y = y.argsort(kind="stable")
+    merged = replace(problem, y=y[by_y], weights=weights[by_y])
+    return match(merged, centres[by_y], checkpoint, counting).slack_for(problem.y, scores)
+
+
+def _expected_error(slack: Floats) -> float:
+    return float(12 * max(slack.mean(), 0) / np.sqrt(len(slack)))
+
+
+def _simplex(
+    problem: Problem,
+    checkpoint: Callable[[], None],
+    scores: Floats | None = None,
+    counting: bool = False,
+) -> Simplex:
+    loss = problem.power, problem.epsilon
+    return Simplex(problem.X, problem.y, problem.weights, *loss, checkpoint, scores, counting)
