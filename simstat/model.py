@@ -148,7 +148,7 @@ class SIM:
         smoothing: float | Sequence[float] | None = None,
         extrapolate: str = "damped",
         clip: bool = False,
-        cv: Any = 5,
+        cv: Any = None,
         validation: Any = None,
         refit: str = "all",
         solver: str = "simplex",
@@ -191,8 +191,9 @@ class SIM:
             The link's rule beyond the data.
         clip : bool
             Keep predictions within the range of the training response.
-        cv : int or iterable of (train, test)
-            The number of folds, or the positions of each split's rows in the data.
+        cv : int or iterable of (train, test), optional
+            The number of folds, or the positions of each split's rows in the data. By default
+            there are five folds, of which enough are run to hold out 500 rows.
         validation : array_like of bool or a column's name, optional
             Marks rows on which to choose ``C`` and ``smoothing`` instead of cross-validating.
         refit : {"all", "link", "none"}

@@ -39,7 +39,7 @@ class _SIMEstimator(BaseEstimator):
         smoothing: Any = None,
         extrapolate: str = "damped",
         clip: bool = False,
-        cv: Any = 5,
+        cv: Any = None,
     ) -> None:
         self.method = method
         self.C = C

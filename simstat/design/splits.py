@@ -12,7 +12,7 @@ from simstat.design.design import Design
 from simstat.index.options import Split
 
 
-def read_splits(design: Design, cv: Any, validation: Any) -> int | tuple[Split, ...]:
+def read_splits(design: Design, cv: Any, validation: Any) -> int | tuple[Split, ...] | None:
     if validation is not None:
         marks = kept_rows(validation, "validation", design)
         if not marks.isin([0, 1]).all():
@@ -21,6 +21,8 @@ def read_splits(design: Design, cv: Any, validation: Any) -> int | tuple[Split, 
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
         argument = "cv"
         splits = [(np.isin(design.rows, train), np.isin(design.rows, test)) for train, test in cv]
+    elif cv is None:
+        return None
     else:
         check_count("cv", cv, 2)
         return int(cv)

@@ -29,7 +29,7 @@ class FitOptions:
     solver: str = "simplex"
     link: LinkOptions = field(default_factory=LinkOptions)
     smoothings: tuple[float | None, ...] = (None,)
-    cv: int | tuple[Split, ...] = 5
+    cv: int | tuple[Split, ...] | None = None
     #: Whether the one split in ``cv`` is a validation set.
     validation: bool = False
     refit: str = "all"

@@ -108,7 +108,7 @@ def _objection(sample: Sample, estimate: Estimate, signal: TestResult) -> str:
     if signal.reason:
         return f"there are {signal.reason}"
     if estimate.method == "margin" and plan.kind != "bootstrap":
-        return "the margin estimator has no formula for them; use cov_type='bootstrap'"
+        return "the margin estimator needs cov_type='bootstrap'; or use method='sls'"
     if (plan.n_groups or MIN_CLUSTERS) < MIN_CLUSTERS:
         return f"there are fewer than {MIN_CLUSTERS} clusters"
     if signal.pvalue > SIGNAL_LEVEL or not estimate.curve.coef[1:].any():

@@ -134,12 +134,18 @@ def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
     errors = influence.bread[:d] @ middle[:-2, :-2] @ influence.bread[:d].T
     cov[-1, -1] += errors.trace() ** 2 / 4 + np.sum(errors * errors) / 2
 
-    variance, whitener = cov.diagonal()[: len(influence.blind)], predictors.whitener
+    variance, whitener = cov.diagonal()[: len(influence.blind)].copy(), predictors.whitener
     unsupported = influence.blind > _UNSUPPORTED_SHARE * variance
     if target.family is Family.BINOMIAL:
         # Where the classes separate, the residuals vanish and take the sandwich with them.
-        expected = np.einsum("ij,ij->i", whitener @ influence.hat[:d, :d], whitener)
-        unsupported |= variance < _UNSUPPORTED_SHARE * influence.dispersion * expected
+        pulls = whitener @ influence.hat[:d] * influence.dispersion
+        expected = np.einsum("ij,ij->i", pulls[:, :d], whitener)
+        for j in np.flatnonzero(variance < _UNSUPPORTED_SHARE * expected):
+            if len(np.unique(predictors.X[:, j])) == 2:
+                # Such a coefficient also sets the index's scale, so the others share its doubt.
+                unsupported[j] = True
+                moved = np.r_[whitener @ pulls[j, :d], pulls[j, d:], 0, 0]
+                cov += np.outer(moved, moved) / expected[j]
     return Uncertainty(cov, unsupported)
 
 

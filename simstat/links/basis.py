@@ -94,9 +94,13 @@ def from_breaks(breaks: Floats, kind: str = "spline") -> Basis:
 
 
 def _slope_changes(knots: Floats, degree: int) -> Floats:
-    """Squared changes of slope along the control polygon: a P-spline penalty for uneven knots."""
+    """Squared changes of slope along the control polygon: a P-spline penalty for uneven knots.
+
+    Each is weighted by its width, so that the curve is stiffest in the tails, where rows are few.
+    """
     runs = (knots[degree + 1 : -1] - knots[1 : -degree - 1]) / degree
     changes = np.diff(np.eye(len(runs) + 1)[1:] / runs[:, None], axis=0)
+    changes *= np.sqrt((runs[1:] + runs[:-1]) / 2)[:, None]
     return changes.T @ changes
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from threading import Event
@@ -21,6 +22,8 @@ from simstat.margin import scaling
 from simstat.margin.solve import solve_path
 
 DEFAULT_COSTS = tuple(0.1 * 3.0**k for k in range(10))
+# By default there are this many folds, but only enough are run to hold out this many rows.
+_FOLDS, _HELD_OUT_ROWS = 5, 500
 # The default path stops once this many costs in a row have failed to improve on the best.
 _PATIENCE = 2
 # Folds are worth threads of their own from this many cells; below, Python's share dominates.
@@ -41,11 +44,14 @@ class Problem(NamedTuple):
         return Problem(self.Z[rows], self.y[rows], mass, self.power, self.response.take(rows))
 
 
-def folds(problem: Problem, count: int) -> tuple[Split, ...]:
+def folds(problem: Problem, count: int | None) -> tuple[Split, ...]:
     """Folds dealt along the rows' content: stratified, with equal rows in the same fold."""
     ranks = ordering.distinct_ranks(problem.y + _tie_break(problem))
-    count = min(count, ranks.max() + 1)
-    return tuple((ranks % count != fold, ranks % count == fold) for fold in range(count))
+    needed = count or math.ceil(_FOLDS * _HELD_OUT_ROWS / problem.response.target.nobs)
+    count = min(count or _FOLDS, ranks.max() + 1)
+    return tuple(
+        (ranks % count != fold, ranks % count == fold) for fold in range(min(count, needed))
+    )
 
 
 def _tie_break(problem: Problem) -> Floats:
