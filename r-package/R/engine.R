@@ -64,7 +64,8 @@ import_engine <- function() {
     }
   }
   # The working directory comes first on Python's path, and may hold the uncompiled sources.
-  sys <- reticulate::import("sys", convert = FALSE)
+  # Seeing the pyproject.toml there, reticulate also warns that Poetry is missing.
+  sys <- suppressWarnings(reticulate::import("sys", convert = FALSE))
   path <- sys$path
   sys$path <- as.list(setdiff(reticulate::py_to_r(path), ""))
   on.exit(sys$path <- path, add = TRUE)

@@ -24,10 +24,14 @@ read_rows <- function(formula, data, given, na.action, contrasts = NULL) {
   frame <- drop_rows(frame, na.action)
   kept <- frame[["(row)"]]
   frame[["(row)"]] <- NULL
-  take <- function(x) if (identical(kept, seq_len(n))) x else x[kept]
+  every_row <- identical(kept, seq_len(n))
+  take <- function(x) if (every_row) x else x[kept]
   frame[] <- Map(drop_levels, frame, names(frame))
   attr(frame, "terms") <- terms
-  variables <- list2DF(lapply(variables, take))
+  # A variable that is a column of the frame as it stands shares that column's memory.
+  variables <- list2DF(Map(function(x, name) {
+    if (identical(sources[[name]], name) && !is.factor(x)) frame[[name]] else take(x)
+  }, variables, names(variables)))
   rows <- list(
     terms = terms, model = frame, variables = variables, sources = sources,
     prototypes = variables[0, , drop = FALSE],
@@ -102,7 +106,7 @@ drop_rows <- function(frame, na.action) {
   frame[["(position)"]] <- seq_len(nrow(frame))
   kept <- if (any(zero)) frame[!zero, , drop = FALSE] else frame
   if (!is.null(na.action)) kept <- match.fun(na.action)(kept)
-  dropped <- which(!frame[["(position)"]] %in% kept[["(position)"]])
+  dropped <- which(tabulate(kept[["(position)"]], nrow(frame)) == 0)
   if (!nrow(kept) && !all(zero)) {
     gaps <- vapply(frame, function(x) sum(is.na(x)), 0)
     fail(

@@ -22,6 +22,14 @@ _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "bool
 _MANY_LEVELS = 50
 
 
+def _outside_r(value: Any) -> Any:
+    if not held_by_r(value):
+        return value
+    from simstat.r.convert import to_pandas
+
+    return to_pandas(value)
+
+
 def held_by_r(value: Any) -> bool:
     """Whether ``value`` is an rpy2 object, whose NAs and factors NumPy would read as integers."""
     return hasattr(type(value), "__sexp__")
@@ -29,10 +37,7 @@ def held_by_r(value: Any) -> bool:
 
 def as_frame(data: Any) -> pd.DataFrame | None:
     """A pandas view of a frame or series of any library, or None if ``data`` is neither."""
-    if held_by_r(data):
-        from simstat.r.convert import to_pandas
-
-        data = to_pandas(data)
+    data = _outside_r(data)
     if not isinstance(data, pd.DataFrame | pd.Series):
         if isinstance(data, dict) or getattr(getattr(data, "dtype", None), "names", None):
             return pd.DataFrame(data)
@@ -56,6 +61,7 @@ def _values(column: nw.Series) -> Any:
 
 def as_series(values: Any, argument: str) -> pd.Series:
     """One value per row, from a series, a one-column frame, an array or a list."""
+    values = _outside_r(values)
     if isinstance(values, pd.Series):
         return values
     if isinstance(values, pd.Categorical):

@@ -71,7 +71,7 @@ def test_r_data_is_taken_wherever_pandas_is(r, data):
     assert_same(res, SIM.from_formula(formula, data.dropna(), weights="firm").fit())
     assert res.predict(r("d")).isna().sum() == 5
     res = SIM(r("factor(d$event, labels = c('no', 'yes'))"), r("cbind(n = d$count, k = d$firm)"))
-    assert (res.exog_names, res.schema.modelled_level) == (["n", "k"], "yes")
+    assert (res.endog_names, res.exog_names, res.schema.modelled_level) == ("y", ["n", "k"], "yes")
     assert_allclose(res.exog, data[["count", "firm"]].dropna().astype(float))
     assert simstat.monotonicity_directions(r("d$y"), r("d[1:2]")).verdict.tolist() == [1, -1]
 
