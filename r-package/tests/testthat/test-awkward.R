@@ -103,6 +103,8 @@ test_that("the summary names a gross outlier, which Huber's loss withstands", {
   expect_equal(coef(simfit(plain, spoiled, loss = "huber")), coef(fit), tolerance = 0.05)
   row.names(spoiled) <- paste0("firm", 1:400)
   expect_match(printed(summary(simfit(plain, spoiled))), "Row firm17 dominates")
+  far <- transform(d, b = replace(b, 5, 1e6))
+  expect_match(printed(summary(simfit(plain, far))), "Row 5 dominates the variation in b")
 })
 
 test_that("NA of every type drops the row, and prediction keeps it", {
