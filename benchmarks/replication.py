@@ -69,6 +69,7 @@ def paper_variants(X, y, n, new, clip):
             link=link,
             loss=loss,
             smoothing=SMOOTHINGS if refit == "none" else None,
+            extrapolate="linear",
             clip=clip,
             progress=False,
         )
