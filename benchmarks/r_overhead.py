@@ -13,13 +13,13 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 #: Rows, numeric columns, whether there are also a factor and missing values, and repeats.
 CASES = [
-    (200, 5, False, 15),
+    (200, 5, False, 9),
     (200, 100, False, 3),
-    (5_000, 5, False, 15),
-    (5_000, 5, True, 15),
+    (5_000, 5, False, 9),
+    (5_000, 5, True, 9),
     (5_000, 100, False, 5),
     (500_000, 5, False, 3),
-    (500_000, 5, True, 3),
+    (500_000, 5, True, 5),
 ]
 
 _PYTHON = """
@@ -37,6 +37,8 @@ def python_fit(y, X):
 _R = """
 library(simstat)
 clock <- function(work) {
+  # As in system.time(), so that no step pays for another's garbage.
+  gc()
   start <- Sys.time()
   force(work)
   as.numeric(Sys.time() - start, units = "secs")

@@ -166,7 +166,7 @@ design_message <- function(rows, x = design_matrix(rows, rows$model), variables 
   if (is.complex(y)) fail("the response must be real")
   names <- names(rows$coefficients) %||% make.unique(colnames(x)[-1])
   message <- list(
-    x = doubles(x), names = texts(names), terms = describe_terms(rows),
+    x = x, names = texts(names), terms = describe_terms(rows),
     y = write_column(if (is.logical(y)) factor(y) else y),
     response = enc2utf8(names(rows$model)[1]), formula = enc2utf8(deparse1(rows$terms)),
     weights = doubles(rows$weights), freq_weights = doubles(rows$freq_weights),

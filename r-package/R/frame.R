@@ -103,10 +103,20 @@ drop_rows <- function(frame, na.action) {
   if (!any(zero) && !anyNA(frame, recursive = TRUE)) {
     return(structure(frame, n_missing = 0))
   }
-  frame[["(position)"]] <- seq_len(nrow(frame))
-  kept <- if (any(zero)) frame[!zero, , drop = FALSE] else frame
-  if (!is.null(na.action)) kept <- match.fun(na.action)(kept)
-  dropped <- which(tabulate(kept[["(position)"]], nrow(frame)) == 0)
+  action <- match.fun(na.action %||% stats::na.pass)
+  padded <- identical(action, stats::na.exclude)
+  if (padded || identical(action, stats::na.omit)) {
+    # The same rows as these two would keep, with half the copying.
+    gappy <- Filter(function(x) anyNA(x, recursive = TRUE), unclass(frame))
+    keep <- if (length(gappy)) stats::complete.cases(gappy) & !zero else !zero
+    kept <- take_rows(frame, which(keep))
+  } else {
+    frame[["(position)"]] <- seq_len(nrow(frame))
+    kept <- action(frame[!zero, , drop = FALSE])
+    padded <- inherits(attr(kept, "na.action"), "exclude")
+    keep <- frame[["(position)"]] %in% kept[["(position)"]]
+    kept[["(position)"]] <- NULL
+  }
   if (!nrow(kept) && !all(zero)) {
     gaps <- vapply(frame, function(x) sum(is.na(x)), 0)
     fail(
@@ -114,11 +124,13 @@ drop_rows <- function(frame, na.action) {
       "If the text NA is a level, read the file with na.strings = \"\""
     )
   }
-  kept[["(position)"]] <- NULL
-  padded <- inherits(attr(kept, "na.action"), "exclude") ||
-    identical(match.fun(na.action %||% identity), stats::na.exclude)
-  structure(kept, na.action = dropped_rows(dropped, row.names(frame), padded),
-            n_missing = length(dropped) - sum(zero))
+  dropped <- dropped_rows(which(!keep), attr(frame, "row.names"), padded)
+  structure(kept, na.action = dropped, n_missing = length(dropped) - sum(zero))
+}
+
+take_rows <- function(frame, rows) {
+  columns <- lapply(frame, function(x) if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows])
+  structure(columns, class = "data.frame", row.names = attr(frame, "row.names")[rows])
 }
 
 dropped_rows <- function(positions, labels, padded = FALSE) {
