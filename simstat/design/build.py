@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 
 MIN_ROWS = 3
 _INTERCEPT_NAMES = ("const", "Intercept", "(Intercept)", "intercept")
-# Sparse predictors with more rows than columns, and no more columns than this, become dense:
-# the refinement and the directions then apply, and their own work arrays are as large.
-_DENSIFY_COLUMNS = 1_000
 
 
 class _Rows:
@@ -60,6 +57,11 @@ class _Rows:
         if self.missing == "raise" and not present[self.weighted].all():
             row = self.labels[np.flatnonzero(~present & self.weighted)[0]]
             raise ValueError(f"{what} has a missing value in row {row}, and missing='raise'")
+        if len(present) and not present.any():
+            raise ValueError(
+                f"no row is complete; {what} has the most missing values. If the text 'NA' is a "
+                "level, read the file with keep_default_na=False"
+            )
         self.complete &= present
 
     def take(self, values: Any) -> Any:
@@ -127,7 +129,7 @@ def from_arrays(
     n, d = table.shape
     if n != len(response):
         raise ValueError(f"endog has {len(response)} rows but exog has {n}")
-    if not sparse.issparse(table):
+    if not sparse.issparse(table) or d < n:
         limits.check_dense(n, d)
     sources = {"endog": endog, "exog": exog, "weights": weights, "freq_weights": freq_weights}
     rows = _Rows(n, sources, frame, missing)
@@ -139,18 +141,23 @@ def from_arrays(
 
         return _encoded_design(rows, response, name, formula.from_columns(inputs), table, None)
 
+    return _numeric_design(rows, response, name, table, inputs, frame is not None)
+
+
+def _numeric_design(
+    rows: _Rows, response: pd.Series, name: str, table: Any, inputs: tuple[str, ...], named: bool
+) -> Design:
     X = encoders.numeric_matrix(table)
-    if sparse.issparse(X) and d < n and d <= _DENSIFY_COLUMNS:
-        limits.check_dense(n, d)
+    if sparse.issparse(X) and X.shape[1] < X.shape[0]:
+        # The refinement and the directions then apply, and any fit's work arrays are as large.
         X = X.toarray()
     _require_numbers(rows, X, inputs)
     X = rows.take(X)
-    plain = encoders.ColumnEncoder(inputs, _find_intercept(X, inputs, frame), frame is not None)
+    plain = encoders.ColumnEncoder(inputs, _find_intercept(X, inputs, named), named)
     y, levels = columns.code_response(rows.take(response), name)
     terms = tuple(Term(column, (j,), (column,)) for j, column in enumerate(plain.names))
-    return rows.design(
-        Schema(name, levels, plain.names, terms, plain), y, plain.without_intercept(X)
-    )
+    schema = Schema(name, levels, plain.names, terms, plain)
+    return rows.design(schema, y, plain.without_intercept(X))
 
 
 def from_formula(
@@ -180,7 +187,14 @@ def from_formula(
     name = left.factors[0].expr
     response = _clean_response(read_response(left, frame), name)
     rows.require(response.notna().to_numpy(), f"the response {name!r}")
-    return _encoded_design(rows, response, name, right, frame, formula)
+    table = encoders.select(frame, right.variables)
+    bare = all(len(term) == 1 and term[0].is_column for term in right.terms)
+    if not (bare and right.terms and all(map(columns.is_plain_number, table.dtypes))):
+        return _encoded_design(rows, response, name, right, frame, formula)
+    # A sum of numeric columns needs no formula to evaluate, now or when predicting.
+    limits.check_dense(*table.shape)
+    design = _numeric_design(rows, response, name, table, right.variables, True)
+    return replace(design, schema=replace(design.schema, formula=formula))
 
 
 def read_response(left: FormulaEncoder, frame: pd.DataFrame) -> pd.Series:
@@ -216,13 +230,7 @@ def _encoded_design(
     encoder = replace(encoder, terms=terms)
     variables, complete = encoder.read(frame)
     if not complete.all():
-        gaps = variables.isna().sum()
-        if not complete.any():
-            raise ValueError(
-                f"no row is complete; column {gaps.idxmax()!r} has the most missing values. "
-                "If the text 'NA' is a level, read the file with keep_default_na=False"
-            )
-        rows.require(complete, f"column {gaps.idxmax()!r}")
+        rows.require(complete, f"column {variables.isna().sum().idxmax()!r}")
     fitted = encoder.fit(rows.take(variables))
     if not fitted.valid.all():
         # Learn again without the undefined rows, which may have held the only use of a level.
@@ -245,11 +253,11 @@ def _require_numbers(rows: _Rows, X: Matrix, names: tuple[str, ...]) -> None:
         rows.require(gaps.sum(axis=1) == 0, f"column {names[gaps.sum(axis=0).argmax()]!r}")
 
 
-def _find_intercept(X: Matrix, names: tuple[str, ...], frame: pd.DataFrame | None) -> int | None:
+def _find_intercept(X: Matrix, names: tuple[str, ...], named: bool) -> int | None:
     """The first column of ones. If it has a name of its own it is a constant predictor."""
     if sparse.issparse(X):
         return None
     for j in np.flatnonzero((X[:8] == 1).all(axis=0)):
-        if (frame is None or names[j] in _INTERCEPT_NAMES) and (X[:, j] == 1).all():
+        if (not named or names[j] in _INTERCEPT_NAMES) and (X[:, j] == 1).all():
             return int(j)
     return None

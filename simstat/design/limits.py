@@ -15,5 +15,5 @@ def check_dense(rows: int, columns: int) -> None:
     if MAX_COLUMNS < columns < rows:
         raise ValueError(
             f"the design would have {columns:,} columns, over the limit of {MAX_COLUMNS:,}; "
-            "merge rare levels, or pass a SciPy sparse array and use method='margin'"
+            "merge rare levels, or leave out columns"
         )

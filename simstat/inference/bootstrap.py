@@ -22,7 +22,7 @@ def bootstrap(
     so the result does not depend on the backend or the number of workers either.
     """
     from joblib import Parallel, delayed
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     if len(plan.groups) > 1:
         raise ValueError("the bootstrap resamples one level of groups; use cov_type='cluster'")
@@ -61,11 +61,11 @@ def _draw(
     if counts is None:
         ranked = np.bincount(rng.integers(n, size=n), minlength=n)
     elif (total := round(counts.sum())) > 100 * n:
-        ranked = np.asarray(rng.multinomial(total, counts[order] / total), dtype=np.intp)
+        ranked = rng.multinomial(total, counts[order] / total)
     else:
         # The very draws that the repeated rows would get.
         picks = np.searchsorted(np.cumsum(counts[order]), rng.integers(total, size=total), "right")
         ranked = np.bincount(picks, minlength=n)
-    times = np.empty(n)
-    times[order] = ranked
-    return times
+    drawn = np.empty(n)
+    drawn[order] = ranked
+    return drawn

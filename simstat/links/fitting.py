@@ -211,8 +211,12 @@ def fit_link(
     check_choice("kind", kind, KINDS)
     check_smoothing(smoothing)
     options = LinkOptions(kind, loss, extrapolate, clip)
-    values = columns.numbers(columns.as_series(index, "index"), "index")
-    design = build.from_arrays(y, {"index": values}, weights=weights)
+    series = columns.as_series(index, "index")
+    exog = {"index": columns.numbers(series, "index")}
+    if hasattr(index, "iloc"):
+        # Its row labels must match the response's.
+        exog = series.to_frame("index")
+    design = build.from_arrays(y, exog, weights=weights)
     values = np.ascontiguousarray(design.X[:, 0])
     if np.ptp(values) <= 1e-15 * abs(values[0]):
         raise ValueError("index is constant, so no link can be fitted to it")

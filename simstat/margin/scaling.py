@@ -59,11 +59,9 @@ def standardise(X: Matrix, mass: Floats | None, kept: Ints | None) -> Scaled:
         raise ValueError("every column of exog is constant in the rows used")
     scale = np.sqrt(variance[kept])
     Z = X[:, kept] @ sparse.diags_array(1 / scale) if sparse.issparse(X) else X[:, kept] / scale
-    space = row_space(Z) if len(kept) > n else None
+    space = row_space(Z) if len(kept) > n or sparse.issparse(Z) else None
     if space is not None:
         Z = space.coordinates
-    elif sparse.issparse(Z):
-        Z = Z.toarray()
     Z = Z - share @ Z
     longest = np.sqrt(np.einsum("ij,ij->i", Z, Z).max())
     return Scaled(np.ascontiguousarray(Z / longest), centre, kept, scale * longest, space)

@@ -66,7 +66,7 @@ def _tie_break(problem: Problem) -> Floats:
 def search(problem: Problem, options: FitOptions) -> tuple[Floats, Floats]:
     """The costs tried, and the held-out error at each of them for each smoothing."""
     from joblib import Parallel, delayed
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     costs = options.costs or DEFAULT_COSTS
     splits = options.cv if isinstance(options.cv, tuple) else folds(problem, options.cv)
