@@ -17,7 +17,7 @@ MAX_ROWS = 1_000
 MAX_STEPS = 200
 TARGET_GAP = 1e-9
 # The share of the way to the boundary that a step may go.
-DAMPING = 0.995
+DAMPING = 0.95
 
 
 class _Constraints:
@@ -98,16 +98,18 @@ def _step(
     matrix[np.diag_indices_from(matrix)] *= 1 + 1e-15
     factor = lu_factor(matrix, overwrite_a=True)
 
-    def toward(products: Floats | float) -> tuple[Floats, Floats, Floats]:
-        """The damped Newton step to where surplus * multipliers equals `products`."""
+    def toward(products: Floats | float) -> tuple[float, Floats, Floats, Floats]:
+        """A safe length for the Newton step to surplus * multipliers == products, and the step."""
         pull = products / surplus - multipliers
         dx = lu_solve(factor, residual + A.transpose_times(pull))
         d_surplus = A.times(dx)
         d_multipliers = pull - D * d_surplus
         fastest = -min((d_surplus / surplus).min(), (d_multipliers / multipliers).min())
-        length = DAMPING / max(fastest, DAMPING)
-        return length * dx, length * d_surplus, length * d_multipliers
+        return DAMPING / max(fastest, DAMPING), dx, d_surplus, d_multipliers
 
-    _, d_surplus, d_multipliers = toward(0.0)
-    now, predicted = surplus @ multipliers, (surplus + d_surplus) @ (multipliers + d_multipliers)
-    return toward((predicted / now) ** 3 * now / len(D) - d_surplus * d_multipliers)
+    length, _, d_surplus, d_multipliers = toward(0.0)
+    now = surplus @ multipliers
+    predicted = (surplus + length * d_surplus) @ (multipliers + length * d_multipliers)
+    centre = (predicted / now) ** 2 * now / len(D)
+    length, dx, d_surplus, d_multipliers = toward(centre - length * d_surplus * d_multipliers)
+    return length * dx, length * d_surplus, length * d_multipliers

@@ -28,7 +28,8 @@ def real_array(values: Any, name: str, ndim: int) -> Any:
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold real numbers: {error}") from None
     if array.ndim != ndim:
-        raise ValueError(f"{name} must be {ndim}-dimensional, but has shape {array.shape}")
+        expected = f"{ndim}-dimensional" if ndim else "a single number"
+        raise ValueError(f"{name} must be {expected}, but has shape {array.shape}")
     if is_sparse(array):
         array = array.tocsr()
     if not np.isfinite(array.data if is_sparse(array) else array).all():

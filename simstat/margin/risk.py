@@ -42,9 +42,9 @@ def assignment_risk(y: ArrayLike, scores: ArrayLike, power: int = 1) -> float:
         raise ValueError("y needs at least one value")
     check_rows(n, MAX_ROWS, "assignment_risk", "use a subsample")
     order = np.lexsort((scores, y))
-    # A power of two, so that dividing by it is exact.
+    # Ranks, and y over a power of two, cannot overflow and lose nothing.
     unit = 2.0 ** (int(np.frexp(np.abs(y).max())[1]) - 1)
-    y, scores = y[order] / unit, scores[order]
+    y, scores = y[order] / unit, np.unique(scores, return_inverse=True)[1][order] / n
     rows = Problem(np.empty((n, 0)), y, np.ones(n), int(power), 0, order, n)
     simplex = match(rows, scores, lambda: None, counting=True)
     simplex.solve(1)

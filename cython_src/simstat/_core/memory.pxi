@@ -1,10 +1,10 @@
 # Allocation. Arrays of numbers come from NumPy; arrays of structs from here.
 
-from libc.stdlib cimport calloc, free
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree as free
 
 
 cdef void* allocate(size_t count, size_t size) except NULL:
-    cdef void* memory = calloc(count, size)
+    cdef void* memory = PyMem_RawCalloc(count, size)
     if memory == NULL:
         raise MemoryError()
     return memory
