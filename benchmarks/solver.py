@@ -7,6 +7,7 @@ import sys
 import time
 import tracemalloc
 from functools import partial
+from itertools import count
 
 import clarabel
 import numpy as np
@@ -46,10 +47,11 @@ def draw(n, d, link="logistic", ratio=20, seed=100):
 
 
 def piqp_solve(P, q, A, G, h):
+    n = A.shape[0]
     solver = piqp.SparseSolver()
     solver.settings.kkt_solver = piqp.KKTSolver.sparse_ldlt_ineq_cond
     solver.settings.eps_abs = solver.settings.eps_rel = solver.settings.eps_duality_gap_rel = GAP
-    solver.setup(P, q, A, np.zeros(A.shape[0]), G, h)
+    solver.setup(P, q, A, np.zeros(n), G, h, None, np.r_[np.full(len(q) - n, -np.inf), np.zeros(n)])
     solver.solve()
     return solver.result.x
 
@@ -57,8 +59,10 @@ def piqp_solve(P, q, A, G, h):
 def clarabel_solve(P, q, A, G, h):
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.max_threads, settings.tol_gap_rel = False, 1, GAP
-    cones = [clarabel.ZeroConeT(A.shape[0]), clarabel.NonnegativeConeT(len(h))]
-    rows, limits = sparse.vstack([A, -G], format="csc"), np.r_[np.zeros(A.shape[0]), -h]
+    n = A.shape[0]
+    cones = [clarabel.ZeroConeT(n), clarabel.NonnegativeConeT(n + len(h))]
+    rows = sparse.vstack([A, -sparse.eye(n, len(q), len(q) - n), -G], format="csc")
+    limits = np.r_[np.zeros(2 * n), -h]
     return np.array(clarabel.DefaultSolver(P, q, rows, limits, cones, settings).solve().x)
 
 
@@ -69,22 +73,25 @@ def general_route(solve, generate, X, y, C, power):
     P = sparse.diags(np.r_[np.ones(d), np.zeros(2 * n)], format="csc")
     q = np.r_[np.zeros(d + n), np.full(n, C)]
     A = sparse.hstack([X, -sparse.eye(n), sparse.csc_matrix((n, n))], format="csc")
-    bounds = sparse.eye(n, d + 2 * n, d + n)
-    # Row generation starts from ten random pairs a row, and adds each row's five worst a round.
-    used = (costs > 0) & (np.random.default_rng(0).random((n, n)) < (20 / n if generate else 1))
-    while True:
+    # Row generation starts from three random pairs a row. Each round adds every row's five worst,
+    # and the first few drop pairs that are far from tight; dropping for longer can cycle.
+    used = (costs > 0) & (np.random.default_rng(0).random((n, n)) < (6 / n if generate else 1))
+    for passed in count():
         i, j = np.nonzero(used)
         c = costs[i, j]
         places = np.tile(np.arange(len(c)), 4), d + np.r_[j, i, n + i, n + j]
         pairs = sparse.csc_matrix((np.r_[c, -c, np.ones(2 * len(c))], places), (len(c), d + 2 * n))
-        x = solve(P, q, A, sparse.vstack([pairs, bounds], format="csc"), np.r_[c, np.zeros(n)])
+        x = solve(P, q, A, pairs, c)
         w, f, slack = np.split(x, [d, d + n])
         objective = w @ w / 2 + C * slack.sum()
-        excess = (costs * (1 - (f - f[:, None])) - slack - slack[:, None]) * (costs > 0) * ~used
+        violation = costs * (1 - (f - f[:, None])) - slack - slack[:, None]
+        excess = violation * (costs > 0) * ~used
         excess = np.maximum(excess, excess.T)
         if C * excess.max(axis=1).sum() / 2 <= GAP * objective:
             return objective
         worst = (excess > 0) & (excess >= np.partition(excess, -5)[:, -5, None])
+        if passed < 5:
+            used &= violation > -0.3 * excess.max()
         used |= (worst | worst.T) & (costs > 0)
 
 
@@ -124,8 +131,9 @@ def peer_row(name, problem, routes):
         assert abs(theirs / objective - 1) < 100 * GAP, route
     fastest = min(times[route] for route in times if route != "interior-point")
     cells = [f"{times[route]:.2f} s" if route in times else "" for route in ROUTES]
+    ratios = [f"{theirs / ours:.0f}×" for theirs in (times["PIQP, full"], fastest)]
     shape = "{} × {}".format(*problem[0].shape)
-    return [name, shape, f"{ours * 1e3:.1f} ms", *cells, f"{fastest / ours:.0f}×"]
+    return [name, shape, f"{ours * 1e3:.1f} ms", *cells, *ratios]
 
 
 def describe(link, ratio, C, power):
@@ -197,7 +205,7 @@ def main(folder=None):
     with threadpool_limits(1):
         print_table(
             "The margin problem, to a relative gap of 1e-7",
-            ["problem", "size", "simplex", *ROUTES, "speed-up over the fastest general route"],
+            ["problem", "size", "simplex", *ROUTES, "over PIQP, full", "over the fastest peer"],
             peer_rows(folder),
         )
         print_table(
