@@ -94,6 +94,8 @@ class FormulaEncoder:
                 for term in self.terms
             ),
         )
+        if "Intercept" in variables:
+            raise ValueError("a column named 'Intercept' must be all ones; rename it")
         matrix, valid, _ = self._materialize(variables)
         spec = matrix.model_spec
         fitted = replace(
@@ -152,7 +154,8 @@ class FormulaEncoder:
 
     def _materialize(self, variables: pd.DataFrame) -> tuple[Any, Bools, dict[str, Any]]:
         # The intercept is always there while factors are coded, so each keeps a baseline.
-        terms = [syntax.Term([syntax.Factor("1", eval_method="literal")])]
+        # formulaic tells operands apart by their text, and a column may well be named "1".
+        terms = [syntax.Term([syntax.Factor("1.000", eval_method="literal")])]
         terms += [syntax.Term([factor.parsed() for factor in term]) for term in self.terms]
         kind = syntax.Factor.Kind.CATEGORICAL
         spec = ModelSpec(
@@ -218,6 +221,8 @@ def parse(
         raise ValueError(f"formula must be text like 'y ~ x1 + x2'; got {formula!r}")
     if found := _READS_OTHER_ROWS.search(formula):
         raise ValueError(f"formula: {found[0]}) reads other rows; add it to the data as a column")
+    if "1" in frame.columns and re.search(r"(?<![\w.])\.(?![\w.])|`1`", formula):
+        raise ValueError("formula: a column named '1' would be read as the intercept; rename it")
     try:
         parsed: Any = Formula(
             formula, _context={"__formulaic_variables_available__": list(frame.columns)}

@@ -20,7 +20,7 @@ from simstat.links import criterion
 from simstat.links.criterion import Curvature, Curve, Family, Predictors, Target
 
 # A row with this much leverage fits itself, so its residual says nothing about the noise.
-_SELF_FITTED = 1 - 1e-4
+_SELF_FITTED = 0.99
 # A coefficient is unsupported when this share of its variance comes from rows that carry no
 # information about the noise.
 _UNSUPPORTED_SHARE = 0.1
@@ -97,7 +97,11 @@ class Influence:
             if clusters is not None and totals is not None:
                 score += curvature * np.einsum("ij,ij->i", pull, totals[clusters[rows]])
             score *= weight / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
-            if (alone := leverage > _SELF_FITTED).any():
+            alone = leverage > _SELF_FITTED
+            if target.family is Family.BINOMIAL:
+                # One outcome is always predicted perfectly; see ``_allow_for_separation``.
+                score[alone] = 0
+            elif alone.any():
                 score[alone] = np.sqrt(self.dispersion * weight * curvature)[alone]
                 moved = score[alone, None] * pull[alone, :d] @ predictors.whitener.T
                 self.blind += (moved**2).sum(axis=0)
@@ -134,19 +138,41 @@ def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
     errors = influence.bread[:d] @ middle[:-2, :-2] @ influence.bread[:d].T
     cov[-1, -1] += errors.trace() ** 2 / 4 + np.sum(errors * errors) / 2
 
-    variance, whitener = cov.diagonal()[: len(influence.blind)].copy(), predictors.whitener
-    unsupported = influence.blind > _UNSUPPORTED_SHARE * variance
     if target.family is Family.BINOMIAL:
-        # Where the classes separate, the residuals vanish and take the sandwich with them.
-        pulls = whitener @ influence.hat[:d] * influence.dispersion
-        expected = np.einsum("ij,ij->i", pulls[:, :d], whitener)
-        for j in np.flatnonzero(variance < _UNSUPPORTED_SHARE * expected):
-            if len(np.unique(predictors.X[:, j])) == 2:
-                # Such a coefficient also sets the index's scale, so the others share its doubt.
-                unsupported[j] = True
-                moved = np.r_[whitener @ pulls[j, :d], pulls[j, d:], 0, 0]
-                cov += np.outer(moved, moved) / expected[j]
-    return Uncertainty(cov, unsupported)
+        return Uncertainty(cov, _allow_for_separation(influence, cov))
+    unsupported = influence.blind > _UNSUPPORTED_SHARE * cov.diagonal()[: len(influence.blind)]
+    # A loose dummy loosens the index's scale too, but it is the dummy that rests on the row.
+    dummies = _dummies(predictors.X, unsupported)
+    return Uncertainty(cov, dummies if dummies.any() else unsupported)
+
+
+def _dummies(X: Floats, among: Bools) -> Bools:
+    found = among.copy()
+    found[among] = [len(np.unique(X[:, j])) == 2 for j in np.flatnonzero(among)]
+    return found
+
+
+def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
+    """Find the dummies that predict perfectly, and add to ``cov`` the variance that they hide.
+
+    Where the classes separate the residuals vanish, and take the sandwich with them.
+    """
+    predictors, _, curve = influence.rows
+    whitener, d = predictors.whitener, len(curve.direction)
+    coef, variance = whitener @ curve.direction, cov.diagonal()[: len(whitener)].copy()
+    pulls = whitener @ influence.hat[:d] * influence.dispersion
+    expected = np.einsum("ij,ij->i", pulls[:, :d], whitener)
+    separated = _dummies(predictors.X, variance < _UNSUPPORTED_SHARE * expected)
+    others = np.divide(coef, variance, out=np.zeros_like(coef), where=~separated & (variance > 0))
+    for j in np.flatnonzero(separated):
+        # Such a coefficient could be anything large. Moving it shifts and rescales the index of
+        # all the other rows, which is no doubt about them, so the normalisation moves along.
+        move = whitener @ pulls[j, :d]
+        stretch = move @ others / (coef @ others or 1)
+        shift = (np.median(predictors.X[:, j]) - predictors.centre[j]) * (move - stretch * coef)[j]
+        joint = np.r_[move, pulls[j, d:], shift, stretch]
+        cov += np.outer(joint, joint) / expected[j]
+    return separated
 
 
 def _nonnegative(cov: Floats, two_way: bool) -> Floats:

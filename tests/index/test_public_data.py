@@ -56,3 +56,14 @@ def test_the_sandwich_matches_refitting_where_the_model_is_wrong(read_data):
     refits = [SIM(y[rows], X[rows]).fit().params for rows in rng.integers(1030, size=(150, 1030))]
     assert fit.tests["specification"].pvalue < 0.001
     np.testing.assert_allclose(np.std(refits, axis=0), fit.bse, rtol=0.35)
+
+
+@pytest.mark.parametrize("children", ["C(kidsge6) + kidslt6", "kidsge6 + C(kidslt6)"])
+def test_tiny_separated_levels_leave_the_other_errors_alone(read_data, children):
+    fits = [
+        SIM.from_formula(f"inlf ~ educ + exper + age + {terms}", read_data("mroz")).fit()
+        for terms in (children, "kidsge6 + kidslt6")
+    ]
+    assert fits[0].bse.isna().any()
+    np.testing.assert_allclose(fits[0].tvalues[:3], fits[1].tvalues[:3], rtol=0.2)
+    np.testing.assert_allclose(*(fit.get_margeff().margeff_se[:3] for fit in fits), rtol=0.1)

@@ -322,6 +322,15 @@ def test_names(fit, data):
     assert "a_b%&lt;i&gt;" in found.summary().as_html()
 
 
+def test_numbered_columns_are_not_mistaken_for_the_intercept(data):
+    y, X = data[0], data[1].assign(g=np.resize(["u", "v"], 400))
+    numbered = X.set_axis(range(5), axis=1)
+    assert_same(SIM(y, numbered).fit(), SIM(y, X).fit())
+    assert_same(SIMRegressor().fit(numbered, y).results_, SIM(y, X).fit())
+    with pytest.raises(ValueError, match="column named '1'"):
+        SIM.from_formula("y ~ .", numbered.assign(y=y))
+
+
 def test_persistence(fit, data):
     y, X = data[0], data[1].assign(g=np.resize(["u", "v"], 400))
     found = fit(y, X)
