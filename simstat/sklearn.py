@@ -95,10 +95,9 @@ class _SIMEstimator(BaseEstimator):
 
     def _mean(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = self._table(X, reset=False)
-        if not hasattr(X, "columns") and hasattr(self, "feature_names_in_") and X.dtype == object:
+        if isinstance(X, np.ndarray) and X.dtype == object and hasattr(self, "feature_names_in_"):
             X = pd.DataFrame(X, columns=self.feature_names_in_)
-        return np.array(self.results_.predict(X))
+        return np.array(self.results_.predict(self._table(X, reset=False)))
 
 
 class SIMRegressor(RegressorMixin, _SIMEstimator):

@@ -231,16 +231,17 @@ def _encoded_design(
     variables, complete = encoder.read(frame)
     if not complete.all():
         rows.require(complete, f"column {variables.isna().sum().idxmax()!r}")
-    fitted = encoder.fit(rows.take(variables))
+    fitted = encoder.fit(kept := rows.take(variables))
+    fitted.encoder.check_row_by_row(kept if fitted.valid.all() else kept[fitted.valid], fitted.X)
     if not fitted.valid.all():
         # Learn again without the undefined rows, which may have held the only use of a level.
         defined = np.ones(len(frame), dtype=bool)
         defined[rows.take(np.arange(len(frame)))] = fitted.valid
         rows.require(defined, "a term of the formula")
-        fitted = encoder.fit(rows.take(variables))
+        fitted = encoder.fit(kept := rows.take(variables))
     y, levels = columns.code_response(rows.take(response), name)
     schema = Schema(name, levels, fitted.names, fitted.terms, fitted.encoder, formula)
-    return rows.design(schema, y, fitted.X, rows.take(variables))
+    return rows.design(schema, y, fitted.X, kept)
 
 
 def _require_numbers(rows: _Rows, X: Matrix, names: tuple[str, ...]) -> None:

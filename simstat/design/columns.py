@@ -155,7 +155,7 @@ def numbers(column: pd.Series, name: str) -> Floats:
     """The values of a column that must be numeric."""
     cleaned = clean(column, name)
     if cleaned.dtype != np.float64:
-        raise ValueError(f"{name} must be numeric; it holds text or categories")
+        raise ValueError(f"{name!r} must be numeric; it holds text or categories")
     return cleaned.to_numpy()
 
 
@@ -199,4 +199,6 @@ def code_response(column: pd.Series, name: str) -> tuple[Floats, tuple[Any, Any]
     low, high = float(y.min()), float(y.max())
     if high - low <= 4e-16 * abs(high):
         raise ValueError(f"the response {name!r} is constant (one class) in the rows used")
+    if high - low < 1 / MAX_MAGNITUDE:
+        raise ValueError(f"the response {name!r} varies by only {high - low:g}; rescale it")
     return y, (low, high) if ((y == low) | (y == high)).all() else None

@@ -26,8 +26,6 @@ from simstat.design.design import Term
 
 # Expressions that deal with missing values themselves are allowed to see them.
 _HANDLES_MISSING = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|nan_to_num)\(")
-# These read other rows, so dropping or predicting some rows would change their values.
-_READS_OTHER_ROWS = re.compile(r"(?<![\w.])lag\(|\.(shift|diff|rolling|cumsum|pct_change)\(")
 
 
 class Factor(NamedTuple):
@@ -96,7 +94,7 @@ class FormulaEncoder:
         )
         if "Intercept" in variables:
             raise ValueError("a column named 'Intercept' must be all ones; rename it")
-        matrix, valid, _ = self._materialize(variables)
+        matrix, valid, evaluated = self._materialize(variables)
         spec = matrix.model_spec
         fitted = replace(
             self,
@@ -108,6 +106,7 @@ class FormulaEncoder:
             transform_state=spec.transform_state,
             categorical=categorical,
         )
+        fitted._check_levels(evaluated, valid)
         terms = tuple(
             Term(
                 ":".join(factor.expr for factor in term),
@@ -143,14 +142,36 @@ class FormulaEncoder:
     def matrix(self, variables: pd.DataFrame) -> tuple[Floats, Bools]:
         """The columns for cleaned variables, without the rows where a term is undefined."""
         matrix, valid, evaluated = self._materialize(variables)
+        self._check_levels(evaluated, valid)
+        return _numbers(matrix), valid
+
+    def _check_levels(self, evaluated: dict[str, Any], valid: Bools) -> None:
+        """formulaic would code a level that it does not know as the baseline."""
         for expr, levels in self.levels.items():
             seen = pd.Series(evaluated[expr].values.__wrapped__)[valid]
             unseen = seen[~seen.isin(levels)]
             if len(unseen):
                 raise ValueError(
-                    f"column {expr!r} has the level {unseen.tolist()[0]!r}, which the fit never saw"
+                    f"column {expr!r} has the level {unseen.tolist()[0]!r}, unknown to the fit"
                 )
-        return _numbers(matrix), valid
+
+    def check_row_by_row(self, variables: pd.DataFrame, X: Floats) -> None:
+        """Refuse terms such as ``x - x.mean()``, which new data would give another meaning.
+
+        ``X`` holds the columns for ``variables``; a few of the rows must give the same alone.
+        """
+        if all(factor.is_column for factor in self.factors) or len(X) < 3:
+            return
+        rows = [len(X) * 2 // 3, len(X) // 3]
+        try:
+            alone = self.matrix(variables.iloc[rows])[0]
+        except ValueError:
+            alone = X[:0]
+        if len(alone) < 2 or not np.allclose(alone, X[rows], rtol=1e-7, atol=1e-12):
+            raise ValueError(
+                "formula: a term reads other rows, so it would change with the data it is given; "
+                "use center() or scale(), or add it to the data as a column"
+            )
 
     def _materialize(self, variables: pd.DataFrame) -> tuple[Any, Bools, dict[str, Any]]:
         # The intercept is always there while factors are coded, so each keeps a baseline.
@@ -219,8 +240,6 @@ def parse(
     """Encoders for the two sides, and ``frame`` joined by any vectors taken from ``scope``."""
     if not isinstance(formula, str) or "~" not in formula:
         raise ValueError(f"formula must be text like 'y ~ x1 + x2'; got {formula!r}")
-    if found := _READS_OTHER_ROWS.search(formula):
-        raise ValueError(f"formula: {found[0]}) reads other rows; add it to the data as a column")
     if "1" in frame.columns and re.search(r"(?<![\w.])\.(?![\w.])|`1`", formula):
         raise ValueError("formula: a column named '1' would be read as the intercept; rename it")
     try:
@@ -235,6 +254,8 @@ def parse(
     left, right = (_side(side, frame, scope, vectors) for side in (parsed.lhs, parsed.rhs))
     if len(left.factors) != 1:
         raise ValueError("formula must have exactly one response")
+    if tuple(left.factors) in right.terms:
+        raise ValueError("formula has the response among its predictors")
     for name, vector in vectors.items():
         if isinstance(vector, pd.Series) and not vector.index.equals(frame.index):
             raise ValueError(f"{name} and data have different row labels")
@@ -254,6 +275,9 @@ def _side(
             name = path if is_column or path in frame.columns else path.split(".")[0]
             if name not in frame.columns and name in scope:
                 value = scope[name]
+                if name in TRANSFORMS and not callable(value) and f"{name}(" in factor.expr:
+                    # The user's C = 10 must not hide the formula's C().
+                    continue
                 if getattr(value, "ndim", 0) == 1 and len(value) == len(frame):
                     vectors[name] = value
                 elif value is not TRANSFORMS.get(name):

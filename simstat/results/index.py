@@ -150,7 +150,9 @@ class SIMResults:
     @property
     def aliased(self) -> list[str]:
         """The columns left out because they are constant or combine earlier ones."""
-        return [self.record.schema.names[j] for j in self.record.estimate.aliased]
+        schema = self.record.schema
+        single_level = [term.name for term in schema.terms if not term.columns]
+        return [schema.names[j] for j in self.record.estimate.aliased] + single_level
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         critical = coefficients.critical_value(alpha, self.record.inference.df)

@@ -128,6 +128,8 @@ def _index(results: SIMResults, alpha: float) -> Table:
     scale = {"sd": "unit standard deviation", "norm": "unit length"}.get(rule, f"{rule} at ±1")
     notes = [_test("Test that no predictor matters", results.tests["signal"])]
     notes += grouped_reasons(results.reasons)
+    if constant := [term.name for term in results.record.schema.terms if not term.columns]:
+        notes.append(f"Aliased, having a single level: {listed(constant)}.")
     if len(frame) > MAX_ROWS:
         frame = frame.loc[frame[0].abs().nlargest(_SHOWN_IF_WIDER).index]
         notes.append(f"The {_SHOWN_IF_WIDER} largest of {len(results.params)} coefficients.")

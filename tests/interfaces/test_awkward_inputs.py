@@ -137,7 +137,7 @@ def test_constant_data(fit, data, method):
     assert_same(ignored, plain)
     np.testing.assert_allclose(ignored.predict(sm.add_constant(X)), plain.predict(X), atol=1e-6)
     aliased = fit(y, X.assign(k=0.1), method=method)
-    assert aliased.aliased == ["k"]
+    assert aliased.aliased == fit(y, X.assign(k="same"), method=method).aliased == ["k"]
     np.testing.assert_allclose(aliased.params[:4], plain.params, atol=1e-6)
     with pytest.raises(ValueError, match="'y' is constant"):
         fit(y * 0 + 0.1, X)
@@ -366,6 +366,10 @@ def test_ctrl_c_stops_a_search(simulate, interface):
         ("y ~ a + z", "no column 'z'"),
         ("y + a ~ b", "one response"),
         ("y ~ a + lag(b)", "other rows"),
+        ("y ~ a + I(b - b.mean())", "other rows"),
+        ("y ~ a + pd.qcut(b, 3)", "other rows"),
+        ("y ~ a + C(b > 0, levels=[True])", "has the level False"),
+        ("y ~ a + y", "response among"),
         ("y ~ (a", "formula"),
         ("y ~ np.log(a * 0)", r"'np.log\(a \* 0\)' holds -inf"),
     ],
@@ -383,3 +387,8 @@ def test_formula_rows_and_baselines(wages):
     assert_same(found, expected)
     np.testing.assert_array_equal(found.predict(data).notna(), usable)
     assert SIM.from_formula("wage ~ I(educ.fillna(12)) + exper", data).fit().nobs == 900
+
+
+def test_a_number_named_c_does_not_hide_the_factor_operator(wages):
+    model = SIM.from_formula("wage ~ educ + C(union)", wages, context={"C": 10})
+    assert model.exog_names == ["educ", "C(union)[T.True]"]
