@@ -54,6 +54,10 @@ def seconds(job, budget=0.3):
     return float(np.median(times))
 
 
+def shown(time):
+    return f"{time:.2f} s" if time >= 1 else f"{1000 * time:.3g} ms"
+
+
 @cache
 def r_function(source):
     """An R function that takes and returns NumPy arrays."""

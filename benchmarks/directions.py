@@ -3,7 +3,6 @@
 Run as ``python -m benchmarks.directions``.
 """
 
-import time
 import tracemalloc
 
 import numpy as np
@@ -11,15 +10,10 @@ import statsmodels.api as sm
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from benchmarks.common import print_table, seconds
 from examples import constrained_boosting
 from simstat import datasets, monotonicity_directions
 from simstat.directions.verdicts import holm
-
-
-def table(title, headers, rows):
-    print(f"\n### {title}\n\n| {' | '.join(headers)} |\n|{'---|' * len(headers)}")
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
 def correlated(rng, n, d, rho):
@@ -138,21 +132,12 @@ def single_index(n, d):
     return noisy(rng, expit(X @ rng.normal(size=d) * 2 / d**0.5), 0.3), X
 
 
-def seconds(task, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        task()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def against_statsmodels():
     y, X = single_index(1_000_000, 20)
     with_constant = sm.add_constant(X)
     for kind in "HC0", "HC3":
-        ours = seconds(lambda k=kind: monotonicity_directions(y, X, cov_type=k).pvalues, 2)
-        theirs = seconds(lambda k=kind: sm.OLS(y, with_constant).fit(cov_type=k).pvalues, 2)
+        ours = seconds(lambda k=kind: monotonicity_directions(y, X, cov_type=k).pvalues, 1)
+        theirs = seconds(lambda k=kind: sm.OLS(y, with_constant).fit(cov_type=k).pvalues, 1)
         yield kind, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}×"
 
 
@@ -160,9 +145,8 @@ def scaling():
     sizes = [(n, 10) for n in (1_000, 10_000, 100_000, 1_000_000)] + [(5_000, 100), (500_000, 100)]
     for n, d in sizes:
         y, X = single_index(n, d)
-        repeats = 5 if n * d <= 10**5 else 1
-        linear = seconds(lambda y=y, X=X: monotonicity_directions(y, X).pvalues, repeats)
-        whole = seconds(lambda y=y, X=X: monotonicity_directions(y, X).summary(), repeats)
+        linear = seconds(lambda y=y, X=X: monotonicity_directions(y, X).pvalues)
+        whole = seconds(lambda y=y, X=X: monotonicity_directions(y, X).summary())
         result = monotonicity_directions(y, X)
         tracemalloc.start()
         result.summary()
@@ -180,17 +164,17 @@ def scaling():
 def main():
     with threadpool_limits(1):
         headers = ["Design", "Rows", "Outcome", "Verdict", "Linear test", "Target"]
-        table("Where the linear sign misleads (200 samples)", headers, traps())
+        print_table("Where the linear sign misleads (200 samples)", headers, traps())
         headers = ["Design", "Rows", "Samples", "Verdict", "Linear test"]
-        table(
+        print_table(
             "Samples in which an irrelevant predictor gets a direction", headers, false_verdicts()
         )
         headers = ["Response", "Correlation", "Nominal z", "Verdict", "Linear test", "Ratio"]
-        table("Power with Gaussian predictors at 1,000 × 10 (200 samples)", headers, power())
+        print_table("Power with Gaussian predictors at 1,000 × 10 (200 samples)", headers, power())
         headers = ["Covariance", "simstat (s)", "statsmodels (s)", "Ratio"]
-        table("The linear table at 1,000,000 × 20", headers, against_statsmodels())
+        print_table("The linear table at 1,000,000 × 20", headers, against_statsmodels())
         headers = ["Size", "Linear (s)", "With verdicts (s)", "Check's peak (MB)", "Data (MB)"]
-        table("Time and memory", headers, scaling())
+        print_table("Time and memory", headers, scaling())
         print("\n### Gradient boosting constrained by the directions\n")
         constrained_boosting.main()
 

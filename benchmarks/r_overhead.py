@@ -1,4 +1,4 @@
-"""What a fit costs from R, over R's ``model.matrix`` and the same fit in Python.
+"""What a fit costs from R, over R's ``model.matrix`` and the same fit in Python; then each job.
 
 Run as ``python -m benchmarks.r_overhead``, with R and reticulate on the path. All three are timed
 in turn inside one R process, after start-up, and the Python fit is timed by Python's own clock.
@@ -10,6 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.common import print_table, shown
+
 ROOT = Path(__file__).parents[1]
 #: Rows, numeric columns, whether there are also a factor and missing values, and repeats.
 CASES = [
@@ -20,6 +22,7 @@ CASES = [
     (5_000, 100, False, 5),
     (500_000, 5, False, 3),
     (500_000, 5, True, 5),
+    (500_000, 100, False, 1),
 ]
 
 _PYTHON = """
@@ -34,7 +37,7 @@ def python_fit(y, X):
     return time.perf_counter() - start
 """
 
-_R = """
+_CLOCK = """
 library(simstat)
 clock <- function(work) {
   # As in system.time(), so that no step pays for another's garbage.
@@ -43,6 +46,9 @@ clock <- function(work) {
   force(work)
   as.numeric(Sys.time() - start, units = "secs")
 }
+"""
+
+_OVERHEAD = """
 cat(clock(simfit(Ozone ~ Wind + Temp, airquality)), "\\n")
 arguments <- commandArgs(TRUE)
 python_fit <- reticulate::py_run_string(Sys.getenv("BASELINE"))$python_fit
@@ -64,19 +70,58 @@ for (case in lapply(strsplit(arguments, ","), as.numeric)) {
 }
 """
 
+_JOBS = """
+pdf(NULL)
+file <- tempfile()
+invisible(summary(simfit(Ozone ~ Wind + Temp, airquality)))
+for (case in lapply(strsplit(commandArgs(TRUE), ","), as.numeric)) {
+  set.seed(1)
+  x <- matrix(rnorm(case[1] * case[2]), case[1])
+  index <- x %*% rep_len(c(2, -1, 1), case[2]) / sqrt(2 * case[2])
+  d <- data.frame(x, y = tanh(index) + rnorm(case[1], sd = 0.3))
+  cat(
+    clock(fit <- simfit(y ~ ., d, progress = FALSE)),
+    clock(predict(fit, d)),
+    clock(monotonicity_directions(fit)),
+    clock(summary(fit)),
+    clock(suppressWarnings(predict(fit, d, interval = "prediction"))),
+    clock(suppressWarnings(marginal_effects(fit))),
+    clock(simfit(y ~ ., d, cov_type = "bootstrap", cov_kwds = list(reps = 20, progress = FALSE))),
+    clock(plot(fit)),
+    clock(saveRDS(fit, file, compress = FALSE)),
+    clock(readRDS(file)), "\\n"
+  )
+}
+"""
+JOBS = ["simfit", "predict", "directions", "summary", "intervals", "effects"]
+JOBS += ["20 bootstrap draws", "plot", "saveRDS", "readRDS"]
 
-def main() -> None:
+
+def run_r(code, cases):
+    """The lines that R prints, with the package freshly installed and the cases as arguments."""
     with tempfile.TemporaryDirectory() as folder:
         libraries = os.pathsep.join(filter(None, [folder, os.environ.get("R_LIBS")]))
         settings = {"R_LIBS": libraries, "RETICULATE_PYTHON": sys.executable, "BASELINE": _PYTHON}
         env = os.environ | settings | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
         install = ["R", "CMD", "INSTALL", "--no-docs", "-l", folder, ROOT / "r-package"]
         subprocess.run(install, env=env, check=True, capture_output=True)
-        script = Path(folder) / "overhead.R"
-        script.write_text(_R)
-        cases = [",".join(str(int(value)) for value in case) for case in CASES]
-        output = subprocess.check_output(["Rscript", script, *cases], env=env, text=True)
-    start_up, *lines = output.splitlines()
+        script = Path(folder) / "timing.R"
+        script.write_text(_CLOCK + code)
+        arguments = [",".join(str(int(value)) for value in case) for case in cases]
+        command = ["Rscript", script, *arguments]
+        return subprocess.check_output(command, env=env, text=True).splitlines()
+
+
+def job_table():
+    cases = [(n, d) for d in (5, 100) for n in (200, 5_000, 500_000)]
+    times = [[shown(float(value)) for value in line.split()] for line in run_r(_JOBS, cases)]
+    headers = ["job", *(f"{n:,} × {d}" for n, d in cases)]
+    print_table("Every job from R, one run each", headers, zip(JOBS, *times, strict=True))
+
+
+def main():
+    start_up, *lines = run_r(_OVERHEAD, CASES)
+    print("\n### The cost of calling from R\n")
     print(f"Start-up and first fit: {float(start_up):.1f} s. Medians in ms, on one thread.")
     print("The limit is model.matrix plus the Python fit, plus 10% and 20 ms.\n")
     print("| Rows | Columns | model.matrix | Python fit | simfit | Limit | Within it |")
@@ -87,6 +132,7 @@ def main() -> None:
         shape = f"{columns}, a factor and NAs" if messy else columns
         times = " | ".join(f"{value:.1f}" for value in (matrix, python, r, limit))
         print(f"| {rows:,} | {shape} | {times} | {'yes' if r <= limit else 'NO'} |")
+    job_table()
 
 
 if __name__ == "__main__":

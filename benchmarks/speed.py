@@ -14,7 +14,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import simstat
-from benchmarks.common import print_table, r_function, seconds
+from benchmarks.common import print_table, r_function, seconds, shown
 from benchmarks.simulation import Simulation
 
 DESIGNS = [
@@ -35,10 +35,6 @@ NP = """function(x, y) {
   formula <- reformulate(setdiff(names(d), "y"), "y")
   system.time(npindex(npindexbw(formula, data = d), gradients = TRUE))[["elapsed"]]
 }"""
-
-
-def shown(time):
-    return f"{time:.2f} s" if time >= 1 else f"{1000 * time:.3g} ms"
 
 
 def peak_bytes(job):

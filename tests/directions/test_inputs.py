@@ -121,7 +121,7 @@ def test_a_dummy_for_one_row_or_one_cluster():
 
 
 def test_gross_outliers():
-    frame = pd.DataFrame(X, index=np.arange(N) + 1000)
+    frame = pd.DataFrame(X, index=np.arange(N) + 1000, copy=True)
     frame.iloc[3, 0] = 1e6
     result = monotonicity_directions(Y, frame)
     assert result.verdict.tolist() == [1, -1, 0, 1]
