@@ -1,6 +1,6 @@
 # The loss of one row as a function of the curve's value, with its derivatives.
 
-from libc.math cimport exp, fabs, log1p
+from libc.math cimport exp, fabs, log
 
 cdef enum Family:
     SQUARED = 0
@@ -23,7 +23,7 @@ cdef inline RowLoss row_loss(int family, double cutoff, double y, double eta) no
         r = e / ((1 + e) * (1 + e))
         # Far out the loss is straight. The floor stops its quadratic model promising the earth.
         return RowLoss(
-            log1p(e) + (eta if eta > 0 else 0) - y * eta, y - p, r, max(r, 0.25 * y * (1 - y))
+            log(1 + e) + (eta if eta > 0 else 0) - y * eta, y - p, r, max(r, 0.25 * y * (1 - y))
         )
     if family == SCALE:
         # A trial step can overshoot; the bound lets it be refused without overflowing.

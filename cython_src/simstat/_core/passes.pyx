@@ -19,6 +19,8 @@ include "losses.pxi"
 # Rows per block: its two work arrays stay in cache up to a few hundred columns.
 cdef enum:
     BLOCK = 128
+    # Up to this many breaks, comparing with them all in vectors beats bisection.
+    FEW_BREAKS = 32
     BLOCKS_BETWEEN_SIGNALS = 64
 
 cdef enum Curvature:
@@ -33,21 +35,29 @@ cdef inline const double* from_row(const double[::1] values, Py_ssize_t row) noe
     return &values[row]
 
 
-cdef inline void locate(
-    const double[::1] breaks, const double* index, int count, int* piece, double* offset
+cdef kernel locate(
+    const double* breaks, int span, const double* index, int count, int* piece, double* offset
 ) noexcept nogil:
-    # Bisecting a whole block in step leaves no branch to mispredict.
-    cdef int i, half, span = breaks.shape[0]
+    # A whole block moves in step, which leaves no branch to mispredict.
+    cdef int i, k, half
+    cdef long long passed[BLOCK]
     for i in range(count):
-        piece[i] = 0
-    while span > 1:
-        half = span // 2
+        passed[i] = 0
+    if span <= FEW_BREAKS:
+        for k in range(span):
+            for i in range(count):
+                passed[i] += breaks[k] <= index[i]
+    else:
+        while span > 1:
+            half = span // 2
+            for i in range(count):
+                passed[i] += half * (breaks[passed[i] + half] <= index[i])
+            span -= half
         for i in range(count):
-            piece[i] += half * (breaks[piece[i] + half] <= index[i])
-        span -= half
+            passed[i] += breaks[passed[i]] <= index[i]
     for i in range(count):
-        offset[i] = index[i] - breaks[piece[i]]
-        piece[i] += breaks[piece[i]] <= index[i]
+        piece[i] = <int>passed[i]
+        offset[i] = index[i] - breaks[passed[i] - (passed[i] > 0)]
 
 
 cdef inline double centred_dot(
@@ -89,7 +99,7 @@ def evaluate(
         for block in range((n + BLOCK - 1) // BLOCK):
             start = block * BLOCK
             count = min(n - start, <Py_ssize_t>BLOCK)
-            locate(breaks, &index[start], count, piece, offset)
+            locate(&breaks[0], breaks.shape[0], &index[start], count, piece, offset)
             for i in range(count):
                 x, c, row = offset[i], &pieces[piece[i], 0, 0], &out[start + i, 0]
                 if slope:
@@ -264,6 +274,7 @@ def accumulate(
     cdef double[:, ::1] work = np.zeros((3, BLOCK * width if d else 1))
     if d:
         work[2, :d] = coef
+    cdef const double* position
     cdef Block block
     cdef Totals totals = Totals(0, 0, 0)
     with nogil:
@@ -272,9 +283,10 @@ def accumulate(
             block.count = min(n - start, <Py_ssize_t>BLOCK)
             if d:
                 centre_rows(&block, &X[start, 0], &centre[0], &work[2, 0], d, &work[0, 0])
-                locate(breaks, block.index, block.count, block.piece, block.offset)
+                position = block.index
             else:
-                locate(breaks, &index[start], block.count, block.piece, block.offset)
+                position = &index[start]
+            locate(&breaks[0], breaks.shape[0], position, block.count, block.piece, block.offset)
             add_curve_sums(
                 &block, &y[start], from_row(weights, start), from_row(counts, start),
                 &pieces[0, 0], family, cutoff, curvature, &by_piece[0, 0], &totals,
