@@ -19,13 +19,13 @@ from simstat.margin.problem import Point, Problem
 # Up to this many rows, or this many for each column, a cold start is as fast.
 FEW_ROWS, FEW_PER_COLUMN = 250, 5
 # A subsample takes one row in THINNING, and a merged row stands for MERGED rows.
-THINNING, MERGED = 6, 5
+THINNING, MERGED = 3, 4
 # The last basis is the better start if the scores are expected to move less than this many
 # row spacings, each a standard deviation over sqrt(n).
 NEAR = 2.0
 # For each easier problem: how far below their last values the slacks may fall and the violation
 # at which to move on, both in units of the slacks' expected error; and how loosely w is tied.
-STAGES = [(2.5**k, 0.6**k, 1.8**k) for k in range(5)]
+STAGES = [(2.5**k, 0.8**k, 1.8**k) for k in range(5)]
 # After those, the slacks are free and the tie on w is loosened by this factor at a time.
 RELEASE = 8
 
@@ -90,7 +90,7 @@ class Level:
             simplex.solve(C * share, (1 - share) * w, floor, enough * error)
             w, slack = simplex.w, simplex.slack
         while (share := share * RELEASE) < 0.5:
-            enough *= 0.6
+            enough *= 0.5
             simplex.solve(C * share, (1 - share) * simplex.w, 0, enough * error)
 
 
@@ -130,7 +130,7 @@ def _merged_slack(
 
 
 def _expected_error(slack: Floats) -> float:
-    return float(12 * max(slack.mean(), 0) / np.sqrt(len(slack)))
+    return float(18 * max(slack.mean(), 0) / np.sqrt(len(slack)))
 
 
 def _simplex(

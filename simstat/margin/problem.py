@@ -21,7 +21,7 @@ def is_sparse(X: object) -> bool:
 def real_array(values: Any, name: str, ndim: int) -> Any:
     """Finite float64 values, dense or CSR as they came, or an error naming the argument."""
     try:
-        array = values if is_sparse(values) else np.asarray(values)
+        array: Any = values if is_sparse(values) else np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"its type is {array.dtype}")
         array = array.astype(np.float64, copy=False)

@@ -87,10 +87,13 @@ cdef class Pricing:
     cdef int64_t work
 
     def __cinit__(self, Rows rows):
+        cdef int k
         self.rows, self.noise = rows, NOISE
         self.tile_count = (rows.n + TILE - 1) // TILE
         self.tiles = <Tile*>allocate(self.tile_count, sizeof(Tile))
         self.corners = <Tile*>allocate(4 * (self.tile_count // TILE + 1), sizeof(Tile))
+        for k in range(4 * TILE):  # places past the last tile demand nothing
+            self.corners[self.tile_count // TILE * 4 + k // TILE].slack[k % TILE] = INFINITY
         self.members = np.arange(self.tile_count * TILE, dtype=np.intc)
         self.partners = np.zeros((rows.n, PARTNERS), np.intc)
         self.found = <Candidate*>allocate(2 * rows.n, sizeof(Candidate))
@@ -152,7 +155,7 @@ cdef class Pricing:
         cdef int64_t source[TILE]  # the tile that each best came from
         cdef double bound[TILE]
         cdef Py_ssize_t chosen[TILE + 1]
-        cdef Py_ssize_t k, place, top, count, first = 0
+        cdef Py_ssize_t k, place, top, count, last, first = 0
         cdef const Tile* tile
         cdef double value, record
         cdef int64_t number
@@ -162,6 +165,7 @@ cdef class Pricing:
             best[place], source[place] = -INFINITY, 0
         while first < self.tile_count:
             tile = &self.corners[first // TILE * 4]
+            count = 0
             for place in range(TILE):
                 bound[place] = max(
                     corner_excess(loss, y, score, tile, place),
@@ -169,8 +173,9 @@ cdef class Pricing:
                     corner_excess(loss, y, score, tile + 2, place),
                     corner_excess(loss, y, score, tile + 3, place),
                 )
-            count = 0
-            for place in range(min(TILE, self.tile_count - first)):
+                count += not bound[place] < slack
+            last, count = min(TILE, self.tile_count - first) if count else 0, 0
+            for place in range(last):
                 chosen[count] = first + place
                 count += not bound[place] < slack
             chosen[count], k = -1, 0  # a counted loop would be fused with the next, unvectorised
