@@ -50,7 +50,7 @@ class Level:
         if self.simplex.restore(pairs, multipliers, C):
             self.w = self.simplex.w
             if self.coarse is not None:
-                self.coarse.solve(C)
+                self.coarse.solve(C, exact=False)
 
     def point(self, C: float) -> Point:
         before = self.simplex.pivots
@@ -58,16 +58,16 @@ class Level:
         pivots = self.simplex.pivots - before
         return Point(*self.simplex.feasible_point(), *self.simplex.active_set(), pivots)
 
-    def solve(self, C: float) -> Floats:
-        if self.coarse is not None:
-            self.approach(C, self.coarse)
-        self.simplex.solve(C)
+    def solve(self, C: float, exact: bool = True) -> Floats:
+        enough = 0.0 if self.coarse is None else self.approach(C, self.coarse)
+        self.simplex.solve(C, enough=0 if exact else enough)
         self.w = self.simplex.w
         return self.w
 
-    def approach(self, C: float, coarse: "Level") -> None:
+    def approach(self, C: float, coarse: "Level") -> float:
+        """Solve the easier problems, and return the violation at which the last was left."""
         problem, simplex = self.problem, self.simplex
-        before, w = coarse.w, coarse.solve(C)
+        before, w = coarse.w, coarse.solve(C, exact=False)
         near = False
         if self.w is not None and before is not None:
             # The subsample's error is much the same at both costs.
@@ -92,6 +92,7 @@ class Level:
         while (share := share * RELEASE) < 0.5:
             enough *= 0.5
             simplex.solve(C * share, (1 - share) * simplex.w, 0, enough * error)
+        return enough * error
 
 
 def match(
