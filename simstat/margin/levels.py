@@ -19,13 +19,13 @@ from simstat.margin.problem import Point, Problem
 # Up to this many rows, or this many for each column, a cold start is as fast.
 FEW_ROWS, FEW_PER_COLUMN = 250, 5
 # A subsample takes one row in THINNING, and a merged row stands for MERGED rows.
-THINNING, MERGED = 3, 4
+THINNING, MERGED = 4, 5
 # The last basis is the better start if the scores are expected to move less than this many
 # row spacings, each a standard deviation over sqrt(n).
 NEAR = 2.0
-# For each easier problem: how far below their last values the slacks may fall and the violation
-# at which to move on, both in units of the slacks' expected error; and how loosely w is tied.
-STAGES = [(2.5**k, 0.8**k, 1.8**k) for k in range(5)]
+# For each easier problem, in units of the slacks' expected error: how far below their last values
+# they may fall, and the violation at which to move on. The tie on w loosens as the first grows.
+STAGES = [(1.8**k, 0.8**k) for k in range(6)]
 # After those, the slacks are free and the tie on w is loosened by this factor at a time.
 RELEASE = 8
 
@@ -53,12 +53,14 @@ class Level:
                 self.coarse.solve(C, exact=False)
 
     def point(self, C: float) -> Point:
+        """The optimum at C, with slacks that are sure to be feasible."""
         before = self.simplex.pivots
         self.solve(C)
         pivots = self.simplex.pivots - before
         return Point(*self.simplex.feasible_point(), *self.simplex.active_set(), pivots)
 
     def solve(self, C: float, exact: bool = True) -> Floats:
+        """w at the optimum or, if not `exact`, near enough to start a finer level."""
         enough = 0.0 if self.coarse is None else self.approach(C, self.coarse)
         self.simplex.solve(C, enough=0 if exact else enough)
         self.w = self.simplex.w
@@ -76,16 +78,20 @@ class Level:
         if near:
             slack = simplex.slack
         else:
-            slack = _merged_slack(problem, problem.X @ w, self.checkpoint, counting=False)
+            # The length of w is what a subsample gets most wrong, and merged rows get right.
+            direction = w / (np.linalg.norm(w) or 1)
+            line = Level(_merge(problem, problem.X @ direction), self.checkpoint)
+            w = direction * line.solve(C, exact=False)
+            slack = line.simplex.slack_for(problem.y, problem.X @ w)
             simplex.forget()
 
         # The cost times `share` with the anchor at (1 - share) w is the problem plus a multiple
         # of the squared distance from w. It starts about as curved as the loss is.
         curvature = C * problem.weights.sum() * problem.X.var(axis=0).mean()
-        first = 3 / max(curvature * problem.y.std() ** problem.power, 150)
+        first = 5 / max(curvature * problem.y.std() ** problem.power, 250)
         error = _expected_error(slack)
-        for drop, enough, loosening in STAGES:
-            share = min(first * loosening, 1)
+        for drop, enough in STAGES:
+            share = min(first * drop, 1)
             floor = 0 if near else np.maximum(slack - drop * error, 0)
             simplex.solve(C * share, (1 - share) * w, floor, enough * error)
             w, slack = simplex.w, simplex.slack
@@ -104,18 +110,17 @@ def match(
     if n <= FEW_ROWS:
         simplex.solve(1)
         return simplex
-    slack = _merged_slack(problem, scores, checkpoint, counting)
+    merged = _merge(problem, scores)
+    slack = match(merged, merged.X[:, 0], checkpoint, counting).slack_for(problem.y, scores)
     error = _expected_error(slack)
-    for drop, enough, _ in STAGES[:3]:
+    for drop, enough in STAGES[:3]:
         simplex.solve(1, 0, np.maximum(slack - drop * error, 0), enough * error)
         slack = simplex.slack
     return simplex
 
 
-def _merged_slack(
-    problem: Problem, scores: Floats, checkpoint: Callable[[], None], counting: bool
-) -> Floats:
-    """Slacks estimated by matching the centres of small groups of neighbours in (y, score).
+def _merge(problem: Problem, scores: Floats) -> Problem:
+    """The centres of small groups of neighbours in (y, score), with the score as their one column.
 
     Unlike a subsample, the groups keep every local excess or lack of rows, on which slacks depend.
     """
@@ -126,11 +131,11 @@ def _merged_slack(
     weights, y, centres = np.add.reduceat(terms[:, order], starts, axis=1)
     y, centres = y / weights, centres / weights
     by_y = y.argsort(kind="stable")
-    merged = replace(problem, y=y[by_y], weights=weights[by_y])
-    return match(merged, centres[by_y], checkpoint, counting).slack_for(problem.y, scores)
+    return replace(problem, X=centres[by_y, None], y=y[by_y], weights=weights[by_y])
 
 
 def _expected_error(slack: Floats) -> float:
+    """A generous guess: neighbours in a plane of n rows are about 1 / sqrt(n) of it apart."""
     return float(18 * max(slack.mean(), 0) / np.sqrt(len(slack)))
 
 
