@@ -141,12 +141,13 @@ def describe(link, ratio, C, power):
 
 
 def peer_rows(folder):
-    """Every route on the first design of each size; after that PIQP, which is the faster."""
+    """Every route on the first design of each size; after that, the fastest ones."""
     both = ["PIQP, full", "PIQP, row generation"]
     for d, designs in [(10, DESIGNS), (318, DESIGNS[::2])]:
         for k, (link, ratio, C, power) in enumerate(designs):
             problem = *draw(500, d, link, ratio, 100 + k), C, power
-            yield peer_row(describe(link, ratio, C, power), problem, both if k else list(ROUTES))
+            routes = (both if d == 10 else both[:1]) if k else list(ROUTES)
+            yield peer_row(describe(link, ratio, C, power), problem, routes)
     for name in ["boston", "concrete", "ames"] if folder else []:
         X, y = load(folder, name)
         some = np.random.default_rng(0).permutation(len(y))[:500]

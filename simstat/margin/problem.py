@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from simstat._checks import check_choice
 from simstat._types import Floats, Ints, Matrix
 
-# Past this many rows a solve takes minutes, since every pair of rows has to be priced.
+# Past this many rows a solve can take minutes: its time grows almost with their square.
 MAX_ROWS = 100_000
 
 

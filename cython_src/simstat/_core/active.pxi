@@ -1,6 +1,6 @@
 # The active set and its pivots. Invariants between calls: the multipliers are nonnegative and
-# fill every row's capacity, w - anchor is their combination of normals,
-# and every active pair is tight.
+# fill every row's capacity, w - anchor is their combination of normals, and every
+# active pair is tight.
 
 cdef enum:
     NOTHING = -1  # as a blocking pair; 0..n-1 are slots of the basis and n + k is superbasic k
@@ -93,6 +93,7 @@ cdef class ActiveSet:
             return
         self.factor.project()
         while True:
+            # Find the direction that keeps the active pairs tight, and how far it can be followed.
             self.factor.cancel_pending(&self.change[0])
             curvature = self.factor.curvature()
             step = max(violation, 0) / curvature if curvature > 0 else INFINITY
@@ -101,6 +102,7 @@ cdef class ActiveSet:
             if not step < INFINITY:  # only after a breakdown, as the multipliers are bounded
                 self.error = INFINITY
                 return
+            # Follow it. Either the pair is now tight, or another leaves to make way for it.
             self.move_multipliers(step)
             add(&self.w[0], step, &self.factor.remainder[0], self.rows.width)
             violation -= step * curvature
