@@ -10,7 +10,6 @@ max(k - 1, 0). Callers pass arrays of matching shapes; nothing here checks them.
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.string cimport memset
 from scipy.linalg.cython_blas cimport dgemm
 
 include "vectors.pxi"
