@@ -4,7 +4,7 @@
 
 A curve is given by increasing ``breaks`` and one more piece than breaks: piece k holds where
 exactly k breaks are at or below the index, and is a cubic in the distance from break
-max(k - 1, 0). Callers pass arrays of matching shapes; nothing here checks them.
+max(k - 1, 0).
 """
 
 import numpy as np
@@ -70,9 +70,17 @@ cdef inline double centred_dot(
     return even + odd + ((row[d - 1] - centre[d - 1]) * coef[d - 1] if d % 2 else 0)
 
 
+cdef int require(bint matching) except -1:
+    # The loops below check no bounds, and a damaged saved fit could bring any shapes.
+    if not matching:
+        raise ValueError("the arrays' shapes do not match")
+    return 0
+
+
 def project(const double[:, ::1] X, const double[::1] centre, const double[::1] coef):
     """``(X - centre) @ coef`` without the temporary."""
     cdef Py_ssize_t i
+    require(0 < X.shape[1] == centre.shape[0] == coef.shape[0])
     result = np.empty(X.shape[0])
     cdef double[::1] out = result
     with nogil:
@@ -92,6 +100,7 @@ def evaluate(
     cdef double x
     cdef const double* c
     cdef double* row
+    require(1 < pieces.shape[0] == breaks.shape[0] + 1 and pieces.shape[1] == 4)
     result = np.empty((n, width))
     cdef double[:, ::1] out = result
     with nogil:
@@ -118,6 +127,7 @@ def row_losses(int family, double cutoff, const double[::1] y, const double[::1]
     """Each row's loss, its score, and its second derivative."""
     cdef Py_ssize_t i
     cdef RowLoss loss
+    require(y.shape[0] == eta.shape[0])
     result = np.empty((3, y.shape[0]))
     cdef double[:, ::1] out = result
     with nogil:
@@ -267,6 +277,9 @@ def accumulate(
     """
     cdef Py_ssize_t n = y.shape[0], number, start
     cdef int d = 0 if X is None else X.shape[1], width = padded(d + 1)
+    require(1 < pieces.shape[0] == breaks.shape[0] + 1 and pieces.shape[1] == 4)
+    require(X.shape[0] == n and centre.shape[0] == coef.shape[0] == d if d else len(index) == n)
+    require((weights is None or len(weights) == n) and (counts is None or len(counts) == n))
     curve_sums = np.zeros((pieces.shape[0], 12))
     cross_sums, index_sums = np.zeros((4 * pieces.shape[0], width)), np.zeros((d, width))
     cdef double[:, ::1] by_piece = curve_sums, cross = cross_sums, outer = index_sums
