@@ -9,7 +9,6 @@ import sys
 import numpy as np
 from joblib import Parallel, delayed
 from scipy.spatial.distance import pdist
-from scipy.special import expit
 from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVR
@@ -112,7 +111,9 @@ def synthetic_split(link, snr, seed):
     """The paper gives neither the length of w nor what its SNR is a ratio of; these come close."""
     rng = np.random.default_rng(seed)
     X, w = rng.normal(size=(10_100, 20)), rng.normal(size=20)
-    mean = expit(X @ w) if link == "logistic" else np.exp(0.6 * X @ w / np.linalg.norm(w))
+    mean = (
+        1 / (1 + np.exp(-X @ w)) if link == "logistic" else np.exp(0.6 * X @ w / np.linalg.norm(w))
+    )
     return one_split(X, mean + mean.std() / np.sqrt(snr) * rng.normal(size=len(X)), 50, seed)
 
 
