@@ -1,6 +1,23 @@
 """Single-index regression, ``y = u(w'x) + noise``, with a learned increasing link ``u``."""
 
 from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from simstat.directions.planning import required_nobs as required_nobs
+    from simstat.directions.planning import sign_stability as sign_stability
+    from simstat.links.fitting import fit_link as fit_link
+    from simstat.links.link import Link as Link
+    from simstat.margin.risk import assignment_risk as assignment_risk
+    from simstat.margin.solve import solve_margin as solve_margin
+    from simstat.model import SIM as SIM
+    from simstat.monotonicity import monotonicity_directions as monotonicity_directions
+    from simstat.results.directions import DirectionResults as DirectionResults
+    from simstat.results.hypotheses import UntestableError as UntestableError
+    from simstat.results.index import SIMResults as SIMResults
+    from simstat.sklearn import SIMClassifier as SIMClassifier
+    from simstat.sklearn import SIMRegressor as SIMRegressor
 
 __version__ = "0.1.0"
 
@@ -22,7 +39,7 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> Any:
     if name in ("datasets", "r"):
         return import_module(f"simstat.{name}")
     if name not in _HOMES:
@@ -31,4 +48,6 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    # help() reads every name listed, which must not fail for want of an optional extra.
+    absent = None if find_spec("sklearn") else "simstat.sklearn"
+    return sorted(name for name, home in _HOMES.items() if home != absent)

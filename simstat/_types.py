@@ -1,6 +1,6 @@
-"""Type aliases shared by every layer."""
+"""Types shared by every layer."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,3 +11,18 @@ Ints: TypeAlias = NDArray[np.intp]
 Bools: TypeAlias = NDArray[np.bool_]
 #: A dense float array, or a SciPy CSR array when the predictors are sparse and wide.
 Matrix: TypeAlias = Any
+#: Marks on the rows to train on, and on the rows to test on.
+Split: TypeAlias = tuple[Bools, Bools]
+
+
+class Change(NamedTuple):
+    """How the design's ``columns`` respond to one variable. Each array has one row, or all.
+
+    A continuous variable has the columns' derivatives in ``high`` and no ``low``. A discrete
+    one has their values at its two levels.
+    """
+
+    name: str
+    columns: Ints
+    high: Floats
+    low: Floats | None = None

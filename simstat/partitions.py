@@ -24,7 +24,7 @@ from simstat.design.dependence import read_covariance
 from simstat.design.design import Design
 from simstat.design.formula import FormulaEncoder, from_columns, parse
 from simstat.directions.rows import Chunk, Sums
-from simstat.inference.sandwich import Covariance
+from simstat.sums.sandwich import Covariance
 
 _FAN_IN = 8
 _ORDINARY_WITNESSES = 16

@@ -10,10 +10,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from simstat import moments
-from simstat._types import Floats, Ints
+from simstat._types import Change, Floats, Ints
 from simstat.design.design import Design, Term
-from simstat.inference.delta import Change
+from simstat.sums import moments
 
 _RELATIVE_STEP = 1e-5
 # A smooth column moves by about the relative step. One that moves this much has jumped.

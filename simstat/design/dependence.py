@@ -11,7 +11,7 @@ from simstat._types import Ints
 from simstat.design import columns
 from simstat.design.build import per_row
 from simstat.design.design import Design
-from simstat.inference.sandwich import COV_TYPES, Covariance
+from simstat.sums.sandwich import COV_TYPES, Covariance
 
 _KEYWORDS = {
     "cluster": ("groups", "use_correction"),

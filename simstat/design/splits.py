@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from simstat._checks import check_count
+from simstat._types import Split
 from simstat.design.build import MIN_ROWS
 from simstat.design.dependence import kept_rows
 from simstat.design.design import Design
-from simstat.index.options import Split
 
 
 def read_splits(design: Design, cv: Any, validation: Any) -> int | tuple[Split, ...] | None:

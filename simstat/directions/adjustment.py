@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstat import moments
 from simstat._types import Bools, Floats, Ints
 from simstat.directions.basis import Basis
 from simstat.directions.candidates import Candidates, many_valued, propose
@@ -16,6 +15,7 @@ from simstat.directions.linear import whitener
 from simstat.directions.pilot import Pilot
 from simstat.directions.rows import Block, Moments
 from simstat.directions.selection import Choice, Partialled, select
+from simstat.sums import moments
 
 MAX_TERMS = 40
 _ROWS_PER_TERM = 5

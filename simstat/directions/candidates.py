@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from simstat import moments
 from simstat._types import Bools, Floats, Ints
 from simstat.directions.basis import Basis, Factor
+from simstat.sums import moments
 
 # The quantiles at which a predictor's or an index's linear spline bends.
 _KNOT_LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])

@@ -14,7 +14,6 @@ from functools import partial
 import numpy as np
 from scipy.special import stdtr
 
-from simstat import moments
 from simstat._types import Floats, Ints
 from simstat.directions.adjustment import Adjustment, plan_adjustment
 from simstat.directions.contrasts import EXACT, Contrast, estimate
@@ -22,7 +21,8 @@ from simstat.directions.linear import PINNED_SHARE, whitener
 from simstat.directions.pilot import draw_pilot
 from simstat.directions.rows import Chunk, Moments, Rows, Sums
 from simstat.directions.selection import Partialled
-from simstat.inference.sandwich import LEVERAGE_LIMIT, Covariance
+from simstat.sums import moments
+from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 
 # A robust variance collapses when the few rows that matter happen to agree, as those of a rare
 # level do under a two-valued response. It is held to this share of the classical one.

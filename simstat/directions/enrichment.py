@@ -10,11 +10,11 @@ from itertools import combinations, product
 
 import numpy as np
 
-from simstat import moments
 from simstat._types import Floats, Ints
 from simstat.directions.basis import Basis, Factor
 from simstat.directions.candidates import Candidates
 from simstat.directions.selection import Choice
+from simstat.sums import moments
 
 # One term has to explain this share of a predictor's linear residual, with this chi-squared.
 _STRONG_SHARE = 0.03

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
-from simstat import moments
 from simstat._types import Bools, Floats, Ints
 from simstat.directions.rows import Chunk, Moments, Rows, Sums
-from simstat.inference.sandwich import LEVERAGE_LIMIT, Covariance
-from simstat.ordering import content_order
+from simstat.sums import moments
+from simstat.sums.ordering import content_order
+from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 
 # No standard error, in standard deviations of y, is below rounding. Otherwise an exact fit
 # would make the rounding error in a zero coefficient significant.
@@ -165,7 +165,7 @@ def bootstrap_linear(
     fit: LinearFit, joint: Moments, chunk: Chunk, covariance: Covariance
 ) -> LinearFit:
     """``fit`` with the covariance of its coefficients over resamples of the rows or clusters."""
-    from simstat.inference.bootstrap import bootstrap
+    from simstat.sums.bootstrap import bootstrap
 
     scale = np.full(chunk.X.shape[1], np.inf)
     scale[fit.kept] = fit.sd

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from simstat import moments
 from simstat._types import Floats, Ints
-from simstat.inference.sandwich import Covariance, Meat
+from simstat.sums import moments
+from simstat.sums.sandwich import Covariance, Meat
 
 #: What a pass over a chunk returns. Those of consecutive chunks are joined by ``+``, item by item.
 Sums = tuple[Any, ...]

@@ -6,16 +6,16 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from simstat import moments
 from simstat._types import Floats, Ints, Matrix
 from simstat.index import refine, start
 from simstat.index.estimate import Estimate
+from simstat.index.margin_method import fit_margin
 from simstat.index.options import FitOptions
 from simstat.index.weighting import reweight
 from simstat.links import fitting
 from simstat.links.criterion import Predictors
 from simstat.links.fitting import Response
-from simstat.margin.estimator import fit_margin
+from simstat.sums import moments
 
 #: ``method="auto"`` refines from this many rows per coefficient; see docs/guide.md.
 ROWS_PER_COEFFICIENT = 10

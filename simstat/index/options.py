@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from simstat._checks import check_choice, check_count
-from simstat._types import Bools
+from simstat._types import Split
 from simstat.links.fitting import LinkOptions, check_smoothing
 
 #: Cherkassky's rule gives C = 3 for a standardised response; the paper scales it by 1/4 to 4.
 CHERKASSKY_GRID = (0.75, 1.5, 3.0, 6.0, 12.0)
-#: Marks on the rows to train on, and on the rows to test on.
-Split = tuple[Bools, Bools]
 
 
 @dataclass(frozen=True)

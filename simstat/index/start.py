@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from simstat import moments, ordering
 from simstat._types import Floats, Ints
+from simstat.index import scaling
 from simstat.index.estimate import MarginReport
 from simstat.index.options import FitOptions
 from simstat.links.criterion import Family, Predictors, Target
 from simstat.links.fitting import Response
-from simstat.margin import scaling
 from simstat.margin.solve import solve_margin
+from simstat.sums import moments, ordering
 
 _START_COST = 10.0
 _START_ROWS = (100, 300)

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc
 
-from simstat import moments
 from simstat._types import Floats
 from simstat.index.refine import Refined, refine
 from simstat.links import basis, criterion
 from simstat.links.criterion import Curvature, Curve, Family, Predictors, Target
 from simstat.links.smoothing import smooth
+from simstat.sums import moments
 
 # Weighting needs this much evidence that the variance varies, and this many rows per parameter.
 _WEIGHTING_LEVEL, _WEIGHTING_ROWS = 1e-3, 10

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstat import moments
 from simstat._types import Bools, Floats, Matrix
 from simstat.index.estimate import Estimate
 from simstat.index.weighting import noise_scale
 from simstat.inference import diagnostics
 from simstat.inference.diagnostics import TestResult
 from simstat.inference.influence import Influence, sandwich
-from simstat.inference.sandwich import Covariance
 from simstat.links.criterion import Curve, Predictors, Target
 from simstat.links.fitting import Response
 from simstat.links.smoothing import bias_allowance
+from simstat.sums import moments
+from simstat.sums.sandwich import Covariance
 
 #: The index is identified only if some predictor matters; the evidence must reach this level.
 SIGNAL_LEVEL = 0.01

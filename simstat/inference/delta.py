@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstat import moments
-from simstat._types import Floats, Ints
+from simstat._types import Change, Floats
 from simstat.index.estimate import Estimate
-from simstat.inference.sandwich import Covariance, Meat
+from simstat.sums import moments
+from simstat.sums.sandwich import Covariance, Meat
 
 # Central differences over this step in the standardised index are good to about 1e-9.
 _STEP = 1e-5
@@ -55,19 +55,6 @@ def curve_errors(estimate: Estimate, cov: Floats, t: Floats, X: Floats | None = 
             gradient = np.hstack([slope * (X[rows] - estimate.centre), functions])
         errors[rows] = np.einsum("ij,ij->i", gradient @ block, gradient)
     return np.sqrt(np.maximum(errors, 0))
-
-
-class Change(NamedTuple):
-    """How the design's ``columns`` respond to one variable. Each array has one row, or all.
-
-    A continuous variable has the columns' derivatives in ``high`` and no ``low``. A discrete
-    one has their values at its two levels.
-    """
-
-    name: str
-    columns: Ints
-    high: Floats
-    low: Floats | None = None
 
 
 class _Shift(NamedTuple):

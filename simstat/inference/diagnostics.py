@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc, stdtr
 
-from simstat import moments
 from simstat._types import Floats
 from simstat.index import start
 from simstat.inference.influence import jacobian_blocks
-from simstat.inference.sandwich import Covariance, Meat
 from simstat.links import basis, criterion
 from simstat.links.criterion import Curve, Family, Predictors, Target
 from simstat.links.fitting import Response
 from simstat.links.smoothing import smooth
+from simstat.sums import moments
+from simstat.sums.sandwich import Covariance, Meat
 
 # The second-index test uses the products of up to this many columns, as the rows allow.
 _MAX_PRODUCT_COLUMNS = 10

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstat import moments
 from simstat._core import passes
 from simstat._types import Bools, Floats, Ints
-from simstat.inference.sandwich import Covariance, Meat
 from simstat.links import criterion
 from simstat.links.criterion import Curvature, Curve, Family, Predictors, Target
+from simstat.sums import moments
+from simstat.sums.sandwich import Covariance, Meat
 
 # A row with this much leverage fits itself, so its residual says nothing about the noise.
 _SELF_FITTED = 0.99

@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstat import moments
 from simstat._types import Floats
-from simstat.index import start
+from simstat.index import scaling, start
 from simstat.index.estimate import Estimate, MarginReport
-from simstat.inference.bootstrap import bootstrap
-from simstat.inference.sandwich import Covariance
+from simstat.index.margin_method import margin_problem
 from simstat.links import criterion
 from simstat.links.criterion import Curve, Predictors, Target
 from simstat.links.fitting import Response
-from simstat.margin import scaling
-from simstat.margin.estimator import margin_problem
 from simstat.margin.solve import solve_margin
+from simstat.sums import moments
+from simstat.sums.bootstrap import bootstrap
+from simstat.sums.sandwich import Covariance
 
 # Draws are left out when their fit fails; past this share the rest would understate the spread.
 _MAX_FAILED = 0.1

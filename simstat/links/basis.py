@@ -12,9 +12,9 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.special import ndtr, ndtri
 
-from simstat import moments
 from simstat._core import passes
 from simstat._types import Floats
+from simstat.sums import moments
 
 MAX_INTERVALS = 24
 # The classical smoothing spline has a knot at every distinct index value, up to this many.

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 
-from simstat import moments, ordering
 from simstat._checks import check_choice
 from simstat._types import Floats
 from simstat.links import basis
 from simstat.links.criterion import Family, Target
 from simstat.links.link import EXTRAPOLATIONS, KINDS, Link
 from simstat.links.smoothing import Smoothed, robust_scale, smooth
+from simstat.sums import moments, ordering
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import logit
 
-from simstat import moments
 from simstat._types import Floats
 from simstat.links import criterion
 from simstat.links.basis import Basis
 from simstat.links.criterion import Curvature, Curve, Family, Sums, Target
+from simstat.sums import moments
 
 # Huber's loss is 95% efficient under Gaussian noise when it turns at this many deviations.
 _HUBER_DEVIATIONS = 1.345

@@ -12,9 +12,9 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.inference import influence
-from simstat.inference.sandwich import Covariance, Meat
 from simstat.results import coefficients
 from simstat.results.index import SIMResults
+from simstat.sums.sandwich import Covariance, Meat
 
 
 def _jacobian(results: SIMResults) -> Floats:

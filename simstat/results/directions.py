@@ -19,8 +19,8 @@ from simstat.directions import planning, verdicts
 from simstat.directions.check import Check, run_check
 from simstat.directions.linear import LinearFit, bootstrap_linear, fit_linear
 from simstat.directions.rows import Chunk, Moments, Rows
-from simstat.inference.sandwich import Covariance
 from simstat.results.direction_terms import Layout, read_layout
+from simstat.sums.sandwich import Covariance
 
 if TYPE_CHECKING:
     from simstat.results.tables import Report, Table

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from simstat._types import Floats
+from simstat._types import Change, Floats
 from simstat.inference import delta
-from simstat.inference.delta import Change
 from simstat.results import coefficients
 
 if TYPE_CHECKING:

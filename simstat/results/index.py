@@ -12,7 +12,6 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from simstat import moments
 from simstat._checks import check_choice
 from simstat._types import Floats, Matrix
 from simstat.design.columns import check_magnitude
@@ -23,11 +22,12 @@ from simstat.index.options import FitOptions
 from simstat.inference import assess
 from simstat.inference.assess import Inference, Sample
 from simstat.inference.diagnostics import TestResult
-from simstat.inference.sandwich import Covariance
 from simstat.links import fitting
 from simstat.links.link import Link
 from simstat.results import coefficients
 from simstat.results.prediction import Prediction
+from simstat.sums import moments
+from simstat.sums.sandwich import Covariance
 
 if TYPE_CHECKING:
     from simstat.model import SIM

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from simstat import moments
 from simstat._types import Floats
 from simstat.results.axes import pyplot
+from simstat.sums import moments
 
 if TYPE_CHECKING:
     from simstat.results.index import SIMResults

@@ -25,7 +25,6 @@ from simstat.design.formula import Factor, FormulaEncoder
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.inference.assess import Inference, Noise
 from simstat.inference.diagnostics import TestResult
-from simstat.inference.sandwich import Covariance
 from simstat.links.basis import Basis
 from simstat.links.criterion import Curve
 from simstat.links.link import Link
@@ -33,6 +32,7 @@ from simstat.model import SIM
 from simstat.results import codec
 from simstat.results.directions import DirectionResults
 from simstat.results.index import Record, RowState, SIMResults
+from simstat.sums.sandwich import Covariance
 
 FORMAT, VERSION = "simstat fit", 1
 _RECORDS = {

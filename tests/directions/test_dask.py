@@ -43,7 +43,9 @@ def assert_same(ours, theirs):
 def test_on_a_local_cluster():
     formula = "y ~ a + I(1 / b) + np.log(c) + g"
     options = {"weights": "w", "cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
-    with Client(n_workers=1, threads_per_worker=2, dashboard_address=None, host="127.0.0.1"):
+    with Client(
+        n_workers=1, threads_per_worker=2, dashboard_address="127.0.0.1:0", host="127.0.0.1"
+    ):
         result = monotonicity_directions(formula, FRAME, **options)
         assert_same(result, monotonicity_directions(formula, DATA, **options))
     assert result.verdict.tolist() == [1, 1, 0, 0, 0]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from simstat import monotonicity_directions
-from simstat.inference.sandwich import Covariance, Meat
+from simstat.sums.sandwich import Covariance, Meat
 
 RNG = np.random.default_rng(0)
 N = 4000

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -94,14 +92,20 @@ def test_sparse_predictors_equal_dense_ones():
     np.testing.assert_allclose(thin.predict(X[:5]), dense.fittedvalues[:5], atol=1e-6)
 
 
-def test_wide_sparse_predictors_are_never_made_dense():
+def narrow_only(toarray):
+    def checked(matrix, *arguments, **options):
+        assert max(matrix.shape) <= 500
+        return toarray(matrix, *arguments, **options)
+
+    return checked
+
+
+def test_wide_sparse_predictors_are_never_made_dense(monkeypatch):
     X = sparse.random_array((500, 50_000), density=0.002, rng=0, format="csr")
     y = X @ np.resize([1.0, -1], 50_000)
-    tracemalloc.start()
+    monkeypatch.setattr(sparse.csr_array, "toarray", narrow_only(sparse.csr_array.toarray))
+    monkeypatch.setattr(sparse.csc_array, "toarray", narrow_only(sparse.csc_array.toarray))
     fit = SIM(y, X).fit(C=3)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * 500 * 50_000 / 2
     assert fit.converged and fit.rsquared > 0.5
     assert "50 largest of 50000" in str(fit.summary())
 

@@ -117,7 +117,7 @@ def test_the_bootstrap_runs_on_a_dask_cluster(simulate, method):
     from distributed import Client
 
     X, y, _ = simulate(100)
-    cluster = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
+    cluster = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": "127.0.0.1:0"}
     with Client(host="127.0.0.1", **cluster) as client, joblib.parallel_config(backend="dask"):
         remote = bootstrap(y, X, method, n_jobs=2).bse
         assert client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1] > 0

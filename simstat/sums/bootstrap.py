@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from simstat._types import Floats, Ints
-from simstat.inference.sandwich import Covariance
+from simstat.sums.sandwich import Covariance
 
 # Draws are sent to workers in batches, so that the data travels once per batch.
 _BATCH = 20
@@ -17,7 +17,7 @@ def bootstrap(
 ) -> Floats:
     """Stack ``statistic(times)`` over the draws, where ``times`` is how often each row is drawn.
 
-    ``order`` ranks the rows by their content (``simstat.ordering.content_order``), which makes
+    ``order`` ranks the rows by their content (``simstat.sums.ordering.content_order``), which makes
     the draws independent of the order in which the rows came. Each draw has a seed of its own,
     so the result does not depend on the backend or the number of workers either.
     """

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from simstat import moments
 from simstat._types import Bools, Floats, Ints, Matrix
+from simstat.index import scaling, tuning
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.index.options import FitOptions
+from simstat.index.tuning import Problem
 from simstat.links import basis, fitting
 from simstat.links.criterion import Family, Predictors
 from simstat.links.fitting import Response
 from simstat.links.smoothing import smooth
-from simstat.margin import scaling, tuning
 from simstat.margin.solve import MAX_ROWS, MarginSolution, solve_margin
-from simstat.margin.tuning import Problem
+from simstat.sums import moments
 
 # Under Huber's loss the margin problem sees no response further out than this many deviations.
 _WINSOR = 4.0

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from simstat import moments
 from simstat._types import Floats, Ints, Matrix
 from simstat.margin.reduction import row_space
+from simstat.sums import moments
 
 # With rows of at most unit length, a real solution has a norm of about min(C, 1) or more, and
 # a collapsed one is rounding and the solver's tolerance.

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstat import moments, ordering
 from simstat._core import passes
-from simstat._types import Bools, Floats
-from simstat.index.options import FitOptions, Split
+from simstat._types import Bools, Floats, Split
+from simstat.index import scaling
+from simstat.index.options import FitOptions
 from simstat.links import fitting
 from simstat.links.criterion import Family
 from simstat.links.fitting import Response
 from simstat.links.smoothing import robust_scale
-from simstat.margin import scaling
 from simstat.margin.solve import solve_path
+from simstat.sums import moments, ordering
 
 DEFAULT_COSTS = tuple(0.1 * 3.0**k for k in range(10))
 # By default there are this many folds, but only enough are run to hold out this many rows.

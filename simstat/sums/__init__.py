@@ -1,0 +1,1 @@
+"""Sums over rows and their variances, which every later stage shares."""
