@@ -25,7 +25,7 @@ from simstat.inference.diagnostics import TestResult
 from simstat.links import fitting
 from simstat.links.link import Link
 from simstat.results import coefficients
-from simstat.results.prediction import Prediction
+from simstat.results.prediction import Prediction, link_band
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance
 
@@ -347,9 +347,7 @@ class SIMResults:
         The band is for the true link at the same number of standard deviations from the mean
         index, so it allows for the error in w and does not depend on the predictors' origins.
         """
-        index = np.linspace(*self.link.domain, 200) if index is None else np.ravel(index)
-        band = Prediction(self, self.link.standardised(index), None, pd.Index(index, name="index"))
-        return band.summary_frame(alpha, obs=False)
+        return link_band(self, index, alpha)
 
     def get_margeff(self, at: str = "overall", dummy: bool = True) -> MarginalEffects:
         """The effect of each of the data's variables on the mean, through every term it enters.

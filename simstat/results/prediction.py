@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -64,6 +64,23 @@ class Prediction:
             limits = self.conf_int(name == "obs", alpha)
             columns |= {f"{name}_ci_lower": limits[:, 0], f"{name}_ci_upper": limits[:, 1]}
         return pd.DataFrame(columns, index=self.row_labels)
+
+
+def link_band(results: SIMResults, index: Any, alpha: float) -> pd.DataFrame:
+    def pointwise(at: Floats) -> pd.DataFrame:
+        band = Prediction(results, results.link.standardised(at), None, pd.Index(at, name="index"))
+        return band.summary_frame(alpha, obs=False)
+
+    across = pointwise(np.linspace(*results.link.domain, 200))
+    band = across if index is None else pointwise(np.ravel(index))
+    # The link never falls, so a limit also holds for all the points beyond it. This matters in
+    # the tails, where the few rows alone would allow a link that turns back.
+    floor = np.maximum.accumulate(across["mean_ci_lower"].to_numpy())
+    ceiling = np.minimum.accumulate(across["mean_ci_upper"].to_numpy()[::-1])[::-1]
+    passed = np.searchsorted(across.index, band.index)
+    band["mean_ci_lower"] = np.maximum(band["mean_ci_lower"], np.r_[-np.inf, floor][passed])
+    band["mean_ci_upper"] = np.minimum(band["mean_ci_upper"], np.r_[ceiling, np.inf][passed])
+    return band
 
 
 def _dense(X: Matrix) -> Floats:

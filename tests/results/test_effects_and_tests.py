@@ -122,3 +122,10 @@ def test_with_clusters_the_tests_refer_to_t_and_f(wages):
     assert terms["df denom"].tolist() == [44, 44, 43]
     for pvalue in (terms.loc["exper", "P>F"], fit.t_test("exper = 0").pvalue):
         assert pvalue == pytest.approx(fit.pvalues["exper"])
+
+
+def test_the_band_never_falls(simulate):
+    X, y, _ = simulate(link=lambda t: np.tanh(3 * t))
+    band = SIM(y, X).fit().link_band()
+    assert (band[["mean_ci_lower", "mean_ci_upper"]].diff()[1:] >= 0).all(axis=None)
+    assert band["mean"].between(band["mean_ci_lower"], band["mean_ci_upper"]).all()
