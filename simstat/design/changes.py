@@ -99,15 +99,8 @@ def _mean(values: Floats, mass: Floats | None) -> float:
     return moments.mean(values[present], None if mass is None else mass[present])
 
 
-def _two_values(values: Floats) -> list[float] | None:
-    if len(np.unique(values[:20])) > 2:
-        return None
-    low, high = values.min(), values.max()
-    return [low, high] if low < high and ((values == low) | (values == high)).all() else None
-
-
 def _plain(name: str, j: int, values: Floats, dummy: bool) -> Change:
-    if dummy and (pair := _two_values(values)):
+    if dummy and (pair := moments.two_values(values)):
         return Change(name, np.array([j]), np.array([pair[1:]]), np.array([pair[:1]]))
     return Change(name, np.array([j]), np.ones((1, 1)))
 
@@ -116,7 +109,8 @@ def _levels(column: pd.Series, is_factor: bool, dummy: bool) -> list[Any] | None
     """The values between which a discrete variable changes, baseline first; None if continuous."""
     if is_factor:
         return column.astype("category").cat.remove_unused_categories().cat.categories.tolist()
-    return _two_values(column.to_numpy(np.float64)) if dummy else None
+    pair = moments.two_values(column.to_numpy(np.float64)) if dummy else None
+    return None if pair is None else list(pair)
 
 
 def _through_terms(
@@ -156,7 +150,9 @@ def _through_terms(
     rise = at(above) - at(below)
     own = design.X[:, columns]
     jumps = np.abs(rise).max(axis=0) > _JUMP * np.ptp(own, axis=0)
-    steps = np.array([_two_values(column) is not None for column in own.T]) & ~rise.any(axis=0)
+    steps = np.array([moments.two_values(column) is not None for column in own.T]) & ~rise.any(
+        axis=0
+    )
     if (jumps | steps).any():
         rise *= np.nan
     run = (above - below)[:, None]

@@ -10,6 +10,7 @@ from pandas.api import types
 from scipy import sparse
 
 from simstat._types import Floats, Matrix
+from simstat.sums import moments
 
 #: Fourth powers of the data enter the covariances, and must not overflow.
 MAX_MAGNITUDE = 1e60
@@ -201,4 +202,4 @@ def code_response(column: pd.Series, name: str) -> tuple[Floats, tuple[Any, Any]
         raise ValueError(f"the response {name!r} is constant (one class) in the rows used")
     if high - low < 1 / MAX_MAGNITUDE:
         raise ValueError(f"the response {name!r} varies by only {high - low:g}; rescale it")
-    return y, (low, high) if ((y == low) | (y == high)).all() else None
+    return y, moments.two_values(y)

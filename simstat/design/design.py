@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simstat._types import Floats, Ints, Matrix
+from simstat.sums import moments
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,9 +74,7 @@ class Design:
     @cached_property
     def mass(self) -> Floats | None:
         """Each row's weight in a sum over rows; it adds up to ``nobs``."""
-        if self.weights is None or self.counts is None:
-            return self.counts if self.weights is None else self.weights
-        return self.weights * self.counts
+        return moments.row_mass(self.weights, self.counts)
 
     @property
     def nobs(self) -> int:

@@ -11,11 +11,11 @@ from simstat.directions.basis import Basis
 from simstat.directions.candidates import Candidates, many_valued, propose
 from simstat.directions.contrasts import Curve, plainly_monotone
 from simstat.directions.enrichment import enrich
-from simstat.directions.linear import whitener
 from simstat.directions.pilot import Pilot
 from simstat.directions.rows import Block, Moments
 from simstat.directions.selection import Choice, Partialled, select
 from simstat.sums import moments
+from simstat.sums.moments import whitener
 
 MAX_TERMS = 40
 _ROWS_PER_TERM = 5

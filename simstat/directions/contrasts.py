@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstat._types import Bools, Floats, Ints
-from simstat.directions.linear import whitener
 from simstat.directions.selection import REDUNDANT, Partialled
+from simstat.sums import moments
 
 #: Residual variance, as a share of the response's, below which a fit is exact.
 EXACT = 1e-10
@@ -103,9 +103,5 @@ def _whiten(given: Partialled, terms: Ints) -> tuple[Bools, Floats]:
     """Which of ``terms`` add something to the predictors and earlier terms, and their whitener."""
     cov = given.cov[terms[:, None], terms]
     floor = 0.1 * REDUNDANT * (given.variance[terms] + 1e-4)
-    factor, kept = np.zeros_like(cov), np.zeros(len(terms), dtype=bool)
-    for i in range(len(terms)):
-        rest = cov[i:, i] - factor[i:, :i] @ factor[i, :i]
-        if rest[0] > floor[i]:
-            kept[i], factor[i:, i] = True, rest / rest[0] ** 0.5
-    return kept, whitener(factor[kept][:, kept])
+    kept, factor = moments.ordered_cholesky(cov, floor)
+    return np.isin(np.arange(len(terms)), kept), moments.whitener(factor)

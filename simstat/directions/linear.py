@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from simstat._types import Bools, Floats, Ints
 from simstat.directions.rows import Chunk, Moments, Rows, Sums
 from simstat.sums import moments
+from simstat.sums.moments import whitener
 from simstat.sums.ordering import content_order
 from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 
@@ -51,11 +51,6 @@ class LinearFit:
     def empty(cls, nobs: int) -> LinearFit:
         none, square = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
         return cls(nobs, none, np.zeros(0), np.zeros(0), square, square, none > 0, none, none, none)
-
-
-def whitener(factor: np.ndarray) -> Floats:
-    """The inverse of a lower Cholesky factor."""
-    return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
 
 
 def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:

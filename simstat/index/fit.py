@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
-from simstat._types import Floats, Ints, Matrix
+from simstat._types import Floats, Matrix
 from simstat.index import refine, start
 from simstat.index.estimate import Estimate
 from simstat.index.margin_method import fit_margin
@@ -29,10 +28,9 @@ def fit_index(X: Matrix, response: Response, options: FitOptions) -> tuple[Estim
     Returns the estimate, and the rows' weights in it: sampling times any variance weights.
     """
     nobs = response.target.nobs
-    predictors, kept = None, None
-    if not sparse.issparse(X) and X.shape[1] < nobs:
-        predictors, kept = whiten(X, response.target.mass)
-    rank = X.shape[1] if kept is None else len(kept)
+    tall = not sparse.issparse(X) and X.shape[1] < nobs
+    predictors = whiten(X, response.target.mass) if tall else None
+    rank = X.shape[1] if predictors is None else len(predictors.kept)
     if options.method == "sls" and (predictors is None or nobs < rank + 4):
         raise ValueError(
             f"method='sls' needs dense predictors and at least {rank + 4} rows for {rank} of them; "
@@ -40,24 +38,24 @@ def fit_index(X: Matrix, response: Response, options: FitOptions) -> tuple[Estim
         )
     enough = nobs >= max(ROWS_PER_COEFFICIENT * rank, MIN_REFINED_ROWS) and not options.searches
     refined = options.method == "sls" or (options.method == "auto" and enough)
-    if refined and predictors is not None and kept is not None:
-        return _fit_sls(predictors, kept, response, options)
-    return fit_margin(X, predictors, kept, response, options), response.target.weights
+    if refined and predictors is not None:
+        return _fit_sls(predictors, response, options)
+    return fit_margin(X, predictors, response, options), response.target.weights
 
 
-def whiten(X: Floats, mass: Floats | None) -> tuple[Predictors, Ints]:
-    """Whiten the columns that are not aliased; the others get zero rows in the whitener."""
+def whiten(X: Floats, mass: Floats | None) -> Predictors:
+    """Whiten the columns that are not aliased."""
     centre, cov = moments.covariance(X, mass)
     kept, factor = moments.independent_columns(centre, cov)
     if not len(kept):
         raise ValueError("every column of exog is constant in the rows used")
     whitener = np.zeros((X.shape[1], len(kept)))
-    whitener[kept] = lapack.dtrtri(factor, lower=True)[0].T
-    return Predictors(X, centre, whitener), kept
+    whitener[kept] = moments.whitener(factor).T
+    return Predictors(X, centre, whitener)
 
 
 def _fit_sls(
-    predictors: Predictors, kept: Ints, response: Response, options: FitOptions
+    predictors: Predictors, response: Response, options: FitOptions
 ) -> tuple[Estimate, Floats | None]:
     # A smoothing given for another kind of link is on another scale, so it is not used here.
     own_link = options.link.kind == "spline"
@@ -87,7 +85,9 @@ def _fit_sls(
         coef=predictors.whitener @ curve.direction,
         centre=predictors.centre,
         whitener=predictors.whitener,
-        aliased=np.setdiff1d(np.arange(len(predictors.centre)), kept, assume_unique=True),
+        aliased=np.setdiff1d(
+            np.arange(len(predictors.centre)), predictors.kept, assume_unique=True
+        ),
         link=link,
         curve=curve,
         cutoff=target.cutoff,

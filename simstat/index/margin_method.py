@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from simstat._types import Bools, Floats, Ints, Matrix
+from simstat._types import Bools, Floats, Matrix
 from simstat.index import scaling, tuning
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.index.options import FitOptions
@@ -17,7 +17,8 @@ from simstat.links import basis, fitting
 from simstat.links.criterion import Family, Predictors
 from simstat.links.fitting import Response
 from simstat.links.smoothing import smooth
-from simstat.margin.solve import MAX_ROWS, MarginSolution, solve_margin
+from simstat.margin.problem import MAX_ROWS, check_rows
+from simstat.margin.solve import MarginSolution, solve_margin
 from simstat.sums import moments
 
 # Under Huber's loss the margin problem sees no response further out than this many deviations.
@@ -27,12 +28,11 @@ _WINSOR = 4.0
 def fit_margin(
     X: Matrix,
     predictors: Predictors | None,
-    kept: Ints | None,
     response: Response,
     options: FitOptions,
 ) -> Estimate:
-    if X.shape[0] > MAX_ROWS:
-        raise ValueError(f"method='margin' takes at most {MAX_ROWS:,} rows; use method='sls'")
+    check_rows(X.shape[0], MAX_ROWS, "method='margin'", "use method='sls'")
+    kept = None if predictors is None else predictors.kept
     scaled = scaling.standardise(X, response.target.mass, kept)
     everything = np.ones(X.shape[0], dtype=bool)
     solved = (

@@ -93,7 +93,7 @@ def any_signal(predictors: Predictors, response: Response, covariance: Covarianc
             results.append(_quadratic_form(total, variance, way))
         else:
             # Too few clusters for a joint covariance: take the strongest column, by Bonferroni.
-            columns = np.linalg.inv(predictors.whitener[predictors.whitener.any(axis=1)]).T
+            columns = np.linalg.inv(predictors.whitener[predictors.kept]).T
             singles = zip(
                 columns @ total, ((columns @ variance) * columns).sum(axis=1), strict=True
             )
@@ -186,7 +186,7 @@ def _second_index(
 ) -> TestResult:
     """Add the squares and products of the index and the predictors that weigh most in it."""
     X, centre, whitener = predictors.X, predictors.centre, predictors.whitener
-    kept = np.flatnonzero(whitener.any(axis=1))
+    kept = predictors.kept
     if len(kept) == 1:
         return untested("there is one predictor")
     spread = np.linalg.norm(np.linalg.inv(whitener[kept]), axis=0)

@@ -148,7 +148,7 @@ def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
 
 def _dummies(X: Floats, among: Bools) -> Bools:
     found = among.copy()
-    found[among] = [len(np.unique(X[:, j])) == 2 for j in np.flatnonzero(among)]
+    found[among] = [bool(moments.two_values(X[:, j])) for j in np.flatnonzero(among)]
     return found
 
 

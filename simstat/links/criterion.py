@@ -16,8 +16,9 @@ from scipy.linalg import lapack
 from scipy.optimize import nnls
 
 from simstat._core import passes
-from simstat._types import Floats
+from simstat._types import Floats, Ints
 from simstat.links.basis import Basis
+from simstat.sums import moments
 
 # With a standardised response, noise below this variance is rounding.
 MIN_DISPERSION = 1e-14
@@ -58,9 +59,7 @@ class Target:
 
     @property
     def mass(self) -> Floats | None:
-        if self.weights is None or self.counts is None:
-            return self.counts if self.weights is None else self.weights
-        return self.weights * self.counts
+        return moments.row_mass(self.weights, self.counts)
 
     def take(self, rows: np.ndarray) -> Target:
         weights, counts = (None if v is None else v[rows] for v in (self.weights, self.counts))
@@ -74,6 +73,11 @@ class Predictors:
     X: Floats
     centre: Floats
     whitener: Floats
+
+    @property
+    def kept(self) -> Ints:
+        """The columns that are not aliased; the others have zero rows in the whitener."""
+        return np.flatnonzero(self.whitener.any(axis=1))
 
     def index(self, direction: Floats) -> Floats:
         return passes.project(self.X, self.centre, self.whitener @ direction)

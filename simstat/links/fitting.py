@@ -55,7 +55,7 @@ def read_response(y: Floats, weights: Floats | None, counts: Floats | None, loss
     """Standardise ``y`` and choose its loss: the likelihood if it is two-valued."""
     plain = Target(y, weights, counts)
     low, high = float(y.min()), float(y.max())
-    if low < high and ((y == low) | (y == high)).all():
+    if moments.two_values(y):
         events = (y == high).astype(np.float64)
         # One pseudo-observation at the overall rate, spread over all the rows, keeps the log
         # odds finite when a predictor separates the classes.

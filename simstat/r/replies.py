@@ -12,7 +12,7 @@ import pandas as pd
 from simstat._types import Floats
 from simstat.r import joint
 from simstat.r.wire import Message
-from simstat.results import storage
+from simstat.results import plots, storage
 from simstat.results.directions import DirectionResults
 from simstat.results.index import SIMResults
 
@@ -142,6 +142,4 @@ def tuning(results: SIMResults) -> Message:
 
 
 def bin_means(x: Floats, y: Floats, mass: Floats | None = None) -> dict[str, Any]:
-    from simstat.results.plots import _bin_means
-
-    return dict(zip("xy", _bin_means(x, y, mass), strict=True))
+    return dict(zip("xy", plots.bin_means(x, y, mass), strict=True))

@@ -5,9 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from simstat._checks import check_probability
 from simstat._types import Floats
 from simstat.index.estimate import Estimate
 from simstat.inference import delta
@@ -18,15 +16,6 @@ PINNED = "pinned by the normalisation"
 UNSUPPORTED = "rests on a single row or on a perfectly predicted group"
 # A ratio is near enough to Gaussian only if its divisor is this many standard errors from zero.
 _DIVISOR_Z = 3.0
-
-
-def two_sided_pvalues(z: Floats, df: int | None) -> Floats:
-    return 2 * (ndtr(-np.abs(z)) if df is None else stdtr(df, -np.abs(z)))
-
-
-def critical_value(alpha: float, df: int | None) -> float:
-    check_probability("alpha", alpha)
-    return -float(ndtri(alpha / 2) if df is None else stdtrit(df, alpha / 2))
 
 
 def read_normalize(normalize: object, names: tuple[str, ...]) -> str | int:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import chdtrc, fdtrc, ndtr, ndtri
+from scipy.special import chdtrc, fdtrc
 
 from simstat._checks import check_probability
 from simstat._types import Floats
@@ -21,6 +21,7 @@ from simstat.directions.linear import LinearFit, bootstrap_linear, fit_linear
 from simstat.directions.rows import Chunk, Moments, Rows
 from simstat.results.direction_terms import Layout, read_layout
 from simstat.sums.sandwich import Covariance
+from simstat.sums.tails import critical_value, two_sided_pvalues
 
 if TYPE_CHECKING:
     from simstat.results.tables import Report, Table
@@ -144,7 +145,7 @@ class DirectionResults:
     @property
     def pvalues(self) -> pd.Series:
         """Their two-sided Gaussian p-values, not corrected for multiplicity."""
-        return self._series(2 * ndtr(-np.abs(self._z)))
+        return self._series(two_sided_pvalues(self._z, None))
 
     @property
     def signs(self) -> pd.Series:
@@ -153,8 +154,7 @@ class DirectionResults:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Gaussian intervals for the slopes, in the columns 0 and 1."""
-        check_probability("alpha", alpha)
-        margin = -ndtri(alpha / 2) * self.bse
+        margin = critical_value(alpha, None) * self.bse
         return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
 
     def cov_params(self) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 from simstat._types import Change, Floats
 from simstat.inference import delta
 from simstat.results import coefficients
+from simstat.sums import tails
 
 if TYPE_CHECKING:
     from simstat.results.index import SIMResults
@@ -73,10 +74,10 @@ class MarginalEffects:
         self.margeff = pd.Series(values, table.index).where(table["absent"] == "")
         self.margeff_se = pd.Series(errors, table.index).where(self.reasons == "")
         self.tvalues = self.margeff / self.margeff_se
-        self.pvalues = coefficients.two_sided_pvalues(self.tvalues, self._df)
+        self.pvalues = tails.two_sided_pvalues(self.tvalues, self._df)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        half = coefficients.critical_value(alpha, self._df) * self.margeff_se
+        half = tails.critical_value(alpha, self._df) * self.margeff_se
         return pd.DataFrame({0: self.margeff - half, 1: self.margeff + half})
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

@@ -26,7 +26,7 @@ from simstat.links import fitting
 from simstat.links.link import Link
 from simstat.results import coefficients
 from simstat.results.prediction import Prediction, link_band
-from simstat.sums import moments
+from simstat.sums import moments, tails
 from simstat.sums.sandwich import Covariance
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ class SIMResults:
     @property
     def pvalues(self) -> pd.Series:
         z = self.coefficients.values / self.coefficients.errors
-        return self._labelled(coefficients.two_sided_pvalues(z, self.record.inference.df))
+        return self._labelled(tails.two_sided_pvalues(z, self.record.inference.df))
 
     @property
     def reasons(self) -> pd.Series:
@@ -155,7 +155,7 @@ class SIMResults:
         return [schema.names[j] for j in self.record.estimate.aliased] + single_level
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        critical = coefficients.critical_value(alpha, self.record.inference.df)
+        critical = tails.critical_value(alpha, self.record.inference.df)
         values, half = self.coefficients.values, critical * self.coefficients.errors
         return pd.DataFrame(np.column_stack([values - half, values + half]), index=self._names)
 

@@ -19,16 +19,11 @@ _MAX_POINTS = 3000
 _DATA, _FIT = "0.45", "C0"
 
 
-def _literal(text: str) -> str:
-    """Dollar signs would otherwise open matplotlib's mathematics."""
-    return text.replace("$", r"\$")
-
-
 def _new_axes(ax: Any) -> Any:
     return pyplot().subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _bin_means(x: Floats, y: Floats, mass: Floats | None) -> tuple[Floats, Floats]:
+def bin_means(x: Floats, y: Floats, mass: Floats | None) -> tuple[Floats, Floats]:
     count = int(np.clip(np.sqrt(len(x)) / 1.5, 3, 60))
     bins = np.searchsorted(moments.quantiles(x, mass, np.arange(1, count) / count), x)
     mass = np.ones(len(x)) if mass is None else mass
@@ -38,7 +33,7 @@ def _bin_means(x: Floats, y: Floats, mass: Floats | None) -> tuple[Floats, Float
 
 def _points(ax: Any, x: Floats, y: Floats, mass: Floats | None, binned: bool) -> None:
     if binned or len(x) > _MAX_POINTS:
-        ax.plot(*_bin_means(x, y, mass), "o", color=_DATA, markersize=4, label="binned data")
+        ax.plot(*bin_means(x, y, mass), "o", color=_DATA, markersize=4, label="binned data")
     else:
         ax.plot(x, y, ".", color=_DATA, markersize=4, alpha=0.5, label="data")
 
@@ -63,7 +58,8 @@ def link(results: SIMResults, ax: Any, alpha: float) -> Any:
     name = schema.response
     if schema.levels and (results.link.offset, results.link.spread) == (0, 1):
         name = f"P({name} = {schema.modelled_level})"
-    ax.set(xlabel="index", ylabel=_literal(name))
+    ax.set_xlabel("index")
+    ax.set_ylabel(name, parse_math=False)
     ax.legend(frameon=False, loc="upper left")
     return ax
 
@@ -77,14 +73,14 @@ def diagnostics(results: SIMResults, fig: Any) -> Any:
     for ax, values, title in ((mean_ax, resid, "Residuals"), (spread_ax, abs(resid), "Their size")):
         _points(ax, index, values, mass, binary)
         if not binary and len(index) <= _MAX_POINTS:
-            ax.plot(*_bin_means(index, values, mass), color=_FIT, label="binned mean")
+            ax.plot(*bin_means(index, values, mass), color=_FIT, label="binned mean")
         ax.set(xlabel="index", title=title)
     mean_ax.axhline(0, color="black", linewidth=0.8)
     mean_ax.set_ylabel("residual")
     mean_ax.legend(frameon=False)
     spread_ax.set(ylabel="absolute residual", ylim=(0, None))
     if binary:
-        x, y = _bin_means(design.outcome - resid, design.outcome, mass)
+        x, y = bin_means(design.outcome - resid, design.outcome, mass)
         last_ax.set(xlabel="fitted", ylabel="observed", title="Calibration")
         slope = 1.0
     else:

@@ -10,7 +10,7 @@ import pandas as pd
 from simstat._types import Floats, Matrix
 from simstat.inference import delta
 from simstat.inference.assess import NOISE_LEVELS
-from simstat.results.coefficients import critical_value
+from simstat.sums.tails import critical_value
 
 if TYPE_CHECKING:
     from simstat.results.index import SIMResults

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg import lapack
 
 from simstat._types import Floats, Ints
 
@@ -19,6 +20,21 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
     """Split ``rows`` rows of ``width`` columns into consecutive slices."""
     step = max(512, _BLOCK_CELLS // max(width, 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def row_mass(weights: Floats | None, counts: Floats | None) -> Floats | None:
+    """Each row's weight in a sum over rows; None if they all weigh one."""
+    if weights is None or counts is None:
+        return counts if weights is None else weights
+    return weights * counts
+
+
+def two_values(values: Floats) -> tuple[float, float] | None:
+    """The lower and the higher value, if there are exactly two."""
+    if len(np.unique(values[:20])) > 2:
+        return None
+    low, high = float(values.min()), float(values.max())
+    return (low, high) if low < high and ((values == low) | (values == high)).all() else None
 
 
 def mean(values: Floats, mass: Floats | None) -> float:
@@ -71,13 +87,25 @@ def independent_columns(centre: Floats, cov: Floats) -> tuple[Ints, Floats]:
     This is the rule of R's ``lm``. Returns the kept positions and the lower Cholesky factor
     of their covariance.
     """
-    d = len(cov)
-    factor = np.zeros((d, d))
+    variance = np.diag(cov)
+    return ordered_cholesky(
+        cov, np.where(varies(centre, variance), ALIAS_TOLERANCE * variance, np.inf)
+    )
+
+
+def ordered_cholesky(cov: Floats, floor: Floats) -> tuple[Ints, Floats]:
+    """The columns whose variance, given the earlier ones kept, exceeds ``floor``; their factor."""
+    factor = np.zeros_like(cov)
     kept: list[int] = []
-    for j in np.flatnonzero(varies(centre, np.diag(cov))):
+    for j in range(len(cov)):
         k = len(kept)
         rest = cov[j:, j] - factor[j:, :k] @ factor[j, :k]
-        if rest[0] > ALIAS_TOLERANCE * cov[j, j]:
+        if rest[0] > floor[j]:
             factor[j:, k] = rest / np.sqrt(rest[0])
-            kept.append(int(j))
+            kept.append(j)
     return np.array(kept, dtype=np.intp), factor[kept, : len(kept)]
+
+
+def whitener(factor: Floats) -> Floats:
+    """The inverse of a lower Cholesky factor."""
+    return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor

@@ -6,7 +6,7 @@ order of the rows or on the units of the columns.
 
 import numpy as np
 
-from simstat._types import Floats, Ints, Matrix
+from simstat._types import Floats, Ints
 
 
 def mixture(width: int) -> Floats:
@@ -14,18 +14,12 @@ def mixture(width: int) -> Floats:
     return np.sin(np.arange(1.0, width + 1) ** 2) / (8 * np.sqrt(width))
 
 
-def content_key(X: Matrix, y: Floats, scale: Floats | None = None) -> Floats:
-    """A number per row that is equal for equal rows and, in practice, for no others.
+def content_order(X: Floats, y: Floats, scale: Floats) -> Ints:
+    """Rows by a key that is equal for equal rows and, in practice, for no others.
 
-    ``X / scale`` and ``y`` must have comparable spreads. The response leads, so that a
-    systematic sample along the key is stratified on it.
+    ``X / scale`` and ``y`` must have comparable spreads.
     """
-    mix = mixture(X.shape[1])
-    return y + X @ (mix if scale is None else mix / scale)
-
-
-def content_order(X: Matrix, y: Floats, scale: Floats | None = None) -> Ints:
-    return np.argsort(content_key(X, y, scale))
+    return np.argsort(y + X @ (mixture(X.shape[1]) / scale))
 
 
 def distinct_ranks(key: Floats) -> Ints:

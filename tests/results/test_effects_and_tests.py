@@ -63,6 +63,7 @@ def test_a_straight_link_gives_the_predictions_and_effects_of_ols(wages):
     columns = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
     found, expected = (f.get_prediction(wages[:9]).summary_frame()[columns] for f in (ours, ols))
     np.testing.assert_allclose(found, expected, rtol=1e-4)
+    assert ours.rsquared_adj == pytest.approx(ols.rsquared_adj, rel=1e-6)
     effects = ours.get_margeff()
     np.testing.assert_allclose(effects.margeff, ols.params[effects.margeff.index], rtol=1e-3)
     np.testing.assert_allclose(effects.margeff_se, ols.bse[effects.margeff.index], rtol=1e-3)
