@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simstat._types import Ints
 from simstat.design.design import Design, Term
+
+Constraints = dict[str, int] | list[int]
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Layout:
     named: bool
     #: The label of a row that dominates the linear fit.
     dominant: str | None = None
+
+    def constraints(self, verdicts: Ints) -> Constraints:
+        """The verdicts on the design's columns, in terms of the data's own."""
+        signs = (verdicts[self.carriers] * self.orientations).tolist()
+        return dict(zip(self.inputs, signs, strict=True)) if self.named else signs
 
 
 def read_layout(design: Design) -> Layout:

@@ -19,7 +19,7 @@ from simstat.directions import planning, verdicts
 from simstat.directions.check import Check, run_check
 from simstat.directions.linear import LinearFit, bootstrap_linear, fit_linear
 from simstat.directions.rows import Chunk, Moments, Rows
-from simstat.results.direction_terms import Layout, read_layout
+from simstat.results.direction_terms import Constraints, Layout, read_layout
 from simstat.sums.sandwich import Covariance
 from simstat.sums.tails import critical_value, two_sided_pvalues
 
@@ -248,16 +248,14 @@ class DirectionResults:
         """Why a verdict is 0; empty where it is not."""
         return pd.Series(self._verdicts.reason, self._names)
 
-    def monotone_constraints(self) -> dict[str, int] | list[int]:
+    def monotone_constraints(self) -> Constraints:
         """The verdicts in terms of the data's own columns, for a gradient-boosting library.
 
         A decreasing transform such as ``I(1 / x)`` reverses its column's verdict. A factor, and a
-        variable that no single monotone term carries, get 0. The result is a dict by name, or a
-        list by position if the predictors were an array.
+        variable that no single monotone term carries, get 0. The result goes by name, or by
+        position if the predictors were an array.
         """
-        layout = self._layout
-        signs = (self._verdicts.direction[layout.carriers] * layout.orientations).tolist()
-        return dict(zip(layout.inputs, signs, strict=True)) if layout.named else signs
+        return self._layout.constraints(self._verdicts.direction)
 
     def summary_frame(self) -> pd.DataFrame:
         """One row for each predictor: the linear fit, the check, and the verdict.

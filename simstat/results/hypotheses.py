@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.utils.constraints import LinearConstraints
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from simstat._types import Floats
-from simstat.results.summary import listed
+from simstat.results.restrictions import read_restrictions
 
 if TYPE_CHECKING:
     from simstat.results.index import SIMResults
@@ -20,27 +17,6 @@ if TYPE_CHECKING:
 
 class UntestableError(ValueError):
     """The fit cannot support a test of this hypothesis."""
-
-
-def _restrictions(results: SIMResults, spec: Any) -> tuple[Floats, Floats]:
-    names = results.record.schema.names
-    if isinstance(spec, list | tuple) and spec and all(isinstance(part, str) for part in spec):
-        spec = ", ".join(spec)
-    # Columns' names hold brackets and operators, so they are swapped for plain ones.
-    plain = {name: f"_{j}_" for j, name in enumerate(names)}
-    if isinstance(spec, str):
-        longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        spec = re.sub(rf"`?(?<![\w.])({longest_first})(?!\w)`?", lambda m: plain[m[1]], spec)
-        spec = re.sub(r"=\s*-", "= 0 -", spec)
-    elif not isinstance(spec, tuple):
-        spec = np.atleast_2d(np.asarray(spec, dtype=np.float64))
-    try:
-        parsed = LinearConstraints.from_spec(spec, variable_names=list(plain.values()))
-    except (FormulaicError, KeyError, ValueError, RuntimeError) as error:
-        raise ValueError(
-            f"r_matrix is not a linear restriction on the columns {listed(list(names))}"
-        ) from error
-    return parsed.constraint_matrix.astype(float), parsed.constraint_values.astype(float)
 
 
 def _contrast(results: SIMResults, matrix: Floats) -> tuple[Floats, Floats]:
@@ -60,7 +36,7 @@ def _contrast(results: SIMResults, matrix: Floats) -> tuple[Floats, Floats]:
 
 
 def t_test(results: SIMResults, spec: Any) -> ContrastResults:
-    matrix, target = _restrictions(results, spec)
+    matrix, target = read_restrictions(spec, results.record.schema.names)
     effect, cov = _contrast(results, matrix)
     sd, df = np.sqrt(cov.diagonal()), results.record.inference.df
     if df is None:
@@ -71,7 +47,7 @@ def t_test(results: SIMResults, spec: Any) -> ContrastResults:
 
 
 def wald_test(results: SIMResults, spec: Any) -> ContrastResults:
-    matrix, target = _restrictions(results, spec)
+    matrix, target = read_restrictions(spec, results.record.schema.names)
     effect, cov = _contrast(results, matrix)
     sd, df = np.sqrt(cov.diagonal()), results.record.inference.df
     scaled = matrix * np.nan_to_num(results.coefficients.errors) / sd[:, None]

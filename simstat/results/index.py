@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
@@ -24,7 +24,7 @@ from simstat.inference.assess import Inference, Sample
 from simstat.inference.diagnostics import TestResult
 from simstat.links import fitting
 from simstat.links.link import Link
-from simstat.results import coefficients
+from simstat.results import coefficients, retention
 from simstat.results.prediction import Prediction, link_band
 from simstat.sums import moments, tails
 from simstat.sums.sandwich import Covariance
@@ -406,12 +406,7 @@ class SIMResults:
 
     def remove_data(self) -> None:
         """Forget the training rows. The summary and predictions, with intervals, still work."""
-        from simstat.results.directions import DirectionResults
-
-        for name in ("rsquared", "index_quantiles", "tests", "dominant_rows", "noise"):
-            getattr(self, name)
-        self.derived["directions"] = DirectionResults.from_state(self.directions.state())
-        self.model, self.row_state = self.model.restored(self.record.schema, None), None
+        self.model, self.record, self.row_state, self.derived = retention.without_rows(self)
 
     def save(self, fname: str | os.PathLike[str] | IO[bytes], remove_data: bool = False) -> None:
         """Write the fit to a file, atomically; with ``remove_data``, without its training rows."""
@@ -436,8 +431,4 @@ class SIMResults:
         return storage.load(fname, capture_context(1) if context is None else context)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The caller's whole frame, unused columns included, has no place in a pickle.
-        design = self.model.design and replace(self.model.design, data=None)
-        model = self.model.restored(self.record.schema, design)
-        kept = {k: v for k, v in self.derived.items() if k != "directions" or design is None}
-        return type(self), (model, self.record, self.row_state, kept)
+        return type(self), retention.pickled(self)
