@@ -13,7 +13,7 @@ from simstat.design import build
 from simstat.design.dependence import read_covariance
 from simstat.design.design import Design, Schema
 from simstat.design.splits import read_splits
-from simstat.index.options import FitOptions, read_costs, read_smoothings
+from simstat.index.options import FitOptions, read_costs, read_smoothings, read_start
 from simstat.links.fitting import LinkOptions
 from simstat.results.index import SIMResults
 
@@ -144,7 +144,8 @@ class SIM:
         normalize: str = "sd",
         cov_type: str = "HC3",
         cov_kwds: Mapping[str, Any] | None = None,
-        variance_weighting: bool = True,
+        variance_weighting: bool = False,
+        start: Any = None,
         smoothing: float | Sequence[float] | None = None,
         extrapolate: str = "damped",
         clip: bool = False,
@@ -163,7 +164,7 @@ class SIM:
         method : {"auto", "sls", "margin"}
             ``"margin"`` is Vacek's estimator, solved exactly on every row. ``"sls"`` starts
             from it and refines by semiparametric least squares (by likelihood, for a two-valued
-            response). ``"auto"`` refines when there are enough rows per coefficient, unless a
+            response). ``"auto"`` refines whenever the rows allow standard errors, unless a
             search over ``C`` or ``smoothing`` was asked for.
         C : float, sequence of float or "cherkassky", optional
             The margin problem's cost, or the costs to choose among. By default it is chosen
@@ -183,10 +184,14 @@ class SIM:
             ``groups`` for clusters (one or two columns, or their names); ``maxlags`` for HAC;
             ``reps``, ``seed``, ``n_jobs``, ``progress`` and ``groups`` for the bootstrap.
         variance_weighting : bool
-            Allow inverse-variance weights where the data support them.
+            Weight the rows by the inverse of the noise's variance along the index. That is more
+            precise if the model is true, and changes what is estimated if it is not.
+        start : array_like or mapping, optional
+            Coefficients, in order or by name, from which the refinement starts too. It keeps
+            whichever start ends best.
         smoothing : float or sequence of float, optional
-            The link's roughness penalty, or those to choose among with ``C``. By default REML
-            chooses it.
+            The link's roughness penalty, or those to choose among with ``C``. By default the
+            data choose it, and the link bends only on evidence.
         extrapolate : {"damped", "constant", "linear"}
             The link's rule beyond the data.
         clip : bool
@@ -225,6 +230,7 @@ class SIM:
             validation=validation is not None,
             refit=refit,
             variance_weighting=variance_weighting,
+            start=read_start(start, design.schema.names),
             maxiter=maxiter,
             n_jobs=n_jobs,
             progress=progress,

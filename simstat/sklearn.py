@@ -35,7 +35,7 @@ class _SIMEstimator(BaseEstimator):
         normalize: str = "sd",
         cov_type: str = "HC3",
         cov_kwds: dict[str, Any] | None = None,
-        variance_weighting: bool = True,
+        variance_weighting: bool = False,
         smoothing: Any = None,
         extrapolate: str = "damped",
         clip: bool = False,

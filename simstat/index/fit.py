@@ -64,6 +64,8 @@ def _fit_sls(
     order = start.row_order(predictors, response, linear)
     margin = start.margin_direction(predictors, response, order, options)
     starts = [linear] if margin is None else [margin[0], linear]
+    if options.start is not None:
+        starts.append(start.given_direction(predictors, np.array(options.start)))
     pilot = start.pilot(predictors, response, order)
     del order
     state = refine.best_start(*pilot, starts, smoothing)

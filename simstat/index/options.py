@@ -31,7 +31,9 @@ class FitOptions:
     #: Whether the one split in ``cv`` is a validation set.
     validation: bool = False
     refit: str = "all"
-    variance_weighting: bool = True
+    variance_weighting: bool = False
+    #: One more starting direction, as coefficients on the design's columns.
+    start: tuple[float, ...] | None = None
     maxiter: int = 200
     n_jobs: int = -1
     progress: bool = True
@@ -76,3 +78,19 @@ def read_smoothings(smoothing: Any) -> tuple[float | None, ...]:
     for value in values or [smoothing]:
         check_smoothing(value)
     return values
+
+
+def read_start(start: Any, names: tuple[str, ...]) -> tuple[float, ...] | None:
+    """Coefficients in the order of ``names``. Given by name, those left out are zero."""
+    if start is None:
+        return None
+    if hasattr(start, "keys"):
+        given = {str(name): value for name, value in start.items()}
+        if unknown := given.keys() - set(names):
+            raise ValueError(f"start names {min(unknown)!r}, which is not a coefficient")
+        start = [given.get(name, 0.0) for name in names]
+    values = np.ravel(start).tolist()
+    finite = all(isinstance(value, Real) and np.isfinite(value) for value in values)
+    if len(values) != len(names) or not finite or not any(values):
+        raise ValueError(f"start must be {len(names)} finite numbers, not all zero")
+    return tuple(map(float, values))

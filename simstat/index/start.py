@@ -37,6 +37,14 @@ def linear_direction(predictors: Predictors, response: Response) -> Floats:
     return slope / np.sqrt(slope @ slope)
 
 
+def given_direction(predictors: Predictors, coef: Floats) -> Floats:
+    """The direction whose index is ``X @ coef``, whose aliased columns may have coefficients."""
+    index = predictors.X @ coef
+    index -= index.mean()
+    slope = (index @ predictors.X) @ predictors.whitener
+    return slope / np.sqrt(slope @ slope)
+
+
 def row_order(predictors: Predictors, response: Response, linear: Floats) -> Ints:
     """Rows by response and then by linear fit, which no recoding of the columns changes."""
     mix = linear / 64 + 1e-4 * ordering.mixture(len(linear))

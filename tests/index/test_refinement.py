@@ -55,13 +55,13 @@ def test_variance_weights_are_used_only_where_they_help(simulate, angle):
         X, mean, w = simulate(1000, link=np.exp, noise=0, seed=seed)
         noise = np.random.default_rng(100 + seed).normal(size=1000)
         model = SIM(mean * (1 + 0.3 * noise), X)
-        fits = (model.fit(), model.fit(variance_weighting=False))
+        fits = (model.fit(variance_weighting=True), model.fit())
         gains.append([angle(fit.params, w) for fit in fits])
     weighted, plain = np.mean(gains, axis=0)
     assert weighted < 0.6 * plain
     assert SIM(mean + 0.3 * noise, X).fit().record.estimate.weighting == "none"
     wrong = SIM(mean * (1 + 0.2 * noise) + 0.3 * X[:, 3], X)
-    assert wrong.fit().record.estimate.weighting == "rejected"
+    assert wrong.fit(variance_weighting=True).record.estimate.weighting == "rejected"
 
 
 def test_huber_beats_squares_under_heavy_tails(simulate, angle):
