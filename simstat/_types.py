@@ -1,6 +1,8 @@
 """Types shared by every layer."""
 
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +17,8 @@ Matrix: TypeAlias = Any
 Split: TypeAlias = tuple[Bools, Bools]
 
 
-class Change(NamedTuple):
+@dataclass(frozen=True)
+class Change:
     """How the design's ``columns`` respond to one variable. Each array has one row, or all.
 
     A continuous variable has the columns' derivatives in ``high`` and no ``low``. A discrete
@@ -26,3 +29,8 @@ class Change(NamedTuple):
     columns: Ints
     high: Floats
     low: Floats | None = None
+    #: The level or range of values from which a discrete change is taken, as a table shows it.
+    baseline: str = ""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.name, self.columns, self.high, self.low))

@@ -1,0 +1,97 @@
+"""Effects through baselines, steps, kinks and types, against differences of predictions."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from simstat import SIM
+from simstat.design.changes import variable_changes
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng, n = np.random.default_rng(3), 400
+    frame = pd.DataFrame(
+        {
+            "a": rng.normal(size=n),
+            "b": rng.normal(size=n),
+            "g": rng.choice(list("pqr"), n),
+            "educ": rng.integers(8, 21, n),
+            "income": np.where(rng.random(n) < 0.2, 0, rng.lognormal(10, 1, n)),
+        }
+    )
+    index = frame.a + 0.5 * frame.b + frame.g.map({"p": 0, "q": 1, "r": 0.5})
+    index += (frame.educ >= 16) + 0.1 * np.log1p(frame.income)
+    return frame.assign(y=3 * np.tanh(index / 3) + 0.1 * rng.normal(size=n))
+
+
+def fit_and_mean(formula, data):
+    fit = SIM.from_formula(formula, data, context={"pd": pd}).fit()
+    return fit, lambda **values: fit.predict(data.assign(**values)).mean()
+
+
+@pytest.mark.parametrize(
+    ("term", "baseline"),
+    [
+        ("C(g, contr.treatment('q'))", "q"),
+        ("C(g, levels=['q', 'r', 'p']) * b", "q"),
+        ("C(g, contr.SAS)", "r"),
+        ("b + b:C(g, Treatment('r'))", "r"),
+        ("C(g, contr.sum)", "p"),
+    ],
+)
+def test_effects_are_against_the_models_baseline(data, term, baseline):
+    fit, mean = fit_and_mean(f"y ~ a + {term}", data)
+    expected = {f"g[T.{g}]": mean(g=g) - mean(g=baseline) for g in "pqr" if g != baseline}
+    assert fit.get_margeff().margeff.filter(like="g[").to_dict() == pytest.approx(expected)
+    changes = variable_changes(fit.model.rows(), False, True)[1]
+    assert {change.baseline for change in changes if change.low is not None} == {baseline}
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e4])
+def test_a_slope_near_a_kink_is_the_chain_rules(data, unit):
+    data = data.assign(income=data.income * unit)
+    fit, _ = fit_and_mean("y ~ a + np.log1p(income)", data)
+    expected = fit.link.deriv(fit.fitted_index) * fit.params.iloc[1] / (1 + data.income)
+    assert fit.get_margeff().margeff["income"] == pytest.approx(expected.mean(), rel=1e-5)
+
+
+def test_a_hinge_has_a_slope_and_an_infinite_slope_is_withheld(data):
+    fit, mean = fit_and_mean("y ~ a + np.maximum(educ - 12, 0) + np.sqrt(income)", data)
+    effects = fit.get_margeff().margeff
+    slope = (mean(educ=data.educ + 1e-6) - mean(educ=data.educ - 1e-6)) / 2e-6
+    assert effects["educ"] == pytest.approx(slope, rel=1e-4)
+    assert np.isnan(effects["income"])
+
+
+@pytest.mark.parametrize(
+    "term", ["I(educ >= 16)", "C(educ > 15.5)", "I(educ < 16) * b", "I((educ >= 16) & (b > 0))"]
+)
+def test_a_step_gets_its_contrast(data, term):
+    fit, mean = fit_and_mean(f"y ~ a + {term}", data)
+    effects = fit.get_margeff()
+    assert effects.margeff["educ"] == pytest.approx(mean(educ=18) - mean(educ=10))
+    assert effects.discrete["educ"] and effects.margeff_se["educ"] > 0
+    assert np.isfinite(fit.get_margeff("mean").margeff["educ"])
+
+
+def test_bins_get_a_contrast_each(data):
+    fit, mean = fit_and_mean("y ~ a + pd.cut(b, [-9, -1, 1, 9])", data)
+    expected = {"b[T.(-1, 1]]": mean(b=0) - mean(b=-2), "b[T.(1, 9]]": mean(b=2) - mean(b=-2)}
+    assert fit.get_margeff().margeff.drop("a").to_dict() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("terms", ["educ + I(educ >= 16)", "educ * I(educ >= 16)"])
+def test_a_slope_with_a_jump_gets_both(data, terms):
+    fit, mean = fit_and_mean(f"y ~ a + {terms}", data)
+    expected = {
+        "educ": (mean(educ=data.educ + 1e-6) - mean()) / 1e-6,
+        "educ[>= 16]": mean(educ=16) - mean(educ=16 - 1e-9),
+    }
+    assert fit.get_margeff().margeff.drop("a").to_dict() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("terms", ["I(a > b)", "a + I(a > b)", "np.round(a, 2)"])
+def test_steps_without_one_place_have_no_effect(data, terms):
+    effects = fit_and_mean(f"y ~ educ + {terms}", data)[0].get_margeff()
+    assert np.isnan(effects.margeff["a"]) and "step" in effects.reasons["a"]
