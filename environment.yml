@@ -9,10 +9,15 @@ dependencies:
   - r-base=4.5
   - r-reticulate>=1.45
   - r-generics
+  - r-codetools
   - r-testthat
   - r-lintr
   - r-roxygen2
+  - r-bit64
   - r-broom
+  - r-data.table
+  - r-haven
+  - r-insight
   - r-sandwich
   - r-lmtest
   - r-marginaleffects

@@ -1,6 +1,6 @@
 # Model matrices for the training rows, for new data and for the engine's perturbed variables.
 # A `recipe` is any list with these fields, such as a fit. It holds no rows.
-RECIPE <- c("terms", "xlevels", "contrasts", "sources", "prototypes", "assign")
+RECIPE <- c("terms", "xlevels", "contrasts", "sources", "prototypes", "assign", "scope")
 
 # Some of the terms, coded as they are in the whole formula. Subsetting with `[` would recode
 # them, and would parse their labels.
@@ -27,21 +27,21 @@ design_matrix <- function(recipe, frame, terms = restrict_terms(recipe$terms)) {
 }
 
 code_column <- function(name, class, frame, recipe) {
-  x <- frame[[name]]
+  x <- plain_column(frame[[name]])
   contrasts <- recipe$contrasts[[name]]
   if (is.null(contrasts)) {
-    if (is.factor(x) || is.character(x) || is.complex(x) || is.list(x)) {
+    if (is_text(x) || is.complex(x) || is.list(x)) {
       fail("column '", name, "' must hold real numbers, but holds ", class(x)[1], " values")
     }
     if (is.logical(x)) storage.mode(x) <- "double"
-    return(if (inherits(x, "integer64")) as.double(x) else x)
+    return(x)
   }
   levels <- recipe$xlevels[[name]] %||% c("FALSE", "TRUE")
   if (class == "logical" && is.numeric(x) && all(x %in% c(0, 1, NA))) x <- as.logical(x)
-  codes <- if (is.factor(x)) match(levels(x), levels)[x] else match(as.character(x), levels)
+  codes <- level_codes(x, levels)
   # An incomplete row gets NA whatever its level, which the fit may have seen in no other row.
   if (anyNA(codes) && any(unseen <- is.na(codes) & stats::complete.cases(frame))) {
-    fail("column '", name, "' has the level '", x[unseen][1], "', which the fit never saw")
+    refuse_level(name, x[unseen][1])
   }
   structure(codes, levels = levels, class = "factor", contrasts = contrasts)
 }
@@ -51,76 +51,122 @@ new_rows <- function(object, newdata) {
   if (is.matrix(newdata) || !is.data.frame(newdata) && !any(lengths(object$sources) == 0)) {
     newdata <- as.data.frame(newdata, optional = TRUE)
   }
-  # Without this, R would quietly take a missing column from the formula's environment.
-  if (length(absent <- setdiff(unlist(object$sources), names(newdata)))) {
-    fail("newdata has no column '", absent[1], "'")
-  }
   if (isTRUE(object$python_formula)) {
+    check_columns(names(object$sources), newdata)
     frame <- as.data.frame(newdata)[names(object$sources)]
-    return(list(message = list(frame = write_frame(frame)), labels = row.names(frame)))
+    return(list(message = list(frame = write_frame(frame, TRUE)), labels = row.names(frame)))
   }
-  frame <- stats::model.frame(restrict_terms(object$terms), newdata, na.action = NULL)
-  if (is.data.frame(newdata) && nrow(frame) != nrow(newdata)) {
-    fail("the formula takes its variables from outside newdata; fit with data = and bare names")
-  }
+  frame <- new_frame(object, newdata)
   list(message = list(x = doubles(design_matrix(object, frame))), labels = row.names(frame))
 }
 
-# The model frame that `variables` give, where those are as in a fit's `variables`.
+new_frame <- function(recipe, newdata) {
+  frame <- evaluate_frame(recipe, conform_variables(recipe, as.list(newdata)))
+  if (is.data.frame(newdata)) {
+    frame <- structure(frame, row.names = .row_names_info(newdata, 0L))
+  }
+  if (length(unique(c(nrow(frame), vapply(frame, NROW, 0)))) > 1) {
+    fail("the variables in newdata have different lengths")
+  }
+  frame
+}
+
+# Without this, R would quietly take a missing column from the formula's environment.
+check_columns <- function(names, newdata) {
+  if (length(absent <- setdiff(names, names(newdata)))) {
+    fail("newdata has no column '", absent[1], "'")
+  }
+}
+
+# The model frame that a list of `variables` gives, once they have the fit's types.
 evaluate_frame <- function(recipe, variables, terms = restrict_terms(recipe$terms)) {
-  for (name in intersect(names(variables), names(recipe$prototypes))) {
-    variables[[name]] <- restore_type(variables[[name]], recipe$prototypes[[name]])
-  }
-  names <- names(attr(terms, "dataClasses"))
-  columns <- Map(function(name, expression) {
-    if (!is.null(recipe$sources[[name]])) {
-      return(eval(expression, variables, environment(terms)))
+  expressions <- term_expressions(terms)
+  columns <- Map(evaluate_column, names(expressions), expressions, list(recipe), list(variables))
+  structure(columns, class = "data.frame", row.names = .set_row_names(NROW(columns[[1]])))
+}
+
+evaluate_column <- function(name, expression, recipe, variables) {
+  if (is.null(recipe$sources[[name]])) {
+    parts <- own_variables(recipe, name)
+    if (!is.null(variables[[name]])) {
+      return(in_order(variables[[name]], name, parts))
     }
-    variables[[name]] %||% as.matrix(variables[own_variables(recipe, name)])
-  }, names, as.list(attr(terms, "predvars"))[-1])
-  structure(columns, class = "data.frame", row.names = .row_names_info(variables, 0L))
+    if (all(parts %in% names(variables))) {
+      return(do.call(cbind, variables[parts]))
+    }
+  }
+  inputs <- column_inputs(name, expression, recipe, variables)
+  evaluate_rows(expression, variables[inputs], scope_of(recipe))
 }
 
-own_variables <- function(recipe, name) {
-  recipe$sources[[name]] %||% attr(recipe$sources, "parts")[[name]]
+# A matrix's columns, matched by name to the `parts` that it had in the fit.
+in_order <- function(x, name, parts) {
+  if (NCOL(x) != length(parts)) {
+    fail("'", name, "' has ", NCOL(x), " columns, but had ", length(parts), " in the fit")
+  }
+  given <- paste0(name, colnames(x))
+  if (length(parts) == 1 || !any(given %in% parts)) {
+    return(x)
+  }
+  check_columns(parts, stats::setNames(nm = make.unique(given)))
+  x[, match(parts, make.unique(given)), drop = FALSE]
 }
 
-# Python holds dates and logicals as numbers, and levels as text.
-restore_type <- function(x, prototype) {
-  if (is.factor(prototype)) {
-    levels <- levels(prototype)
-    known <- level_text(levels)
-    unseen <- setdiff(as.character(x), c(known, NA))
-    return(structure(
-      match(as.character(x), c(known, unseen)), levels = c(levels, unseen), class = class(prototype)
-    ))
+# The variables from which a column is made for new rows, if it can be.
+column_inputs <- function(name, expression, recipe, variables) {
+  inputs <- own_inputs(recipe, name)
+  row_wise <- !name %in% attr(recipe$sources, "read_other_rows")
+  if (is.null(recipe[["scope"]])) {
+    # A version 1 fit did not look into its terms, so that is done here.
+    inputs <- inputs %||% intersect(all.vars(expression), names(variables))
+    known <- if (all(inputs %in% names(recipe[["variables"]]))) recipe$variables else variables
+    check_columns(inputs, variables)
+    row_wise <- !length(inputs) || is_row_wise(expression, as.list(known)[inputs], scope_of(recipe))
   }
-  if (inherits(prototype, "Date") && inherits(x, "POSIXct")) {
-    return(as.Date(x))
+  if (!row_wise) {
+    fail(
+      name, " depends on other rows, so it has no value for new ones: ",
+      "make it a column of the data, and fit again"
+    )
   }
-  if (is.numeric(x) && is.logical(prototype)) {
-    return(as.logical(x))
+  outside <- is.call(expression) && is.null(recipe$sources[[name]]) &&
+    !all(inputs %in% names(variables))
+  if (outside || !length(inputs)) {
+    fail(name, " takes its variables from outside newdata; fit with data = and bare names")
   }
-  if (is.numeric(x) && inherits(prototype, c("Date", "POSIXct", "difftime"))) {
-    mostattributes(x) <- attributes(prototype)
-  }
-  x
+  check_columns(inputs, variables)
+  inputs
 }
 
-# The function through which Python asks for columns of the model matrix, counted from zero.
+# The function through which Python asks for columns of the model matrix, counted from zero. It
+# asks for all of them on a user's new data, and for some on the fit's own variables, changed.
 matrix_callback <- function(recipe) {
-  recipe <- unclass(recipe)[RECIPE]
+  scope <- scope_of(recipe)
+  recipe <- stats::setNames(unclass(recipe)[RECIPE], RECIPE)
+  environment(recipe$terms) <- scope
   function(request) {
     answer({
       request <- unpack(request)
-      columns <- (request$columns %||% (seq_along(recipe$assign) - 1)) + 1
-      keep <- sort(unique(recipe$assign[columns]))
-      terms <- restrict_terms(recipe$terms, keep)
-      frame <- suppressWarnings(evaluate_frame(recipe, read_frame(request$frame), terms))
-      x <- design_matrix(recipe, frame, terms)
-      doubles(x[, 1 + match(columns, which(recipe$assign %in% keep)), drop = FALSE])
+      variables <- read_frame(request$frame)
+      x <- if (is.null(request$columns)) {
+        design_matrix(recipe, new_frame(recipe, variables))[, -1, drop = FALSE]
+      } else {
+        changed_columns(recipe, variables, request$columns + 1)
+      }
+      doubles(x)
     })
   }
+}
+
+changed_columns <- function(recipe, variables, columns) {
+  keep <- sort(unique(recipe$assign[columns]))
+  terms <- restrict_terms(recipe$terms, keep)
+  variables <- conform_variables(recipe, as.list(variables), own = TRUE)
+  x <- design_matrix(recipe, suppressWarnings(evaluate_frame(recipe, variables, terms)), terms)
+  tangled <- Filter(function(name) length(shared_variables(recipe, name)), names(recipe$sources))
+  within <- attr(terms, "factors")[names(attr(terms, "dataClasses")) %in% tangled, , drop = FALSE]
+  x[, attr(x, "assign") %in% which(colSums(within) > 0)] <- NA
+  x[, 1 + match(columns, which(recipe$assign %in% keep)), drop = FALSE]
 }
 
 describe_terms <- function(recipe) {
@@ -139,24 +185,11 @@ describe_terms <- function(recipe) {
       # A matrix in a formula is a table of predictors, each with a direction of its own.
       return(unname(Map(term, variables, columns[[j]], variables)))
     }
+    variables <- union(variables, unlist(lapply(used, shared_variables, recipe = recipe)))
     categorical <- any(used %in% names(recipe$contrasts))
     list(term(paste(used, collapse = ":"), columns[[j]], variables, categorical))
   })
   do.call(c, described)
-}
-
-# The variables that are levels: by their type, or by a call such as factor(x).
-factor_variables <- function(recipe) {
-  makers <- c("factor", "as.factor", "ordered", "as.ordered", "C", "relevel", "as.character")
-  declared <- function(expression) {
-    if (!is.call(expression)) {
-      return(as.character(expression))
-    }
-    if (any(all.names(expression[[1]]) %in% makers)) declared(expression[[2]])
-  }
-  calls <- Filter(is.call, as.list(attr(restrict_terms(recipe$terms), "variables"))[-1])
-  typed <- Filter(function(x) is.factor(x) || is.character(x) || is.logical(x), recipe$prototypes)
-  union(names(typed), unlist(lapply(calls, declared)))
 }
 
 # The training rows for the engine. Fitting alone needs neither their labels nor their variables.
@@ -175,10 +208,24 @@ design_message <- function(rows, x = design_matrix(rows, rows$model), variables 
   if (!variables) {
     return(message)
   }
+  factors <- factor_variables(rows)
   c(message, list(
-    labels = row_labels(rows), variables = write_frame(rows$variables),
-    factors = texts(factor_variables(rows)), model_matrix = matrix_callback(rows)
+    labels = row_labels(rows), variables = engine_variables(rows, factors),
+    factors = texts(factors), others = texts(other_inputs(rows)),
+    model_matrix = matrix_callback(rows), plain = is_plain(rows)
   ))
+}
+
+# Whether new data needs none of R's conversions and refusals.
+is_plain <- function(recipe) {
+  typed <- vapply(recipe$prototypes, inherits, NA, c(TIME_CLASSES, "haven_labelled_spss"))
+  !any(typed) && !length(attr(recipe$sources, "read_other_rows"))
+}
+
+# The columns of new data that untraced terms can be made from.
+other_inputs <- function(recipe) {
+  sent <- names(recipe[["variables"]] %||% recipe$prototypes)
+  setdiff(unlist(attr(recipe$sources, "inputs")), sent)
 }
 
 row_labels <- function(rows) {

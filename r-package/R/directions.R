@@ -38,6 +38,7 @@ monotonicity_directions <- function(formula, data = NULL, subset = NULL, weights
     if (nargs() > 1) fail("a fit's directions take no other arguments; give a formula instead")
     return(new_directions(engine("fit_directions", fit = held(formula, rows = TRUE))))
   }
+  check_options("monotonicity_directions", c("cov_type", "cov_kwds"), ...names(), ...length())
   given <- list(
     subset = substitute(subset), weights = substitute(weights),
     freq_weights = substitute(freq_weights), cluster = substitute(cluster)
@@ -72,7 +73,8 @@ new_directions <- function(found, call = NULL) {
 required_nobs <- function(x, eta = 0.05, bound = c("gaussian", "chebyshev")) {
   if (!inherits(x, "simdirections")) fail("x must come from monotonicity_directions()")
   kappa <- doubles(x$kappa[!is.na(x$kappa)])
-  engine("required_nobs", kappa = kappa, eta = pack_option(eta, "eta"), bound = match.arg(bound))
+  bound <- one_of(bound, c("gaussian", "chebyshev"))
+  engine("required_nobs", kappa = kappa, eta = pack_option(eta, "eta"), bound = bound)
 }
 
 #' @export
@@ -83,10 +85,36 @@ print.simdirections <- function(x, ...) {
 }
 
 #' @export
-summary.simdirections <- function(object, ...) object
+summary.simdirections <- function(object, ...) {
+  check_dots("summary", ...)
+  object
+}
 
 #' @export
-vcov.simdirections <- function(object, ...) object$vcov
+vcov.simdirections <- function(object, complete = TRUE, ...) {
+  check_dots("vcov", ...)
+  warn_slopes(object)
+  keep <- complete | !is.na(object$coefficients)
+  object$vcov[keep, keep, drop = FALSE]
+}
+
+#' @export
+confint.simdirections <- function(object, parm, level = 0.95, ...) {
+  check_dots("confint", ...)
+  warn_slopes(object)
+  limits_matrix(slope_limits(object, level), object$table$term, level, if (!missing(parm)) parm)
+}
+
+# The limits of the linear slopes, or with `prefix = "check_"` of the checked ones.
+slope_limits <- function(x, level, prefix = "") {
+  part <- function(name) doubles(x$table[[paste0(prefix, name)]])
+  list2DF(engine(
+    "limits", estimate = part("coef"), se = part("std_err"), df = part("df"),
+    alpha = alpha_of(level)
+  ))
+}
+
+warn_slopes <- function(x) warn_withheld(x$reason[is.na(x$table$std_err) & !is.na(x$coefficients)])
 
 #' @export
 nobs.simdirections <- function(object, ...) object$nobs

@@ -1,7 +1,7 @@
 # The one way to Python. Under rpy2 the engine registers itself; otherwise reticulate starts it.
 
 # Rises with any change to the messages; simstat/r/engine.py holds the same number.
-PROTOCOL <- 1
+PROTOCOL <- 2
 
 session <- new.env(parent = emptyenv())
 
@@ -87,9 +87,11 @@ engine_python <- function() {
 #'
 #' @section Conditions:
 #' Errors have the class `simstat_error`, with `simstat_value_error` for bad input,
+#' `simstat_type_error` for an argument that a function does not have,
 #' `simstat_untestable_error` for a hypothesis that the fit cannot test and
 #' `simstat_engine_error` when Python cannot be started. Warnings have the class
-#' `simstat_warning`, with `simstat_convergence_warning` for a fit that did not converge.
+#' `simstat_warning`, with `simstat_convergence_warning` for a fit that did not converge and
+#' `simstat_inference_warning` for standard errors that were asked for and withheld.
 #'
 #' @param source The simstat repository: a folder, a source archive or wheel, or a git URL. The
 #'   package called `simstat` on PyPI is unrelated, so a bare name is refused.

@@ -5,43 +5,81 @@ read_rows <- function(formula, data, given, na.action, contrasts = NULL) {
   if (!inherits(formula, "formula") || length(formula) != 3) {
     fail("formula must be a formula with a response, such as y ~ x; for text, use as.formula()")
   }
-  if (is.matrix(data)) data <- as.data.frame(data)
-  given <- lapply(given, eval, data, environment(formula))
-  frame <- stats::model.frame(formula, data, na.action = NULL)
-  terms <- check_terms(attr(frame, "terms"))
-  attr(terms, "intercept") <- 1L
-  for (j in 1 + which(vapply(frame, is.factor, NA))) {
-    attr(terms, "predvars")[[j]] <- without_recoding(attr(terms, "predvars")[[j]])
+  if (is.matrix(data) || (is.object(data) && !is.list(data) && !is.environment(data))) {
+    data <- as.data.frame(data)
   }
+  given <- lapply(given, eval, data, environment(formula))
+  load_methods(given)
+  read <- read_terms(formula, data)
+  frame <- read$frame
   n <- nrow(frame)
-  sources <- variable_sources(terms, frame, data)
-  variables <- raw_variables(sources, frame, data, environment(terms))
   for (name in c("weights", "freq_weights")) {
     frame[[paste0("(", name, ")")]] <- read_weights(given[[name]], name, data, n)
   }
   frame[["(row)"]] <- seq_len(n)
-  if (!is.null(given[["subset"]])) frame <- frame[given[["subset"]], , drop = FALSE]
+  if (!is.null(subset <- read_subset(given[["subset"]], data, n))) {
+    frame <- frame[subset, , drop = FALSE]
+  }
+  chosen <- frame[["(row)"]]
   frame <- drop_rows(frame, na.action)
   kept <- frame[["(row)"]]
   frame[["(row)"]] <- NULL
-  every_row <- identical(kept, seq_len(n))
-  take <- function(x) if (every_row) x else x[kept]
+  take <- function(x) x[kept]
   frame[] <- Map(drop_levels, frame, names(frame))
-  attr(frame, "terms") <- terms
+  attr(frame, "terms") <- read$terms
   # A variable that is a column of the frame as it stands shares that column's memory.
   variables <- list2DF(Map(function(x, name) {
-    if (identical(sources[[name]], name) && !is.factor(x)) frame[[name]] else take(x)
-  }, variables, names(variables)))
-  rows <- list(
-    terms = terms, model = frame, variables = variables, sources = sources,
-    prototypes = variables[0, , drop = FALSE],
+    if (identical(read$sources[[name]], name) && !is.object(x)) frame[[name]] else take(x)
+  }, read$variables, names(read$variables)))
+  rows <- c(read[c("terms", "sources", "scope")], list(
+    model = frame, variables = variables,
+    prototypes = c(variables, read$prototypes[setdiff(names(read$prototypes), names(variables))]),
     weights = frame[["(weights)"]], freq_weights = frame[["(freq_weights)"]],
     na.action = attr(frame, "na.action"), n_missing = attr(frame, "n_missing")
-  )
-  c(rows, learn_coding(frame[names(sources)], terms, contrasts), list(
-    groups = lapply(read_groups(given[["cluster"]], data, n), take),
-    validation = take(per_row(given[["validation"]], "validation", data, n))
+  ), learn_coding(frame[names(read$sources)], read$terms, contrasts))
+  rows$prototypes <- lean_prototypes(rows)
+  c(rows, list(
+    groups = lapply(read_groups(given[["cluster"]], data, n), function(x) cluster_ids(take(x))),
+    validation = take(plain_column(per_row(given[["validation"]], "validation", data, n))),
+    chosen = chosen
   ))
+}
+
+# The model frame of all the rows, and what is needed to make it again for other rows.
+read_terms <- function(formula, data) {
+  # The source reference of a function in the formula holds the whole file that it was written in.
+  if (any(c("function", "{") %in% all.names(formula))) {
+    for (j in 2:3) formula[[j]] <- utils::removeSource(call("(", formula[[j]]))[[2]]
+  }
+  terms <- check_terms(stats::terms(formula, data = data))
+  attr(terms, "intercept") <- 1L
+  expressions <- as.list(attr(terms, "predvars") %||% attr(terms, "variables"))[-1]
+  names <- all.vars(attr(terms, "variables"))
+  env <- if (is.environment(data)) {
+    data
+  } else {
+    list2env(as.list(data)[intersect(names, names(data))], parent = environment(terms))
+  }
+  load_methods(lapply(names, get0, env))
+  expressions <- lapply(expressions, widen, env)
+  attr(terms, "predvars") <- as.call(c(quote(list), expressions))
+  frame <- stats::model.frame(terms, data, na.action = NULL)
+  frame[] <- lapply(frame, plain_column)
+  used <- which(rowSums(attr(terms, "factors")) > 0)
+  learned <- Map(learn_term, expressions[used], frame[used], MoreArgs = list(env))
+  names(learned) <- names(frame)[used]
+  expressions[used] <- lapply(learned, `[[`, "expression")
+  sources <- variable_sources(learned, frame, env)
+  row_wise <- expressions[used][!names(learned) %in% attr(sources, "read_other_rows")]
+  list(
+    frame = frame, sources = sources, variables = raw_variables(sources, frame, env),
+    prototypes = input_prototypes(sources, env),
+    scope = own_scope(row_wise, unlist(attr(sources, "inputs")), env),
+    terms = structure(terms,
+      predvars = as.call(c(quote(list), expressions)),
+      dataClasses = vapply(frame, stats::.MFclass, "")
+    )
+  )
 }
 
 check_terms <- function(terms) {
@@ -53,14 +91,6 @@ check_terms <- function(terms) {
   terms
 }
 
-# New data is coded with the fit's own levels and contrasts. These calls are then redundant, and
-# would fail on rows that lack a level.
-without_recoding <- function(expression) {
-  recodes <- is.call(expression) && deparse1(expression[[1]]) %in% c("relevel", "C") &&
-    !nzchar(names(expression)[2] %||% "")
-  if (recodes) without_recoding(expression[[2]]) else expression
-}
-
 per_row <- function(values, argument, data, n) {
   if (is.character(values) && length(values) == 1) {
     values <- data[[values]] %||% fail(argument, " names '", values, "', which is not in the data")
@@ -68,11 +98,29 @@ per_row <- function(values, argument, data, n) {
   if (!is.null(values) && (!is.atomic(values) || length(values) != n)) {
     fail(argument, " has ", length(values), " values for ", n, " rows")
   }
+  check_order(names(values), argument, data)
   values
 }
 
+# Values are matched to rows by position, so the same labels in another order are a mistake.
+check_order <- function(labels, argument, data) {
+  if (is.null(labels) || !is.data.frame(data) || length(labels) != nrow(data)) {
+    return()
+  }
+  if (!identical(labels, row.names(data)) && setequal(labels, row.names(data))) {
+    fail(
+      argument, " has the data's row names in another order: ",
+      "reorder it, or remove its names if it goes by position"
+    )
+  }
+}
+
+read_subset <- function(subset, data, n) {
+  if (is.logical(subset) && length(subset) > 1) per_row(subset, "subset", data, n) else subset
+}
+
 read_weights <- function(values, argument, data, n) {
-  values <- per_row(values, argument, data, n)
+  values <- plain_column(per_row(values, argument, data, n))
   if (is.null(values)) {
     return(NULL)
   }
@@ -84,12 +132,16 @@ read_weights <- function(values, argument, data, n) {
 read_groups <- function(cluster, data, n) {
   if (inherits(cluster, "formula")) {
     frame <- stats::model.frame(cluster, data, na.action = NULL)
+    load_methods(frame)
     # ~ firm + year is two ways of clustering, and ~ firm:year is one.
     cluster <- lapply(asplit(attr(attr(frame, "terms"), "factors") > 0, 2), function(used) {
-      if (sum(used) == 1) frame[[which(used)]] else interaction(frame[which(used)], drop = TRUE)
+      if (sum(used) == 1) frame[[which(used)]] else crossed_ids(frame[which(used)])
     })
   }
   if (is.matrix(cluster)) cluster <- as.data.frame(cluster)
+  if (is.data.frame(cluster) && .row_names_info(cluster) > 0) {
+    check_order(row.names(cluster), "cluster", data)
+  }
   ways <- if (is.list(cluster) || length(cluster) <= 2) as.list(cluster) else list(cluster)
   if (length(ways) > 2) fail("cluster can have at most two variables")
   lapply(unname(ways), per_row, "cluster", data, n)
@@ -101,7 +153,8 @@ drop_rows <- function(frame, na.action) {
   weights <- frame[intersect(c("(weights)", "(freq_weights)"), names(frame))]
   zero <- Reduce(`|`, lapply(weights, `%in%`, 0), FALSE)
   if (!any(zero) && !anyNA(frame, recursive = TRUE)) {
-    return(structure(frame, n_missing = 0))
+    # data.table changes columns in place, so the fit takes copies.
+    return(structure(take_rows(frame, seq_len(nrow(frame))), n_missing = 0))
   }
   action <- match.fun(na.action %||% stats::na.pass)
   padded <- identical(action, stats::na.exclude)
@@ -129,7 +182,7 @@ drop_rows <- function(frame, na.action) {
 }
 
 take_rows <- function(frame, rows) {
-  columns <- lapply(frame, function(x) if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows])
+  columns <- lapply(frame, rows_of, rows)
   structure(columns, class = "data.frame", row.names = attr(frame, "row.names")[rows])
 }
 
@@ -149,53 +202,11 @@ drop_levels <- function(x, name) {
   droplevels(x)
 }
 
-# For each column of the model frame that a term uses, the data's variables that it is made from.
-# One that cannot be traced to plain vectors, such as d$x or a matrix, has NULL, and counts as a
-# variable itself.
-variable_sources <- function(terms, frame, data) {
-  used <- which(rowSums(attr(terms, "factors")) > 0)
-  sources <- lapply(as.list(attr(terms, "variables"))[used + 1], function(expression) {
-    names <- all.vars(expression)
-    values <- lapply(names, look_up, data, environment(terms))
-    by_row <- vapply(values, NROW, 0) == nrow(frame)
-    vectors <- vapply(values, function(x) is.atomic(x) && is.null(dim(x)), NA)
-    extracts <- any(c("$", "@", "[[", "[") %in% all.names(expression))
-    if (any(by_row) && all(vectors[by_row]) && !extracts) names[by_row]
-  })
-  names(sources) <- names(frame)[used]
-  untraced <- stats::setNames(nm = names(Filter(is.null, sources)))
-  parts <- lapply(untraced, function(name) names(split_columns(frame[0, name, drop = FALSE])))
-  structure(sources, parts = parts)
-}
-
-look_up <- function(name, data, env) {
-  if (is.environment(data)) get0(name, data) else data[[name]] %||% get0(name, env)
-}
-
-raw_variables <- function(sources, frame, data, env) {
-  traced <- unique(unlist(sources))
-  untraced <- names(Filter(is.null, sources))
-  c(
-    stats::setNames(lapply(traced, look_up, data, env), traced),
-    do.call(c, lapply(untraced, function(name) split_columns(frame[name])))
-  )
-}
-
-split_columns <- function(column) {
-  x <- column[[1]]
-  name <- names(column)
-  if (NCOL(x) == 1) {
-    return(stats::setNames(list(if (is.matrix(x)) as.vector(x) else x), name))
-  }
-  columns <- lapply(seq_len(ncol(x)), function(j) as.vector(x[, j]))
-  stats::setNames(columns, make.unique(paste0(name, colnames(x) %||% seq_len(ncol(x)))))
-}
-
 # The levels and contrasts of the factors, once the engine has agreed to a matrix of that size.
 learn_coding <- function(frame, terms, contrasts) {
-  is_text <- vapply(frame, is.character, NA)
+  typed <- vapply(frame, is.character, NA)
   # Sorting in the user's locale is slow, so it waits until the text is known not to be an id.
-  xlevels <- lapply(Filter(function(x) is.factor(x) || is.character(x), frame), function(x) {
+  xlevels <- lapply(Filter(is_text, frame), function(x) {
     levels(x) %||% unique(x[!is.na(x)])
   })
   widths <- vapply(frame, NCOL, 0)
@@ -204,28 +215,41 @@ learn_coding <- function(frame, terms, contrasts) {
   engine(
     "screen", rows = as.double(nrow(frame)),
     width = sum(apply(factors > 0, 2, function(used) prod(widths[used]))),
-    texts = lapply(names(frame)[is_text], function(name) {
+    texts = lapply(names(frame)[typed], function(name) {
       list(name = enc2utf8(name), levels = texts(xlevels[[name]]))
     })
   )
-  xlevels[names(frame)[is_text]] <- lapply(xlevels[names(frame)[is_text]], sort)
+  xlevels[names(frame)[typed]] <- lapply(xlevels[names(frame)[typed]], sort)
   coded <- names(frame)[names(frame) %in% names(xlevels) | vapply(frame, is.logical, NA)]
+  if (length(contrasts) && (!is.list(contrasts) || is.null(names(contrasts)))) {
+    fail("contrasts must be a list named by factor, such as list(g = \"contr.sum\")")
+  }
   if (length(unknown <- setdiff(names(contrasts), coded))) {
     fail("contrasts names '", unknown[1], "', which is not a factor in the formula")
   }
   chosen <- lapply(stats::setNames(nm = coded), function(name) {
-    choose_contrasts(frame[[name]], xlevels[[name]] %||% c("FALSE", "TRUE"), contrasts[[name]])
+    levels <- xlevels[[name]] %||% c("FALSE", "TRUE")
+    choose_contrasts(frame[[name]], levels, contrasts[[name]], environment(terms))
   })
   list(xlevels = xlevels, contrasts = chosen)
 }
 
-choose_contrasts <- function(x, levels, given) {
+choose_contrasts <- function(x, levels, given, env) {
   if (length(levels) == 1) {
     # R refuses to code one level. As a column of zeros it is reported as aliased.
     return(matrix(0, 1, 1, dimnames = list(levels, levels)))
   }
-  if (is.null(given)) {
-    return(attr(x, "contrasts") %||% unname(getOption("contrasts")[[1 + is.ordered(x)]]))
+  own <- attr(x, "contrasts") %||% unname(getOption("contrasts")[[1 + is.ordered(x)]])
+  if (is.null(given) && is.matrix(own)) {
+    return(own)
+  }
+  given <- given %||% own
+  if (is.character(given)) {
+    if (exists(given, asNamespace("stats"), inherits = FALSE)) {
+      return(given)
+    }
+    # Any other function may have changed, or be absent, when the fit predicts.
+    given <- get(given, env, mode = "function")(levels)
   }
   x <- factor(levels, levels, exclude = NULL)
   stats::contrasts(x, if (is.matrix(given)) ncol(given)) <- given

@@ -15,7 +15,9 @@
 #' @export
 plot.simfit <- function(x, which = c("link", "directions", "residuals", "spread", "qq", "tuning"),
                         level = 0.95, ...) {
-  switch(match.arg(which),
+  which <- one_of(which, c("link", "directions", "residuals", "spread", "qq", "tuning"))
+  if (!missing(level) && which != "link") fail("level is for the band of which = \"link\"")
+  switch(which,
     link = plot_link(x, level, ...),
     directions = plot(monotonicity_directions(x), ...),
     residuals = plot_residuals(x, identity, "residual", ...),
@@ -33,6 +35,8 @@ DATA_COLOUR <- "grey45"
 FIT_COLOUR <- "#0072B2"
 # More points than this hide one another.
 MAX_POINTS <- 3000
+# The labels of more predictors than this overlap.
+MAX_PREDICTORS <- 40
 
 # Opens a plot, letting the user's graphical parameters replace ours.
 axes <- function(x, y, defaults, ...) {
@@ -93,13 +97,15 @@ plot_tuning <- function(fit, ...) {
 #' @rdname plot.simfit
 #' @export
 plot.simdirections <- function(x, ...) {
-  table <- cbind(x$table, sd = x$sd)
-  table <- table[rank(table$check_pvalue, ties.method = "first") <= 40, ]
-  tail <- 1 - x$alpha / 2
-  reach <- function(slope, half) cbind(slope - half, slope, slope + half) * table$sd
-  linear <- reach(table$coef, stats::qnorm(tail) * table$std_err)
-  df <- replace(table$check_df, is.na(table$check_std_err), NA)
-  checked <- reach(table$check_coef, stats::qt(tail, df) * table$check_std_err)
+  shown <- rank(x$table$check_pvalue, ties.method = "first") <= MAX_PREDICTORS
+  table <- x$table[shown, ]
+  per_sd <- function(prefix) {
+    limits <- slope_limits(x, 1 - x$alpha, prefix)
+    ranges <- cbind(limits$conf.low, x$table[[paste0(prefix, "coef")]], limits$conf.high) * x$sd
+    ranges[shown, , drop = FALSE]
+  }
+  linear <- per_sd("")
+  checked <- per_sd("check_")
   at <- rev(seq_len(nrow(table)))
   names_width <- min(max(graphics::strwidth(table$term, "inches")), graphics::par("fin")[1] / 3)
   old <- graphics::par(mai = graphics::par("mai") * c(1, 0, 1, 0) + c(0, names_width + 0.3, 0, 1.3))

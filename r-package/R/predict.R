@@ -9,7 +9,8 @@
 #' @param interval An interval for the mean (`"confidence"`) or for a new observation
 #'   (`"prediction"`). Both allow for the error in the index and in the link.
 #' @param level The confidence level.
-#' @param ... Ignored.
+#' @param na.action Only `na.pass`, which keeps every row.
+#' @param ... Not used: any other argument is an error.
 #' @returns As for [stats::predict.lm()]: a vector; with an interval, a matrix with the columns
 #'   `fit`, `lwr` and `upr`; with `se.fit`, a list of that and the standard errors.
 #' @examplesIf has_engine()
@@ -18,9 +19,15 @@
 #' @importFrom stats predict
 #' @export
 predict.simfit <- function(object, newdata = NULL, type = c("response", "index"), se.fit = FALSE,
-                           interval = c("none", "confidence", "prediction"), level = 0.95, ...) {
-  type <- match.arg(type)
-  interval <- match.arg(interval)
+                           interval = c("none", "confidence", "prediction"), level = 0.95,
+                           na.action = stats::na.pass, ...) {
+  check_dots("predict", ...)
+  type <- one_of(type, c("response", "index"))
+  interval <- one_of(interval, c("none", "confidence", "prediction"))
+  se.fit <- flag(se.fit)
+  if (!identical(match.fun(na.action), stats::na.pass)) {
+    fail("na.action must be na.pass: predict() keeps every row, with NA for an incomplete one")
+  }
   new <- if (!is.null(newdata)) new_rows(object, newdata)
   labels <- new$labels %||% row.names(training_frame(object))
   pad <- function(x) if (is.null(new)) stats::napredict(object$na.action, x) else x
@@ -47,10 +54,6 @@ predict.simfit <- function(object, newdata = NULL, type = c("response", "index")
   list(fit = pad(fit), se.fit = pad(stats::setNames(found$se, labels)), df = object$df.residual)
 }
 
-warn_withheld <- function(reason) {
-  if (nzchar(reason)) warn(paste0("no standard errors: ", reason), "simstat_inference_warning")
-}
-
 #' The link and its confidence band
 #'
 #' The link maps the index to the mean response; a GLM would call it the inverse link.
@@ -65,7 +68,9 @@ warn_withheld <- function(reason) {
 #' @export
 link_curve <- function(object, index = NULL, level = 0.95) {
   if (!is.null(index) && !is.numeric(index)) fail("index must be numeric")
-  list2DF(engine("link", fit = held(object), index = doubles(c(index)), alpha = alpha_of(level)))
+  found <- engine("link", fit = held(object), index = doubles(c(index)), alpha = alpha_of(level))
+  warn_withheld(found$why)
+  list2DF(found$table)
 }
 
 #' Marginal effects
@@ -82,26 +87,17 @@ link_curve <- function(object, index = NULL, level = 0.95) {
 #' marginal_effects(simfit(Ozone ~ log(Wind) + Temp + factor(Month), data = airquality))
 #' @export
 marginal_effects <- function(object, at = c("overall", "mean"), dummy = TRUE, level = 0.95) {
+  at <- one_of(at, c("overall", "mean"))
   fit <- held(object, rows = TRUE)
-  if (!is.null(fit$rows)) check_row_wise(object)
-  table <- list2DF(
-    engine("effects", fit = fit, at = match.arg(at), dummy = isTRUE(dummy), alpha = alpha_of(level))
-  )
-  table$discrete <- as.logical(table$discrete)
-  table
-}
-
-# Shifting x leaves I(x - mean(x)) unchanged, which would pass for an effect of zero.
-check_row_wise <- function(object) {
-  half <- seq_len(nrow(object$model) %/% 2)
-  expressions <- as.list(attr(restrict_terms(object$terms), "predvars"))[-1]
-  for (j in which(vapply(expressions, is.call, NA) & lengths(object$sources) > 0)) {
-    name <- names(object$sources)[j]
-    variables <- object$variables[half, object$sources[[j]], drop = FALSE]
-    again <- eval(expressions[[j]], variables, environment(object$terms))
-    before <- object$model[half, name, drop = FALSE][[1]]
-    if (!isTRUE(all.equal(as.vector(again), as.vector(before)))) {
-      fail(name, " depends on other rows, so it has no marginal effect: add it to the data instead")
+  for (name in names(object$sources)) {
+    if (at == "mean" && length(shared <- shared_variables(object, name))) {
+      fail(name, " has no value at the mean of ", shared[1], ": make it a column of the data")
     }
   }
+  table <- list2DF(
+    engine("effects", fit = fit, at = at, dummy = flag(dummy), alpha = alpha_of(level))
+  )
+  table$discrete <- as.logical(table$discrete)
+  warn_withheld(stats::setNames(table$reason, table$term)[!is.na(table$estimate)])
+  table
 }

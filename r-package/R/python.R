@@ -15,6 +15,7 @@ fit_for_python <- function(fit) {
     message <- held(fit, rows = TRUE)
     if (is.null(message$rows) && !isTRUE(fit$python_formula)) {
       message$inputs <- texts(names(fit$prototypes))
+      message$others <- texts(other_inputs(fit))
       message$model_matrix <- matrix_callback(fit)
     }
     message
@@ -38,9 +39,9 @@ fit_from_python <- function(message, callback) {
   rows$python_formula <- message$python_formula
   if (!is.null(sent)) {
     labels <- make.unique(sent$labels)
-    rows$variables <- variables
-    row.names(variables) <- labels[sent$kept + 1]
-    frame <- evaluate_frame(rows, variables)
+    rows$variables <- list2DF(conform_variables(rows, as.list(variables), own = TRUE))
+    frame <- evaluate_frame(rows, rows$variables)
+    row.names(frame) <- labels[sent$kept + 1]
     response <- stats::setNames(list(read_column(sent$y)), message$response)
     rows$na.action <- dropped_rows(setdiff(seq_along(labels), sent$kept + 1), labels)
     rows$model <- structure(
@@ -59,6 +60,6 @@ plain_recipe <- function(response, variables) {
   list(
     terms = attr(stats::model.frame(formula, data), "terms"), xlevels = list(), contrasts = list(),
     sources = as.list(stats::setNames(nm = names(empty))), prototypes = empty,
-    assign = seq_along(empty)
+    assign = seq_along(empty), scope = new.env(parent = globalenv())
   )
 }

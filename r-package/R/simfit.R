@@ -19,14 +19,23 @@
 #'       coefficients of unit length, or the name of a coefficient to fix at 1 or -1.}
 #'     \item{`cov_type`}{`"HC0"` to `"HC3"` (the default), `"cluster"`, `"HAC"` or `"bootstrap"`.}
 #'     \item{`cov_kwds`}{A list: `maxlags` for `"HAC"`; `reps`, `seed`, `n_jobs` and `progress`
-#'       for `"bootstrap"`; `groups`, which is another way to give `cluster`.}
+#'       for `"bootstrap"`; `groups`, which is another way to give `cluster`. Without a `seed`,
+#'       the bootstrap follows [set.seed()]. HAC takes the rows to be in time order.}
 #'     \item{`C`, `power`, `epsilon`, `solver`}{The margin problem. `C` is one cost or several to
 #'       choose among, and by default is chosen by cross-validation.}
-#'     \item{`cv`, `refit`, `n_jobs`, `progress`}{The search for `C` and `smoothing`.}
+#'     \item{`cv`, `refit`, `n_jobs`, `progress`}{The search for `C` and `smoothing`. `cv` is the
+#'       number of folds, or a list of splits, each a list of training and of test row numbers.}
 #'     \item{`smoothing`, `extrapolate`, `clip`}{The link's roughness penalty, its rule beyond the
 #'       data, and whether predictions stay within the range of the response.}
-#'     \item{`variance_weighting`, `maxiter`}{The refinement.}
+#'     \item{`variance_weighting`}{Whether to weight the rows by the inverse of the noise's
+#'       variance along the index. It is `FALSE` by default: weighting is more precise if the model
+#'       is true, and changes what is estimated if it is not.}
+#'     \item{`start`}{Coefficients from which the refinement starts too; it keeps whichever start
+#'       ends best. Give a vector in the order of `coef()`, or a named one, in which those left
+#'       out are zero.}
+#'     \item{`maxiter`}{The most steps that the refinement may take.}
 #'   }
+#'   Any other name is an error.
 #' @param freq_weights Counts: the same as repeating each row that many times.
 #' @param cluster One or two variables to cluster by, as a one-sided formula, a vector or a data
 #'   frame. It makes `"cluster"` the default `cov_type`.
@@ -46,6 +55,7 @@
 simfit <- function(formula, data = NULL, subset = NULL, weights = NULL,
                    na.action = getOption("na.action"), ..., freq_weights = NULL, cluster = NULL,
                    validation = NULL, contrasts = NULL) {
+  check_options("simfit", engine("options"), ...names(), ...length())
   given <- list(
     subset = substitute(subset), weights = substitute(weights),
     freq_weights = substitute(freq_weights), cluster = substitute(cluster),
@@ -58,10 +68,8 @@ simfit <- function(formula, data = NULL, subset = NULL, weights = NULL,
 
 # All that simfit() and monotonicity_directions() send to the engine.
 prepare <- function(formula, data, given, na.action, contrasts, options, variables) {
-  if (length(options) && (is.null(names(options)) || !all(nzchar(names(options))))) {
-    fail("the options in ... must be named")
-  }
-  if (is.list(options[["cov_kwds"]]) && !is.null(options$cov_kwds[["groups"]])) {
+  if (!is.null(options[["cov_kwds"]])) options$cov_kwds <- as.list(options$cov_kwds)
+  if (!is.null(options[["cov_kwds"]][["groups"]])) {
     if (!is.null(given$cluster)) fail("give either cluster or cov_kwds$groups, not both")
     given$cluster <- call("quote", options$cov_kwds$groups)
     options$cov_kwds$groups <- NULL
@@ -69,15 +77,10 @@ prepare <- function(formula, data, given, na.action, contrasts, options, variabl
   rows <- read_rows(formula, data, given, na.action, contrasts)
   x <- design_matrix(rows, rows$model)
   rows$assign <- attr(x, "assign")[-1]
-  if (length(rows$groups)) options$cov_type <- options[["cov_type"]] %||% "cluster"
-  if (is.character(rule <- options[["normalize"]]) && length(rule) == 1) {
-    quoted <- paste0("`", rule, "`")
-    if (quoted %in% colnames(x)) options$normalize <- quoted
-  }
-  options <- pack_option(options, "...")
+  options <- pack_option(read_options(options, rows, colnames(x)[-1], data), "...")
   options$validation <- doubles(rows$validation)
   list(
-    rows = rows[setdiff(names(rows), c("groups", "validation"))], options = options,
+    rows = rows[setdiff(names(rows), c("groups", "validation", "chosen"))], options = options,
     design = design_message(rows, x, variables), groups = lapply(rows$groups, write_column)
   )
 }
@@ -98,40 +101,6 @@ new_simfit <- function(found, rows, call) {
 
 square <- function(x, names) matrix(x, length(names), length(names), dimnames = list(names, names))
 
-#' Forget the training rows
-#'
-#' Makes a fit small, and fit to share. Its summary, and predictions with intervals, still work.
-#'
-#' @param object A fit from [simfit()].
-#' @returns The fit without its rows. The formula keeps the constants and functions that it names
-#'   and nothing else from where it was written, though a function keeps its own environment.
-#' @examplesIf has_engine()
-#' fit <- remove_data(simfit(Ozone ~ Wind + Temp, data = airquality))
-#' predict(fit, data.frame(Wind = 10, Temp = 80), interval = "prediction")
-#' @export
-remove_data <- function(object) {
-  object$state <- engine("remove_data", fit = held(object, rows = TRUE))
-  by_row <- c("fitted.values", "residuals", "index", "weights", "freq_weights", "na.action")
-  object[c(by_row, "model", "variables")] <- list(NULL)
-  environment(object$terms) <- formula_environment(object)
-  if (!is.null(object$call)) {
-    # do.call() leaves whole data frames in the call.
-    bulky <- vapply(object$call, function(x) !is.language(x) && (is.list(x) || length(x) > 1), NA)
-    object$call[bulky] <- list(quote(removed))
-    object$call$formula <- as.call(as.list(stats::formula(object)))
-  }
-  object
-}
-
-formula_environment <- function(object) {
-  from <- environment(object$terms)
-  top <- topenv(from)
-  names <- all.names(attr(restrict_terms(object$terms), "predvars"))
-  names <- setdiff(names, c(unlist(object$sources), names(object$sources)))
-  local <- Filter(function(name) !identical(get0(name, from), get0(name, top)), names)
-  list2env(Filter(Negate(is.data.frame), mget(local, from, inherits = TRUE)), parent = top)
-}
-
 #' @export
 print.simfit <- function(x, digits = max(3, getOption("digits") - 3), ...) {
   cat(sprintf(
@@ -151,6 +120,8 @@ print_call <- function(call) {
 #' @importFrom stats vcov
 #' @export
 vcov.simfit <- function(object, complete = TRUE, ...) {
+  check_dots("vcov", ...)
+  warn_coefficients(object)
   keep <- complete | !is.na(object$coefficients)
   (object$vcov %||% square(NA_real_, names(keep)))[keep, keep, drop = FALSE]
 }
@@ -158,11 +129,21 @@ vcov.simfit <- function(object, complete = TRUE, ...) {
 #' @importFrom stats confint
 #' @export
 confint.simfit <- function(object, parm, level = 0.95, ...) {
+  check_dots("confint", ...)
   table <- engine("coefficients", fit = held(object), alpha = alpha_of(level))
+  limits <- limits_matrix(table, names(object$coefficients), level, if (!missing(parm)) parm)
+  warn_coefficients(object, rownames(limits))
+  limits
+}
+
+limits_matrix <- function(table, names, level, parm = NULL) {
   limits <- cbind(table$conf.low, table$conf.high)
   percents <- format(50 * c(1 - level, 1 + level), trim = TRUE, digits = 3)
-  dimnames(limits) <- list(names(object$coefficients), paste(percents, "%"))
-  if (missing(parm)) limits else limits[parm, , drop = FALSE]
+  dimnames(limits) <- list(names, paste(percents, "%"))
+  if (is.character(parm) && length(unknown <- setdiff(parm, names))) {
+    fail("parm names '", unknown[1], "', which is not a coefficient")
+  }
+  if (is.null(parm)) limits else limits[parm, , drop = FALSE]
 }
 
 alpha_of <- function(level) {
@@ -182,28 +163,40 @@ formula.simfit <- function(x, ...) stats::formula(x$terms)
 
 #' @importFrom stats fitted
 #' @export
-fitted.simfit <- function(object, ...) stats::predict(object)
+fitted.simfit <- function(object, ...) {
+  check_dots("fitted", ...)
+  stats::predict(object)
+}
 
 #' @importFrom stats residuals
 #' @export
-residuals.simfit <- function(object, ...) {
+residuals.simfit <- function(object, type = "response", ...) {
+  check_dots("residuals", ...)
+  # As for lm(), these are all one without weights or a variance that follows the mean.
+  plain <- is.null(object$level) && is.null(object$weights %||% object$freq_weights)
+  one_of(type, c("response", if (plain) c("working", "pearson", "deviance")))
   training_frame(object)
   stats::naresid(object$na.action, object$residuals)
 }
 
 #' @importFrom stats model.frame
 #' @export
-model.frame.simfit <- function(formula, ...) training_frame(formula)
+model.frame.simfit <- function(formula, ...) {
+  check_dots("model.frame", ...)
+  training_frame(formula)
+}
 
 #' @importFrom stats model.matrix
 #' @export
-model.matrix.simfit <- function(object, ...) {
-  frame <- training_frame(object)
-  x <- if (isTRUE(object$python_formula)) {
-    engine("matrix", fit = held(object))
+model.matrix.simfit <- function(object, data = NULL, ...) {
+  check_dots("model.matrix", ...)
+  new <- if (!is.null(data)) new_rows(object, data)
+  labels <- new$labels %||% row.names(training_frame(object))
+  x <- if (isTRUE(object$python_formula) || !is.null(new)) {
+    engine("matrix", fit = held(object), new = new$message)
   } else {
-    design_matrix(object, frame)[, -1, drop = FALSE]
+    design_matrix(object, object$model)[, -1, drop = FALSE]
   }
-  dimnames(x) <- list(row.names(frame), names(object$coefficients))
+  dimnames(x) <- list(labels, names(object$coefficients))
   structure(x, assign = object$assign)
 }

@@ -21,7 +21,8 @@ generics::augment
 #' @param data The training data, with all its rows or with those that the fit used.
 #' @param newdata New rows to predict instead.
 #' @param se_fit,interval As `se.fit` and `interval` in [predict.simfit()].
-#' @param ... Ignored.
+#' @param exponentiate Only `FALSE`: the coefficients are not logarithms of any ratio.
+#' @param ... Not used: any other argument is an error.
 #' @returns A data frame. `tidy()` has a row for each coefficient and `glance()` one for the fit.
 #'   `augment()` adds `.fitted`, `.index`, `.resid` for the training rows, and on request
 #'   `.se.fit`, `.lower` and `.upper`.
@@ -31,11 +32,23 @@ generics::augment
 #' glance(fit)
 #' head(augment(fit, airquality))
 #' @export
-tidy.simfit <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, ...) {
+tidy.simfit <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, exponentiate = FALSE,
+                        ...) {
+  check_tidy(exponentiate, vcov, ..., caller = parent.frame())
   cov <- if (!is.null(vcov)) doubles(align_vcov(vcov, names(x$coefficients)))
   table <- engine("coefficients", fit = held(x), alpha = alpha_of(conf.level), cov = cov)
+  warn_coefficients(x, is.na(table$std.error))
   table$estimate <- unname(x$coefficients)
-  list2DF(c(list(term = names(x$coefficients)), if (conf.int) table else table[1:4]))
+  if (!flag(conf.int)) table[c("conf.low", "conf.high")] <- NULL
+  list2DF(c(list(term = names(x$coefficients)), table))
+}
+
+check_tidy <- function(exponentiate, vcov, ..., caller) {
+  if (flag(exponentiate)) {
+    fail("exponentiate must be FALSE: these coefficients are not log odds; see marginal_effects()")
+  }
+  # modelsummary passes on the arguments from which it made `vcov`.
+  check_dots("tidy", ..., .decisive = if (is.null(vcov)) DECISIVE, .caller = caller)
 }
 
 # sandwich leaves aliased coefficients out.
@@ -48,17 +61,21 @@ align_vcov <- function(vcov, names) {
 
 #' @rdname tidy.simfit
 #' @export
-tidy.simdirections <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, ...) {
+tidy.simdirections <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL,
+                               exponentiate = FALSE, ...) {
+  check_tidy(exponentiate, vcov, ..., caller = parent.frame())
   if (!is.null(vcov)) fail("set cov_type or cluster in monotonicity_directions() instead of vcov")
   table <- x$table[c("term", "coef", "std_err", "z", "pvalue")]
   names(table) <- c("term", "estimate", "std.error", "statistic", "p.value")
-  if (conf.int) table[c("conf.low", "conf.high")] <- unname(stats::confint(x, level = conf.level))
+  if (flag(conf.int)) table <- cbind(table, slope_limits(x, conf.level))
+  warn_slopes(x)
   cbind(table, x$table[c("verdict", "reason")])
 }
 
 #' @rdname tidy.simfit
 #' @export
 glance.simfit <- function(x, ...) {
+  check_dots("glance", ..., .decisive = NULL)
   data.frame(
     r.squared = engine("rsquared", fit = held(x, rows = TRUE)), method = x$method,
     vcov.type = x$cov_type, converged = x$converged, nobs = x$nobs
@@ -70,8 +87,10 @@ glance.simfit <- function(x, ...) {
 augment.simfit <- function(x, data = stats::model.frame(x), newdata = NULL, se_fit = FALSE,
                            interval = c("none", "confidence", "prediction"), conf.level = 0.95,
                            ...) {
-  interval <- match.arg(interval)
+  check_dots("augment", ...)
+  se_fit <- flag(se_fit)
   table <- newdata %||% data
+  if (is.null(newdata)) check_same_rows(x, data)
   if (is.null(newdata) && !is.null(x$na.action)) {
     class(x$na.action) <- if (nrow(table) == length(x$residuals)) "omit" else "exclude"
   }
@@ -85,4 +104,11 @@ augment.simfit <- function(x, data = stats::model.frame(x), newdata = NULL, se_f
   )
   for (name in names(added)) table[[name]] <- unname(added[[name]])
   table
+}
+
+# The fit's values are matched to `data` by position, so a reordered copy would get others' values.
+check_same_rows <- function(fit, data) {
+  labels <- row.names(data)
+  if (length(labels) > nrow(training_frame(fit))) labels <- setdiff(labels, names(fit$na.action))
+  check_order(labels, "data", fit$model)
 }

@@ -2,6 +2,9 @@
 # mangle NA, factors and bare vectors, so only scalars, arrays of doubles, raw vectors, functions
 # and lists of these are sent.
 
+# R's times all have a zone. This spelling of UTC marks those that had none in pandas.
+NO_ZONE <- "UTC0"
+
 doubles <- function(x) {
   if (is.null(x)) {
     return(NULL)
@@ -46,17 +49,31 @@ unpack <- function(value) {
   value
 }
 
-write_column <- function(x) {
+# A time goes as a number in its own units, or with its type if Python is to evaluate terms on it.
+write_column <- function(x, typed = FALSE) {
+  if (typed && is_long(x)) {
+    return(c(list(kind = "long"), write_column(as.character(x))[-1]))
+  }
+  x <- plain_column(x)
   if (is.character(x)) x <- factor(x)
   if (is.factor(x)) {
-    return(list(kind = "factor", values = doubles(as.integer(x)), levels = texts(levels(x))))
+    kind <- if (typed && is.ordered(x)) "ordered" else "factor"
+    return(list(kind = kind, values = doubles(as.integer(x)), levels = texts(levels(x))))
+  }
+  if (typed && inherits(x, "difftime")) {
+    return(list(kind = "duration", values = doubles(as.double(x, units = "secs"))))
+  }
+  if (typed && inherits(x, c("Date", "POSIXct"))) {
+    zone <- if (inherits(x, "POSIXct")) attr(x, "tzone")[1] %||% "" else NO_ZONE
+    return(list(kind = "time", values = doubles(as.POSIXct(x)), zone = zone))
   }
   kind <- if (is.logical(x)) "logical" else "number"
   list(kind = kind, values = doubles(if (is.matrix(x)) as.vector(x) else x))
 }
 
-write_frame <- function(frame) {
-  list(names = texts(names(frame)), columns = unname(lapply(frame, write_column)))
+write_frame <- function(frame, typed = FALSE) {
+  load_methods(frame)
+  list(names = texts(names(frame)), columns = unname(lapply(frame, write_column, typed)))
 }
 
 read_column <- function(column) {
@@ -64,8 +81,10 @@ read_column <- function(column) {
   switch(column$kind,
     number = values,
     logical = as.logical(values),
-    time = .POSIXct(values, "UTC"),
+    time = .POSIXct(values, column$zone),
+    duration = .difftime(values, "secs"),
     text = column$levels[values],
+    long = bit64::as.integer64(column$levels[values]),
     factor(column$levels[values], column$levels, ordered = column$kind == "ordered")
   )
 }

@@ -28,9 +28,11 @@ a Python of your own instead, set the environment variable \code{RETICULATE_PYTH
 \section{Conditions}{
 
 Errors have the class \code{simstat_error}, with \code{simstat_value_error} for bad input,
+\code{simstat_type_error} for an argument that a function does not have,
 \code{simstat_untestable_error} for a hypothesis that the fit cannot test and
 \code{simstat_engine_error} when Python cannot be started. Warnings have the class
-\code{simstat_warning}, with \code{simstat_convergence_warning} for a fit that did not converge.
+\code{simstat_warning}, with \code{simstat_convergence_warning} for a fit that did not converge and
+\code{simstat_inference_warning} for standard errors that were asked for and withheld.
 }
 
 \examples{

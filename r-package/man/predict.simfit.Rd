@@ -11,6 +11,7 @@
   se.fit = FALSE,
   interval = c("none", "confidence", "prediction"),
   level = 0.95,
+  na.action = stats::na.pass,
   ...
 )
 }
@@ -30,7 +31,9 @@ Every row is kept, and one with a missing value gets \code{NA}.}
 
 \item{level}{The confidence level.}
 
-\item{...}{Ignored.}
+\item{na.action}{Only \code{na.pass}, which keeps every row.}
+
+\item{...}{Not used: any other argument is an error.}
 }
 \value{
 As for \code{\link[stats:predict.lm]{stats::predict.lm()}}: a vector; with an interval, a matrix with the columns

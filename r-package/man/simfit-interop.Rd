@@ -4,8 +4,9 @@
 \alias{simfit-interop}
 \title{simstat with sandwich, lmtest, marginaleffects and modelsummary}
 \description{
-\code{lmtest::coeftest()} and \code{modelsummary::modelsummary()} report the fit's own standard errors,
-unless given another covariance.
+\code{lmtest::coeftest()}, \code{lmtest::coefci()} and \code{modelsummary::modelsummary()} report the fit's own
+standard errors, p-values and limits, unless given another covariance. There are no classical
+errors, so modelsummary's \code{vcov = "iid"} is refused.
 
 \code{sandwich::vcovHC()} gives what \code{cov_type} would have. \code{sandwich::vcovCL()} and the other
 sandwich estimators work from each row's influence on the reported coefficients, corrected for
@@ -15,12 +16,15 @@ standard errors. \code{vcovCL()} differs from \code{simfit(cluster = )} by small
 corrects each row for its leverage and multiplies by G / (G - 1), where the fit uses a cluster
 jackknife.
 Where the fit withholds a standard error, and for \code{method = "margin"}, the result is \code{NA}.
+\code{vcovOPG()}, \code{vcovPC()} and \code{vcovCL()}'s types HC2 and HC3 assume a likelihood or a linear model,
+and are refused.
 Prefer \verb{cluster =}, which also refuses too few clusters and reaches predictions and effects.
 
 marginaleffects is given the link's parameters as well as the index's, so its standard errors
 allow for both. It treats the rows as fixed, whereas \code{\link[=marginal_effects]{marginal_effects()}} adds their sampling
 variance. Its \code{vcov} argument is refused, since a covariance of the coefficients alone would
-leave out the link: set \code{cov_type} or \code{cluster} in the fit.
+leave out the link: set \code{cov_type} or \code{cluster} in the fit. \code{predictions()} for single rows has
+the limits of \code{\link[=predict.simfit]{predict.simfit()}}, which keep a probability within 0 and 1.
 }
 \examples{
 \dontshow{if (has_engine() && requireNamespace("sandwich") && requireNamespace("lmtest")) withAutoprint(\{ # examplesIf}

@@ -34,14 +34,23 @@ two-valued response) or \code{"margin"} (Vacek's estimator).}
 coefficients of unit length, or the name of a coefficient to fix at 1 or -1.}
 \item{\code{cov_type}}{\code{"HC0"} to \code{"HC3"} (the default), \code{"cluster"}, \code{"HAC"} or \code{"bootstrap"}.}
 \item{\code{cov_kwds}}{A list: \code{maxlags} for \code{"HAC"}; \code{reps}, \code{seed}, \code{n_jobs} and \code{progress}
-for \code{"bootstrap"}; \code{groups}, which is another way to give \code{cluster}.}
+for \code{"bootstrap"}; \code{groups}, which is another way to give \code{cluster}. Without a \code{seed},
+the bootstrap follows \code{\link[=set.seed]{set.seed()}}. HAC takes the rows to be in time order.}
 \item{\code{C}, \code{power}, \code{epsilon}, \code{solver}}{The margin problem. \code{C} is one cost or several to
 choose among, and by default is chosen by cross-validation.}
-\item{\code{cv}, \code{refit}, \code{n_jobs}, \code{progress}}{The search for \code{C} and \code{smoothing}.}
+\item{\code{cv}, \code{refit}, \code{n_jobs}, \code{progress}}{The search for \code{C} and \code{smoothing}. \code{cv} is the
+number of folds, or a list of splits, each a list of training and of test row numbers.}
 \item{\code{smoothing}, \code{extrapolate}, \code{clip}}{The link's roughness penalty, its rule beyond the
 data, and whether predictions stay within the range of the response.}
-\item{\code{variance_weighting}, \code{maxiter}}{The refinement.}
-}}
+\item{\code{variance_weighting}}{Whether to weight the rows by the inverse of the noise's
+variance along the index. It is \code{FALSE} by default: weighting is more precise if the model
+is true, and changes what is estimated if it is not.}
+\item{\code{start}}{Coefficients from which the refinement starts too; it keeps whichever start
+ends best. Give a vector in the order of \code{coef()}, or a named one, in which those left
+out are zero.}
+\item{\code{maxiter}}{The most steps that the refinement may take.}
+}
+Any other name is an error.}
 
 \item{freq_weights}{Counts: the same as repeating each row that many times.}
 

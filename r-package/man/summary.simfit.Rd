@@ -11,7 +11,7 @@
 
 \item{level}{The confidence level.}
 
-\item{...}{Ignored.}
+\item{...}{Not used: any other argument is an error.}
 }
 \value{
 A list with the \code{coefficients} matrix, the \code{directions} (see

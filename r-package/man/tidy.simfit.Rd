@@ -7,9 +7,23 @@
 \alias{augment.simfit}
 \title{Tidy a single-index fit}
 \usage{
-\method{tidy}{simfit}(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, ...)
+\method{tidy}{simfit}(
+  x,
+  conf.int = FALSE,
+  conf.level = 0.95,
+  vcov = NULL,
+  exponentiate = FALSE,
+  ...
+)
 
-\method{tidy}{simdirections}(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, ...)
+\method{tidy}{simdirections}(
+  x,
+  conf.int = FALSE,
+  conf.level = 0.95,
+  vcov = NULL,
+  exponentiate = FALSE,
+  ...
+)
 
 \method{glance}{simfit}(x, ...)
 
@@ -31,7 +45,9 @@
 \item{vcov}{A covariance matrix to use instead of the fit's own; modelsummary passes its own
 \code{vcov} argument on in this way.}
 
-\item{...}{Ignored.}
+\item{exponentiate}{Only \code{FALSE}: the coefficients are not logarithms of any ratio.}
+
+\item{...}{Not used: any other argument is an error.}
 
 \item{data}{The training data, with all its rows or with those that the fit used.}
 

@@ -13,7 +13,7 @@ wald_test(object, hypothesis, rhs = NULL)
 \item{object}{A fit from \code{\link[=simfit]{simfit()}}.}
 
 \item{hypothesis}{Restrictions such as \code{"educ = 2 * exper"}, which are never evaluated as R
-code; or a matrix with a column for each coefficient.}
+code; or a matrix with a column for each coefficient, in order or by name.}
 
 \item{rhs}{The values of the restrictions in a matrix; zero by default.}
 

@@ -5,7 +5,7 @@ The R package calls ``simstat.r.engine``, which does not need rpy2. The function
 
 from importlib import import_module
 
-_HOMES = {"register": "embedded", "to_pandas": "convert", "to_r": "convert", "from_r": "convert"}
+_HOMES = {"register": "embedded", "to_pandas": "data", "to_r": "convert", "from_r": "convert"}
 
 
 def __getattr__(name: str) -> object:

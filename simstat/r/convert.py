@@ -1,4 +1,4 @@
-"""R's data, formulas and fits in Python, and Python's fits in R, through rpy2."""
+"""R's formulas and fits in Python, and Python's fits in R, through rpy2."""
 
 from __future__ import annotations
 
@@ -15,91 +15,11 @@ from simstat.design.design import Design
 from simstat.design.formula import FormulaEncoder
 from simstat.model import SIM
 from simstat.r import embedded, engine, replies, wire
+from simstat.r.data import to_pandas
 from simstat.r.design import RFormula, read_design
-from simstat.r.embedded import attribute
 from simstat.results.index import SIMResults
 
-
-def to_pandas(value: Any) -> pd.DataFrame | pd.Series:
-    """Copy an R data frame, matrix or vector, with every kind of NA missing in pandas too.
-
-    :class:`simstat.SIM`, ``predict`` and :func:`simstat.monotonicity_directions` do this for any
-    R object that they are given.
-
-    Examples
-    --------
-    >>> from rpy2 import robjects
-    >>> int(to_pandas(robjects.r("airquality"))["Ozone"].isna().sum())
-    37
-    """
-    shape = attribute(value, "dim")
-    if value.typeof == ri.RTYPES.VECSXP and (names := attribute(value, "names")) is not None:
-        # Iterating at the low level keeps any active rpy2 converter away from the columns.
-        parts = [to_pandas(part) for part in ri.ListSexpVector(value)]
-        named = [
-            part.rename(name) if part.ndim == 1 else part.add_prefix(f"{name}.")
-            for name, part in zip(names, parts, strict=True)
-        ]
-        frame = pd.concat([part.reset_index(drop=True) for part in named], axis=1)
-        return _with_labels(frame, ri.baseenv["attr"](value, "row.names"))
-    values = _values(value)
-    if shape is None or len(shape) == 1:
-        return pd.Series(values)
-    if len(shape) > 2:
-        raise ValueError(f"an R array of {len(shape)} dimensions is not a table")
-    n, d = shape
-    dimnames: Any = attribute(value, "dimnames") or (ri.NULL, ri.NULL)
-    labels, names = dimnames
-    frame = pd.DataFrame({j: values[j * n : (j + 1) * n] for j in range(d)})
-    names = [f"x{j + 1}" for j in range(d)] if _is_null(names) else list(names)
-    return _with_labels(frame.set_axis(names, axis=1), labels)
-
-
-def _is_null(value: Any) -> bool:
-    return bool(value.typeof == ri.RTYPES.NILSXP)
-
-
-def _with_labels(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
-    if _is_null(labels):
-        return frame
-    index = pd.Index(np.asarray(_values(labels)))
-    # R's automatic row names are positions, which pandas counts from zero.
-    return frame if index.equals(pd.RangeIndex(1, len(frame) + 1)) else frame.set_axis(index)
-
-
-def _values(value: Any) -> Any:
-    classes = set(attribute(value, "class") or ())
-    if value.typeof == ri.RTYPES.STRSXP:
-        texts = [None if text is ri.NA_Character else text for text in ri.StrSexpVector(value)]
-        return np.array(texts, dtype=object)
-    kinds: dict[Any, Any] = {
-        ri.RTYPES.REALSXP: ri.FloatSexpVector,
-        ri.RTYPES.INTSXP: ri.IntSexpVector,
-        ri.RTYPES.LGLSXP: ri.BoolSexpVector,
-    }
-    if value.typeof not in kinds:
-        raise TypeError(f"an R object of type {value.typeof.name} cannot be a column of data")
-    numbers: Any = (
-        np.array(kinds[value.typeof](value)).ravel(order="F") if len(value) else np.empty(0)
-    )
-    if "integer64" in classes:
-        numbers = numbers.view(np.int64)
-    # The NA of an integer type is its lowest value.
-    real = numbers.dtype == np.float64
-    absent = np.isnan(numbers) if real else numbers == np.iinfo(numbers.dtype).min
-    if "factor" in classes:
-        # addNA() makes NA a level, which pandas does not allow.
-        levels = ["<NA>" if v is None else v for v in _values(attribute(value, "levels"))]
-        codes = np.where(absent, 0, numbers).astype(np.intp) - 1
-        return pd.Categorical.from_codes(codes, levels, ordered="ordered" in classes)
-    if classes & {"Date", "POSIXct"}:
-        unit = "D" if "Date" in classes else "s"
-        return pd.to_datetime(np.where(absent, np.nan, numbers), unit=unit, utc=unit == "s")
-    if real:
-        return np.where(absent, np.nan, numbers)
-    if value.typeof == ri.RTYPES.LGLSXP:
-        return pd.arrays.BooleanArray(numbers != 0, absent)
-    return pd.arrays.IntegerArray(numbers.astype(np.int64), absent)
+__all__ = ["formula_design", "from_r", "to_pandas", "to_r"]
 
 
 def _package(function: str) -> Any:
@@ -117,11 +37,13 @@ def _ask(function: str, *arguments: Any) -> Any:
     return reply["value"]
 
 
-def _portable(design: Design) -> Design:
-    """Let go of R where the formula names only numeric columns, so that the fit can be saved."""
+def _read_rows(rows: wire.Message) -> Design:
+    """Let go of R where the formula names only plain numbers, so that the fit can be saved."""
+    design = read_design(rows)
     schema = design.schema
     assert isinstance(schema.encoder, RFormula)
-    if schema.encoder.factors or any((t.name,) != t.variables for t in schema.terms):
+    bare = all((term.name,) == term.variables for term in schema.terms)
+    if schema.encoder.factors or not (bare and rows["plain"]):
         return design
     names = tuple(term.name for term in schema.terms)
     plain = replace(schema, names=names, encoder=encoders.ColumnEncoder(names))
@@ -149,7 +71,7 @@ def formula_design(
         names = tuple(name for name in frame.columns if name in used or "." in used)
         request["frame"], data = wire.write_frame(encoders.select(frame, names)), ri.NULL
     rows = _ask("design_for_python", formula, data, embedded.write(wire.plain(request)))
-    return _portable(replace(read_design(rows), input_labels=frame.index, data=frame))
+    return replace(_read_rows(rows), input_labels=frame.index, data=frame)
 
 
 def from_r(fit: Any) -> SIMResults:
@@ -166,13 +88,14 @@ def from_r(fit: Any) -> SIMResults:
     116
     """
     message = _ask("fit_for_python", fit)
-    results = engine.restore(message)
+    results = engine.restore({"state": message["state"]})
     design, schema = results.model.design, results.record.schema
-    if "rows" in message and design is not None:
-        design = _portable(design)
+    if "rows" in message:
+        design = SIM.from_design(_read_rows(message["rows"])).rows()
         schema = design.schema
     elif "model_matrix" in message:
-        formula = RFormula(tuple(message["inputs"]), (), message["model_matrix"])
+        inputs, others = tuple(message["inputs"]), tuple(message["others"])
+        formula = RFormula(inputs, (), message["model_matrix"], others)
         schema = replace(schema, encoder=formula)
     rule, names = results.record.normalize, results.record.schema.names
     rule = schema.names[names.index(rule)] if rule in names else rule

@@ -25,6 +25,8 @@ class RFormula:
     factors: tuple[str, ...]
     #: Takes variables and column numbers, and returns those columns of the model matrix.
     model_matrix: Callable[[Message], Message]
+    #: Other columns of new data, from which R can make some of the inputs.
+    others: tuple[str, ...] = ()
 
     def is_factor(self, variable: str) -> bool:
         return variable in self.factors
@@ -40,7 +42,9 @@ class RFormula:
         frame = encoders.new_frame(data, self.inputs)
         if frame is None:
             raise ValueError(f"exog must be a data frame with the columns {self.inputs}")
-        return self.evaluate(encoders.select(frame, self.inputs), None), frame.index
+        # R knows which of these it needs, and names any that is absent.
+        names = tuple(name for name in self.inputs + self.others if name in frame.columns)
+        return self.evaluate(encoders.select(frame, names), None), frame.index
 
 
 def read_design(rows: Message) -> Design:
@@ -62,7 +66,8 @@ def read_design(rows: Message) -> Design:
     variables = None
     if "variables" in rows:
         variables = wire.read_frame(rows["variables"])
-        encoder = RFormula(tuple(variables), tuple(rows["factors"]), rows["model_matrix"])
+        factors, others = tuple(rows["factors"]), tuple(rows["others"])
+        encoder = RFormula(tuple(variables), factors, rows["model_matrix"], others)
     dropped = rows["dropped"].astype(np.intp)
     total = len(design.y) + len(dropped)
     return replace(

@@ -6,6 +6,7 @@ the rows if the operation needs them. Nothing is kept here between calls.
 
 from __future__ import annotations
 
+import inspect
 import io
 import re
 import sys
@@ -31,7 +32,9 @@ from simstat.results.directions import DirectionResults
 from simstat.results.index import SIMResults
 
 #: Rises with any change to the messages; ``r-package/R/engine.R`` holds the same number.
-PROTOCOL = 1
+PROTOCOL = 2
+# R has ``validation`` as an argument of its own, evaluated in the data.
+_NOT_OPTIONS = ("self", "validation")
 
 
 def serve(request: Message, read: Callable[[Any], Message] = dict) -> Message:
@@ -46,7 +49,7 @@ def serve(request: Message, read: Callable[[Any], Message] = dict) -> Message:
                     "run simstat::install_engine() on the source of this R package"
                 )
             run = _OPERATIONS[request["operation"]]
-            reply["value"] = wire.plain(run(**request["arguments"]))
+            reply["value"] = wire.plain(run(**request["arguments"] or {}))
         except KeyboardInterrupt:
             reply["interrupted"] = True
         except Exception as error:
@@ -91,6 +94,11 @@ def _with_groups(options: Message | None, groups: list[Message] | None) -> Messa
     return options
 
 
+def _fit_options() -> list[str]:
+    """The names that ``simfit`` takes in its dots."""
+    return [name for name in inspect.signature(SIM.fit).parameters if name not in _NOT_OPTIONS]
+
+
 def _fit(rows: Message, options: Message, groups: list[Message] | None = None) -> Message:
     results = SIM.from_design(r_design.read_design(rows)).fit(**_with_groups(options, groups))
     return replies.fit(results, keep_rows=False)
@@ -98,8 +106,6 @@ def _fit(rows: Message, options: Message, groups: list[Message] | None = None) -
 
 def _directions(rows: Message, options: Message, groups: list[Message] | None = None) -> Message:
     design, options = r_design.read_design(rows), _with_groups(options, groups)
-    if unknown := options.keys() - {"alpha", "cov_type", "cov_kwds"}:
-        raise TypeError(f"monotonicity_directions() has no option {min(unknown)!r}")
     check_probability("alpha", options["alpha"])
     covariance = read_covariance(design, options.get("cov_type", "HC3"), options.get("cov_kwds"))
     return replies.directions(DirectionResults.from_design(design, covariance, options["alpha"]))
@@ -110,6 +116,14 @@ def _required_nobs(kappa: Floats, eta: float, bound: str) -> float:
 
     check_probability("eta", eta)
     return planning.required_nobs(kappa, len(kappa), eta, bound=bound) if len(kappa) else np.nan
+
+
+def _limits(estimate: Floats, se: Floats, alpha: float, df: Floats | None = None) -> Message:
+    """Limits for the slopes of a directions table, which R holds without a saved state."""
+    from scipy import stats
+
+    half = se * stats.t.isf(alpha / 2, np.inf if df is None else df)
+    return {"conf.low": estimate - half, "conf.high": estimate + half}
 
 
 def _on_fit(operation: Callable[..., Any]) -> Callable[..., Any]:
@@ -154,6 +168,14 @@ def _intervals(results: SIMResults, obs: bool, alpha: float, new: Message | None
     return {"fit": found.predicted_mean, "se": found.se_mean, "limits": limits, "why": found.reason}
 
 
+def _link(results: SIMResults, alpha: float, index: Floats | None = None) -> Message:
+    return {"table": replies.link(results, alpha, index), "why": results.link_reason}
+
+
+def _summary(results: SIMResults, alpha: float) -> Message:
+    return replies.summary(results, alpha) | {"why": results.link_reason}
+
+
 def _covariance(results: SIMResults, cov_type: str) -> Floats:
     """The coefficients' covariance, had the fit been asked for another heteroskedasticity type."""
     covariance = read_covariance(results.model.rows(), cov_type, None)
@@ -179,17 +201,19 @@ def _remove_data(results: SIMResults) -> bytes:
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "screen": r_design.screen,
+    "options": _fit_options,
     "fit": _fit,
     "directions": _directions,
     "required_nobs": _required_nobs,
+    "limits": _limits,
     "matrix": _on_fit(_matrix),
     "predict": _on_fit(_predict),
     "intervals": _on_fit(_intervals),
     "coefficients": _on_fit(replies.coefficients),
     "rsquared": _on_fit(lambda results: results.rsquared),
-    "summary": _on_fit(replies.summary),
+    "summary": _on_fit(_summary),
     "fit_directions": _on_fit(lambda results: replies.directions(results.directions)),
-    "link": _on_fit(replies.link),
+    "link": _on_fit(_link),
     "effects": _on_fit(replies.effects),
     "tuning": _on_fit(replies.tuning),
     "bin_means": replies.bin_means,

@@ -8,14 +8,21 @@ is always a value, never a key.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from simstat.design import columns
+from dateutil import tz
 
 Message = dict[str, Any]
+
+#: R's times all have a zone. This spelling of UTC marks those that had none in pandas.
+NO_ZONE = "UTC0"
+# From here up a double cannot tell neighbouring whole numbers apart.
+_EXACT_LIMIT = 2**53
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_HOUR = timedelta(hours=1)
 
 
 def plain(value: Any) -> Any:
@@ -40,12 +47,27 @@ def plain(value: Any) -> Any:
 
 
 def read_column(column: Message) -> Any:
-    """An array of numbers or booleans, or a categorical."""
-    values = column["values"]
-    if column["kind"] == "factor":
+    """An array of numbers, booleans or times, or a categorical."""
+    kind, values = column["kind"], column["values"]
+    if kind == "time":
+        return times(values, column["zone"])
+    if kind == "duration":
+        return pd.to_timedelta(values, unit="s")
+    if "levels" in column:
         codes = np.where(np.isnan(values), 0, values).astype(np.intp) - 1
-        return pd.Categorical.from_codes(codes, column["levels"])
-    return values != 0 if column["kind"] == "logical" and not np.isnan(values).any() else values
+        if kind == "long":
+            return pd.array(list(map(int, column["levels"])), "Int64").take(codes, allow_fill=True)
+        return pd.Categorical.from_codes(codes, column["levels"], ordered=kind == "ordered")
+    return values != 0 if kind == "logical" and not np.isnan(values).any() else values
+
+
+def times(seconds: Any, zone: str) -> pd.DatetimeIndex:
+    """R's times, on the clock of their zone. R names the machine's own zone by empty text."""
+    # Microseconds are as fine as R's doubles go, and reach far beyond the year 2262.
+    moments = pd.DatetimeIndex(np.round(seconds * 1e6).astype("datetime64[us]"))
+    if zone == NO_ZONE:
+        return moments
+    return moments.tz_localize("UTC").tz_convert(zone or tz.tzlocal())
 
 
 def read_frame(frame: Message) -> pd.DataFrame:
@@ -54,23 +76,44 @@ def read_frame(frame: Message) -> pd.DataFrame:
 
 
 def write_column(column: pd.Series) -> Message:
-    """A column of any pandas type, as one of R's: numeric, logical, factor, text or time."""
+    """A column of any pandas type, as one of R's."""
     kind = pd.api.types.infer_dtype(column)
     if kind in ("datetime64", "datetime", "date"):
-        elapsed = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-        return {"kind": "time", "values": elapsed.dt.total_seconds().to_numpy()}
-    if kind == "boolean":
-        return {"kind": "logical", "values": column.to_numpy(np.float64, na_value=np.nan)}
-    cleaned = columns.clean(column, str(column.name), declared_factor=True)
-    if not isinstance(cleaned.dtype, pd.CategoricalDtype):
-        return {"kind": "number", "values": cleaned.to_numpy(np.float64, na_value=np.nan)}
-    codes = cleaned.cat.codes.to_numpy()
-    factor = "ordered" if cleaned.cat.ordered else "factor"
+        elapsed = pd.to_datetime(column, utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+        seconds = elapsed.dt.total_seconds().to_numpy()
+        return {"kind": "time", "values": seconds, "zone": _zone(column.dropna())}
+    if kind in ("timedelta64", "timedelta"):
+        return {"kind": "duration", "values": pd.to_timedelta(column).dt.total_seconds().to_numpy()}
+    long = kind == "integer" and bool((column.dropna().abs() >= _EXACT_LIMIT).any())
+    if not long and (kind in (*_NUMBERS, "boolean") or column.isna().all()):
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        return {"kind": "logical" if kind == "boolean" else "number", "values": values}
+    if kind == "categorical":
+        codes, levels = column.cat.codes.to_numpy(), column.cat.categories
+        sent = "ordered" if column.cat.ordered else "factor"
+    else:
+        codes, levels = pd.factorize(column)
+        if kind == "complex" or not all(map(pd.api.types.is_scalar, levels)):
+            raise TypeError(f"column {column.name!r} must hold real numbers, text or times")
+        sent = "long" if long and max(levels) <= np.iinfo(np.int64).max else "text"
     return {
-        "kind": factor if kind == "categorical" else "text",
+        "kind": sent,
         "values": np.where(codes < 0, np.nan, codes + 1.0),
-        "levels": [level_text(level) for level in cleaned.cat.categories],
+        "levels": [level_text(level) for level in levels],
     }
+
+
+def _zone(moments: pd.Series) -> str:
+    """R's name for the zone of the first of ``moments``; UTC if it has none for it."""
+    zone = getattr(moments.iloc[0], "tzinfo", None) if len(moments) else None
+    if zone is None:
+        return NO_ZONE
+    if isinstance(zone, tz.tzlocal):
+        return ""
+    offset = zone.utcoffset(None)
+    # The Etc zones count their hours westwards.
+    fixed = f"Etc/GMT{-offset // _HOUR:+d}" if offset and not offset % _HOUR else "UTC"
+    return getattr(zone, "key", fixed)
 
 
 def write_frame(frame: pd.DataFrame) -> Message:

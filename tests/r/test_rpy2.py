@@ -179,3 +179,68 @@ def test_the_documented_examples_run(r):
     scope = {}
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), scope)
     assert scope["res"].nobs == scope["curved"].nobs == r("nobs(converted)")[0] == 116
+
+
+def test_declared_missing_values_and_units_reach_pandas(r):
+    frame = simstat.r.to_pandas(
+        r("""data.frame(
+          value = haven::labelled_spss(c(1L, 99L), na_values = 99L),
+          range = haven::labelled_spss(c(1.5, 97), na_range = c(90, Inf)),
+          text = haven::labelled_spss(c("a", "?"), na_values = "?"),
+          id = bit64::as.integer64(c("12345678901234567", NA)),
+          wait = as.difftime(c(2, NA), units = "hours"),
+          time = as.POSIXct(c("2020-02-29 23:00", NA), "Asia/Tokyo"),
+          row.names = c("2020-01-02", "2020-01-01"))""")
+    )
+    assert frame.loc[pd.Timestamp("2020-01-01")].isna().all()
+    assert frame.iloc[0, :5].tolist() == [1, 1.5, "a", 12345678901234567, pd.Timedelta(hours=2)]
+    assert frame["time"].dt.hour.iloc[0] == 23
+
+
+def test_r_columns_that_the_formula_does_not_use_are_never_read(r, data):
+    odd = r("""local({
+      d$nested <- I(setNames(as.list(d$a), d$firm)); d$wave <- complex(400)
+      d$clock <- as.POSIXlt(.Date(1:400)); d
+    })""")
+    reference = SIM.from_formula("y ~ a + b", data).fit()
+    for formula in ("y ~ a + b", r("y ~ a + b")):
+        assert_same(SIM.from_formula(formula, odd).fit(), reference)
+    with pytest.raises((TypeError, ValueError), match="nested"):
+        SIM.from_formula("y ~ a + nested", odd)
+
+
+def test_an_r_formula_sees_pandas_types(r, data):
+    frame = data[["y", "a"]].assign(
+        id=pd.array(10**17 + data["firm"].to_numpy(np.int64) % 4, "Int64"),
+        wait=pd.to_timedelta(data["size"], unit="h"),
+        time=pd.Timestamp("2020-06-01 12:00", tz="Asia/Tokyo") + pd.to_timedelta(data["b"], "h"),
+    )
+    res = SIM.from_formula(r("y ~ a + factor(id) + wait + as.POSIXlt(time)$hour"), frame).fit()
+    plain = frame.assign(id=data["firm"] % 4, size=data["size"], hour=frame["time"].dt.hour)
+    reference = SIM.from_formula("y ~ a + C(id) + size + hour", plain).fit()
+    assert_allclose(res.fittedvalues, reference.fittedvalues, atol=1e-5)
+    moved = frame.assign(time=frame["time"].dt.tz_convert("UTC")).iloc[5:9]
+    assert_allclose(res.predict(moved), res.fittedvalues.loc[moved.index])
+
+
+def test_a_fit_from_r_converts_times_or_refuses_them(r, data):
+    r("e <- transform(d, day = as.Date('2020-06-01') + round(40 * b))")
+    res = simstat.r.from_r(r("simfit(y ~ a + day, e)"))
+    for new in ("e", "transform(e, day = as.POSIXct(format(day), 'Asia/Tokyo'))"):
+        assert_allclose(res.predict(r(new)).dropna(), res.fittedvalues)
+    with pytest.raises(ValueError, match="'day' holds numeric"):
+        res.predict(data.assign(day=1.6e9))
+
+
+def test_an_r_formula_keeps_neither_live_data_nor_its_surroundings(r, data):
+    formula = r("""local({
+      private <- transform(d, note = "private note")
+      y ~ a + I(b - mean(b)) + I(size - mean(private$size))
+    })""")
+    res = SIM.from_formula(formula, data).fit()
+    r("function(f) environment(f)$private$size <- 0")(formula)
+    assert_allclose(res.predict(data.iloc[10:13]), res.fittedvalues.loc[10:12])
+    res.remove_data()
+    assert b"private note" not in pickle.dumps(res)
+    with pytest.raises(ValueError, match="depends on other rows"):
+        SIM.from_formula(r("y ~ a + rank(b)"), data).fit().predict(data)

@@ -1,6 +1,6 @@
 # The numbers that a saved fit must give in every later version.
 reported_numbers <- function(fit, new) {
-  withCallingHandlers(simstat_inference_warning = function(w) invokeRestart("muffleWarning"), {
+  suppressWarnings(classes = "simstat_inference_warning", {
     found <- summary(fit)
     estimates <- c("estimate", "std.error", "statistic", "p.value", "conf.low", "conf.high")
     list(

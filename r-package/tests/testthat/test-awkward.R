@@ -7,7 +7,7 @@ test_that("a tied index gives equal predictions", {
 })
 
 test_that("near-ties give finite values and slopes", {
-  curve <- link_curve(simfit(y ~ x, data.frame(x = c(0, 0.3, 0.1 + 0.2, 1), y = 0:3)))
+  curve <- unwarned(link_curve(simfit(y ~ x, data.frame(x = c(0, 0.3, 0.1 + 0.2, 1), y = 0:3))))
   expect_true(all(is.finite(c(curve$estimate, curve$slope))))
 })
 
@@ -47,7 +47,7 @@ test_that("extrapolation is finite and monotone", {
 test_that("the link is monotone between knots, and its slope is its derivative", {
   model <- simfit(y ~ x, data.frame(x = 1:6, y = c(0, 0, 0, 1, 1, 1)))
   grid <- seq(min(model$index), max(model$index), length.out = 10000)
-  curve <- link_curve(model, grid)
+  curve <- unwarned(link_curve(model, grid))
   expect_gte(min(diff(curve$estimate)), 0)
   midpoints <- (curve$slope[-1] + curve$slope[-10000]) / 2
   expect_equal(diff(curve$estimate) / diff(grid), midpoints, tolerance = 1e-3)
@@ -90,8 +90,8 @@ test_that("tiny samples fit or give the minimum, and shapes are kept", {
   for (n in 1:2) expect_refusal(simfit(y ~ a, d[seq_len(n), ]), "at least 3")
   for (n in 3:6) {
     model <- simfit(y ~ a, d[seq_len(n), ])
-    expect_equal(c(dim(vcov(model)), length(fitted(model))), c(1, 1, n))
-    expect_equal(dim(coef(summary(model))), c(1, 4))
+    expect_equal(c(dim(unwarned(vcov(model))), length(fitted(model))), c(1, 1, n))
+    expect_equal(dim(coef(unwarned(summary(model)))), c(1, 4))
   }
   expect_equal(dim(predict(fit, d[1, ], interval = "confidence")), c(1, 3))
   expect_length(predict(fit, d[0, ]), 0)

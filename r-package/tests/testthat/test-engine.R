@@ -41,11 +41,8 @@ test_that("remove_data leaves no row behind, and keeps the summary and predictio
   environment(make) <- globalenv()
   fit <- make(d, 0.5)
   small <- remove_data(fit)
-  holds_rows <- function(x, endian) {
-    length(grepRaw(writeBin(d$b[9], raw(), endian = endian), serialize(x, NULL), fixed = TRUE)) > 0
-  }
-  expect_true(holds_rows(fit, "big"))
-  expect_false(holds_rows(small, "big") || holds_rows(small, "little"))
+  expect_true(holds(fit, d$b[9]))
+  expect_false(holds(small, d$b[9]))
   expect_equal(predict(small, d, interval = "prediction"), predict(fit, interval = "prediction"))
   expect_equal(summary(small)$tables, summary(fit)$tables)
   expect_refusal(residuals(small), "training data")

@@ -6,7 +6,39 @@ fit <- simfit(y ~ a + b + log(size) + region, d)
 test_that("coeftest repeats the summary", {
   for (model in list(fit, update(fit, cluster = firm))) {
     expect_equal(lmtest::coeftest(model)[, ], coef(summary(model)))
+    expect_equal(lmtest::coefci(model, "b", 0.9), confint(model, "b", 0.9))
+    expect_equal(confint(lmtest::coeftest(model), level = 0.9), confint(model, level = 0.9))
   }
+  expect_match(printed(lmtest::coeftest(fit)), "test of coefficients")
+})
+
+test_that("lmtest uses another covariance if it is given one", {
+  expect_equal(lmtest::coeftest(fit, 4 * vcov(fit))[, 2], 2 * se(fit))
+  found <- lmtest::coeftest(fit, sandwich::vcovCL, cluster = d$firm)
+  expect_equal(found[, 2], sqrt(diag(sandwich::vcovCL(fit, d$firm))))
+  expect_equal(lmtest::coefci(fit, df = 3)[, 2], coef(fit) + qt(0.975, 3) * se(fit))
+  expect_refusal(lmtest::coeftest(fit, cluster = d$firm), "'cluster'")
+})
+
+test_that("p-values and limits are the engine's, whatever the standard errors are", {
+  serve <- transport()
+  marked <- c("statistic", "p.value", "conf.low", "conf.high")
+  withr::local_options(simstat.engine = function(request) {
+    reply <- serve(request)
+    marks <- as.list(setNames(1:4 / 8, marked))
+    mark <- function(table) rev(replace(table, marked, lapply(marks, rep, 5)))
+    if (request$operation == "coefficients") reply$value <- mark(reply$value)
+    if (request$operation == "summary") {
+      reply$value$coefficients <- mark(reply$value$coefficients)
+      reply$value$tables <- rev(reply$value$tables)
+    }
+    reply
+  })
+  expect_equal(unlist(tidy(fit, conf.int = TRUE)[1, marked], use.names = FALSE), 1:4 / 8)
+  expect_equal(unname(coef(summary(fit))[1, 3:4]), 1:2 / 8)
+  expect_match(printed(summary(fit)), "Link .* Index [^:]*: +Estimate")
+  expect_equal(unname(lmtest::coeftest(fit)[1, 3:4]), 1:2 / 8)
+  expect_equal(unname(lmtest::coefci(fit)[1, ]), 3:4 / 8)
 })
 
 test_that("sandwich and vcovHC repeat the fit's own standard errors", {
@@ -36,12 +68,29 @@ test_that("vcovCL lines clusters up with the rows that were kept", {
 })
 
 test_that("vcovCL is NA where the fit withholds inference", {
-  expect_true(all(is.na(sandwich::vcovCL(update(fit, method = "margin", C = 1), d$firm))))
+  by_firm <- function(model) unwarned(sandwich::vcovCL(model, d$firm))
+  expect_true(all(is.na(by_firm(update(fit, method = "margin", C = 1)))))
   noise <- transform(d, y = rev(b), single = seq_len(400) == 7)
-  expect_true(all(is.na(sandwich::vcovCL(update(fit, data = noise), d$firm))))
+  expect_true(all(is.na(by_firm(update(fit, data = noise)))))
   model <- simfit(d$y ~ a + b + single + I(2 * a), noise)
-  expect_equal(is.na(sandwich::vcovCL(model, d$firm)), is.na(vcov(model, complete = FALSE)))
+  expect_equal(is.na(by_firm(model)), is.na(unwarned(vcov(model, complete = FALSE))))
   expect_true(is.na(se(model)[["singleTRUE"]]))
+})
+
+test_that("sandwich's estimators for other kinds of model are refused by name", {
+  expect_refusal(sandwich::vcovOPG(fit), "vcovOPG()")
+  expect_refusal(sandwich::vcovPC(fit, d$firm), "vcovPC()")
+  expect_refusal(sandwich::meatHC(fit, "HC0"), "meatHC()")
+  for (type in c("HC2", "HC3")) {
+    expect_refusal(sandwich::vcovCL(fit, d$firm, type = type), type)
+    expect_refusal(sandwich::vcovCL(fit, type = type), type)
+  }
+  expect_refusal(sandwich::vcovHC(fit, type = "const"), "const")
+  expect_refusal(sandwich::vcovHC(fit, sandwich = FALSE), "'sandwich'")
+  expect_refusal(sandwich::vcovBS(update(fit, subset = firm > 3)), "vcovBS()")
+  for (other in list(sandwich::NeweyWest, sandwich::vcovHAC, sandwich::vcovCL)) {
+    expect_equal(sqrt(diag(other(fit))), se(fit), tolerance = 0.2)
+  }
 })
 
 test_that("avg_slopes allows for the link, and agrees with marginal_effects", {
@@ -86,4 +135,34 @@ test_that("modelsummary sets a fit beside lm", {
   table <- modelsummary::modelsummary(fit, vcov = ~firm, output = "data.frame")
   clustered <- sqrt(sandwich::vcovCL(fit, ~firm)["a", "a"])
   expect_equal(table[["(1)"]][2], sprintf("(%.3f)", clustered))
+})
+
+test_that("modelsummary never calls the fit's errors classical", {
+  for (label in c("iid", "classical", "constant")) {
+    expect_refusal(modelsummary::modelsummary(fit, vcov = label, output = "data.frame"), label)
+  }
+  table <- modelsummary::modelsummary(fit, vcov = "HC0", output = "data.frame", fmt = 6, own = TRUE)
+  expect_equal(table[["(1)"]][2], sprintf("(%.6f)", se(update(fit, cov_type = "HC0"))[["a"]]))
+})
+
+test_that("marginaleffects' predictions keep a probability within 0 and 1", {
+  model <- update(fit, event ~ .)
+  far <- transform(d[1:5, ], a = c(-9, -5, 0, 5, 9), b = c(2, 2, 0, -2, -2))
+  found <- marginaleffects::predictions(model, newdata = far, conf_level = 0.99)
+  expected <- predict(model, far, interval = "confidence", level = 0.99)
+  expect_equal(cbind(found$estimate, found$conf.low, found$conf.high), unname(expected))
+  expect_true(all(found$conf.low >= 0 & found$conf.high <= 1))
+  average <- marginaleffects::avg_predictions(model, newdata = far)
+  expect_equal(average$conf.high, average$estimate + qnorm(0.975) * average$std.error)
+})
+
+test_that("marginaleffects averages over the fit's rows, whatever has become of the data", {
+  e <- transform(d, w = firm %% 2)
+  model <- simfit(y ~ a + b + region, e, weights = w)
+  expect_equal(marginaleffects::avg_predictions(model)$estimate, mean(fitted(model)))
+  expect_equal(nrow(marginaleffects::avg_predictions(model, by = "firm")), 20)
+  e$a <- e$a + 1
+  expect_equal(marginaleffects::avg_predictions(model)$estimate, mean(fitted(model)))
+  expected <- marginal_effects(model)$estimate
+  expect_equal(marginaleffects::avg_slopes(model)$estimate, expected, tolerance = 1e-4)
 })
