@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from simstat._types import Floats, Matrix
-from simstat.design import build
-from simstat.design.dependence import read_covariance
+from simstat.design import build, containers
+from simstat.design.dependence import check_labels, read_covariance
 from simstat.design.design import Design, Schema
 from simstat.design.splits import read_splits
 from simstat.index.options import FitOptions, read_costs, read_smoothings, read_start
@@ -57,7 +57,7 @@ class SIM:
         freq_weights: Any = None,
         missing: str = "drop",
     ) -> None:
-        options = {"weights": weights, "freq_weights": freq_weights}
+        options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights}
         self._own(build.from_arrays(endog, exog, **options, missing=missing))
 
     @classmethod
@@ -80,7 +80,7 @@ class SIM:
         from formulaic.utils.context import capture_context
 
         scope = capture_context(1) if context is None else context
-        options = {"weights": weights, "freq_weights": freq_weights}
+        options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights}
         return cls.from_design(
             build.from_formula(formula, data, context=scope, **options, missing=missing)
         )
@@ -103,7 +103,9 @@ class SIM:
         X = np.array(design.X, order="C") if isinstance(design.X, np.ndarray) else design.X.copy()
         counts = None if design.counts is None else design.counts.copy()
         variables = None if design.variables is None else design.variables.copy()
-        self.design = replace(design, X=X, y=design.y.copy(), counts=counts, variables=variables)
+        owned = replace(design, X=X, y=design.y.copy(), counts=counts, variables=variables)
+        labels, data = design.input_labels.copy(deep=True), containers.snapshot(design.data)
+        self.design = replace(owned, input_labels=labels, data=data)
         self.schema = design.schema
 
     def rows(self) -> Design:
@@ -196,9 +198,9 @@ class SIM:
             The link's rule beyond the data.
         clip : bool
             Keep predictions within the range of the training response.
-        cv : int or iterable of (train, test), optional
-            The number of folds, or the positions of each split's rows in the data. By default
-            there are five folds, of which enough are run to hold out 500 rows.
+        cv : int, splitter or iterable of (train, test), optional
+            The number of folds, a scikit-learn splitter, or the positions of each split's rows in
+            the data. By default there are five folds, of which enough are run to hold out 500 rows.
         validation : array_like of bool or a column's name, optional
             Marks rows on which to choose ``C`` and ``smoothing`` instead of cross-validating.
         refit : {"all", "link", "none"}
@@ -218,6 +220,8 @@ class SIM:
         single-index models".
         """
         design = self.rows()
+        covariance = read_covariance(design, cov_type, cov_kwds)
+        check_labels({"validation": validation}, (cov_kwds or {}).get("groups"))
         options = FitOptions(
             method=method,
             costs=read_costs(C),
@@ -226,7 +230,7 @@ class SIM:
             solver=solver,
             link=LinkOptions(link, loss, extrapolate, clip),
             smoothings=read_smoothings(smoothing),
-            cv=read_splits(design, cv, validation),
+            cv=read_splits(design, cv, validation, covariance.groups),
             validation=validation is not None,
             refit=refit,
             variance_weighting=variance_weighting,
@@ -235,7 +239,6 @@ class SIM:
             n_jobs=n_jobs,
             progress=progress,
         )
-        covariance = read_covariance(design, cov_type, cov_kwds)
         if covariance.kind == "bootstrap" and refit != "all":
             raise ValueError("cov_type='bootstrap' refits on all rows, so it needs refit='all'")
         return SIMResults.fit(self, options, covariance, normalize)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from simstat._checks import check_probability
-from simstat.design import build
+from simstat.design import build, containers
 from simstat.design.dependence import read_covariance
 from simstat.results.direction_terms import read_layout
 from simstat.results.directions import DirectionResults
@@ -77,7 +77,7 @@ def monotonicity_directions(
     context = ChainMap(caller.f_locals, caller.f_globals)
     rows: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "missing": missing}
     table = exog if formula is None else data
-    if any(hasattr(source, "npartitions") for source in (endog, table)):
+    if any(containers.held_by_dask(source) for source in (endog, table)):
         from simstat.partitions import read_partitions
 
         witnesses, partitions, covariance = read_partitions(

@@ -18,11 +18,15 @@ import numpy as np
 import pandas as pd
 
 from simstat._checks import check_choice
-from simstat._types import Floats, Ints
-from simstat.design import build, columns, encoders
-from simstat.design.dependence import read_covariance
+from simstat._types import Bools, Floats, Ints
+from simstat.design import build, column_types, columns, encoders, joining, limits, text
+from simstat.design.column_types import ColumnType
+from simstat.design.dependence import check_clusters, check_time_order, read_covariance
 from simstat.design.design import Design
-from simstat.design.formula import FormulaEncoder, from_columns, parse
+from simstat.design.formula import FormulaEncoder, from_columns
+from simstat.design.operands import Operand
+from simstat.design.parsing import read_formula
+from simstat.design.rowwise import ROWS_TRIED
 from simstat.directions.rows import Chunk, Sums
 from simstat.sums.sandwich import Covariance
 
@@ -40,6 +44,8 @@ class _Reader:
     freq_weights: str | None
     groups: tuple[str, ...]
     missing: str
+    #: Whether the rows must be in time order.
+    lagged: bool
     #: A two-valued response's modelled level, and the numbers that stand for its two levels.
     coding: tuple[Any, float, float] | None = None
 
@@ -60,32 +66,52 @@ class _Reader:
         weights, counts = (None if v is None else v[keep] for v in (weights, counts))
         return part[keep], response[keep], weights, counts
 
-    def witnesses(self, part: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-        """A few rows that show every level and extreme in the partition, and its size."""
-        part, response, _, _ = self.usable(part)
+    def witnesses(self, whole: pd.DataFrame, tried: int) -> tuple[pd.DataFrame, int]:
+        """A few rows that show every level and extreme in the partition, and its size.
+
+        Terms that may read other rows are tried on ``tried`` of the rows alone.
+        """
+        types = self._text_types(whole)
+        reader = replace(self, right=replace(self.right, types=types))
+        part, response, _, _ = reader.usable(whole)
         if not len(part):
             return part, 0
-        variables = self.right.read(part)[0]
-        fitted = self.right.fit(variables)
-        if fitted.encoder.transform_state:
-            raise _partition_dependent(repr(next(iter(fitted.encoder.transform_state))))
-        if self.missing == "raise" and not fitted.valid.all():
+        if self.lagged:
+            check_time_order(part.index)
+        self.check_response(part, tried)
+        variables, operands, valid = _operands(reader.right, part, tried)
+        if self.missing == "raise" and not valid.all():
             raise ValueError("a term of the formula has a missing value, and missing='raise'")
-        part, response, variables = (v[fitted.valid] for v in (part, response, variables))
+        part, response, variables = (v[valid] for v in (part, response, variables))
         if not len(part):
             return part, 0
-        numbers = variables.select_dtypes("number").fillna(0).to_numpy(np.float64)
-        picks = [np.arange(min(len(part), _ORDINARY_WITNESSES))]
-        picks += [
-            find(table, axis=0) for table in (fitted.X, numbers) for find in (np.argmin, np.argmax)
-        ]
+        numbers = [column for _, column in variables.select_dtypes("number").items()]
+        labels = [part[name] for name in types if self.right.uses(name) != {"inside", "text"}]
+        for operand in operands.values():
+            (labels if operand.coding else numbers).extend(operand.parts.values())
+        picks: list[Any] = [np.arange(min(len(part), _ORDINARY_WITNESSES)), [len(part) - 1]]
+        for column in numbers:
+            values = np.nan_to_num(np.asarray(column, np.float64), posinf=np.inf, neginf=-np.inf)
+            picks.append([values.argmin(), values.argmax()])
         picks.append(np.flatnonzero(~response.duplicated())[:_ORDINARY_WITNESSES])
-        for factor in self.right.factors:
-            if factor.expr in fitted.encoder.levels:
-                dummies = replace(self.right, terms=((factor,),)).fit(variables).X
-                codes = dummies @ np.sqrt(np.arange(dummies.shape[1]) + np.pi)
-                picks.append(np.unique(codes, return_index=True)[1])
+        # More levels than this are refused, unless they turn out to be numbers held as text.
+        picks += [np.flatnonzero(~v.duplicated())[: limits.MAX_COLUMNS + 2] for v in labels]
         return part.iloc[np.unique(np.concatenate(picks))], len(part)
+
+    def check_response(self, part: pd.DataFrame, tried: int) -> None:
+        if len(part) and not self.left.factors[0].is_column:
+            _operands(self.left, part, tried)
+
+    def _text_types(self, part: pd.DataFrame) -> dict[str, ColumnType]:
+        """Types to be going on with: whether text is numbers is for all the rows to say."""
+        types = {}
+        for name in self.right.variables:
+            column, uses = column_types.standard(part[name], name), self.right.uses(name)
+            if column_types.kind_of(column) == "text":
+                computed = "inside" in uses and "text" not in uses
+                numeric = computed and text.parse_numbers(column) is not None
+                types[name] = ColumnType("float" if numeric else "text")
+        return types
 
     def summarize(self, part: pd.DataFrame, summarize: Callable[[Chunk], Sums]) -> Sums | None:
         part, response, weights, counts = self.usable(part)
@@ -140,62 +166,51 @@ def read_partitions(
     check_choice("missing", options["missing"], ("drop", "raise"))
     if str(cov_type).lower() == "bootstrap":
         raise ValueError("cov_type='bootstrap' needs the data in memory; use 'HC3' or 'cluster'")
-    exog = exog.to_frame() if isinstance(exog, dd.Series) else exog
-    if not isinstance(exog, dd.DataFrame):
-        raise TypeError("with Dask, exog or data must be a Dask DataFrame")
+    exog = joining.as_dask_frame(exog)
     meta = encoders.named_frame(exog._meta)
     attached: dict[str, Any] = {}
 
     def column(values: Any, argument: str) -> str:
         if isinstance(values, str):
             return encoders.select(meta, (values,)).columns[0]
-        if not isinstance(values, dd.Series) or values.npartitions != exog.npartitions:
-            raise ValueError(
-                f"with Dask, {argument} must be a column's name or a Dask Series partitioned "
-                "like the predictors"
-            )
-        name = argument
-        while name in meta.columns or name in attached:
-            name += "_"
-        attached[name] = values
+        name = joining.unused_name(argument, {*meta.columns, *attached})
+        attached[name] = joining.check_series(values, argument)
         return name
 
     if formula is None:
         left, right = from_columns((column(endog, "endog"),)), from_columns(tuple(meta.columns))
     else:
-        left, right, _ = parse(formula, meta, context)
+        left, right, _, _ = read_formula(formula, meta, context)
+        left = left.classified()
+        encoders.select(meta, (*left.variables, *right.variables))
     keywords = dict(cov_kwds or {})
     groups = tuple(column(way, "groups") for way in _ways(keywords.get("groups")))
     weights, counts = (
         None if options[k] is None else column(options[k], k) for k in ("weights", "freq_weights")
     )
-    # Whether text is a factor is for all the rows to say, not for one partition.
-    text = tuple(
-        name for name in right.variables if isinstance(meta.dtypes.get(name), pd.StringDtype)
-    )
-    reader = _Reader(
-        left, replace(right, categorical=text), weights, counts, groups, options["missing"]
-    )
-    pieces = [source.to_delayed() for source in (exog, *attached.values())]
-    parts = [
-        dask.delayed(_assemble)(tuple(attached), *piece) for piece in zip(*pieces, strict=True)
-    ]
+    lagged = str(cov_type).lower() == "hac"
+    reader = _Reader(left, right, weights, counts, groups, options["missing"], lagged)
+    read = [name for name in meta.columns if name in (*left.variables, *right.variables)]
+    used = {*read, *groups, weights, counts}
+    exog = exog[[label for label in exog.columns if str(label) in used]]
+    parts = joining.join(exog, attached).to_delayed()
 
-    found = dask.compute(*(dask.delayed(reader.witnesses)(part) for part in parts))
+    shared, tried = dask.delayed(reader, traverse=False), ROWS_TRIED // len(parts) + 1
+    found = dask.compute(*(dask.delayed(_Reader.witnesses)(shared, part, tried) for part in parts))
     nobs = sum(size for _, size in found)
-    sample = _stack([rows for rows, size in found if size] or [found[0][0]])
-    for name in text:
-        if not any(f.expr.startswith("C(") and name in f.variables for f in right.factors):
-            columns.check_text_levels(sample[name].dropna().unique().tolist(), nobs, name)
-        sample[name] = sample[name].astype("category")
+    frames = [rows for rows, size in found if size] or [found[0][0]]
+    if lagged:
+        check_time_order(frames[0].index.append([rows.index for rows in frames[1:]]))
+    sample = _stack(frames)
     if formula is None:
-        response = sample[left.variables[0]].rename(getattr(endog, "name", endog))
-        design = build.from_arrays(response, sample[list(meta.columns)])
+        name = endog if isinstance(endog, str) else attached[left.variables[0]].name
+        response = sample[left.variables[0]].rename(name)
+        design = build.from_arrays(response, sample[read], sample_of=nobs)
     else:
-        design = build.from_formula(formula, sample, context=context)
+        reader.check_response(sample, ROWS_TRIED)
+        design = build.from_formula(formula, sample[read], context=context, sample_of=nobs)
     encoder = design.schema.encoder
     right = encoder if isinstance(encoder, FormulaEncoder) else from_columns(design.schema.names)
-    _require_row_by_row(left, right, sample)
 
     levels = design.schema.levels
     coding = None if levels is None else (levels[1], design.y.min(), design.y.max())
@@ -220,17 +235,8 @@ def _covariance(
         nobs, keywords = 2, keywords | {"groups": [np.arange(2)] * len(reader.groups)}
     ones = np.broadcast_to(1.0, nobs)
     counts = None if reader.freq_weights is None else ones
-    stand_in = replace(design, y=ones, counts=counts, input_labels=pd.RangeIndex(nobs))
+    stand_in = replace(design, y=ones, counts=counts, input_labels=pd.RangeIndex(nobs), data=None)
     return replace(read_covariance(stand_in, cov_type, keywords), groups=())
-
-
-def _assemble(names: tuple[str, ...], part: pd.DataFrame, *others: pd.Series) -> pd.DataFrame:
-    for name, other in zip(names, others, strict=True):
-        if not other.index.equals(part.index):
-            raise ValueError(f"{name} and the predictors have different row labels (index)")
-    return encoders.named_frame(part).assign(
-        **{n: v.array for n, v in zip(names, others, strict=True)}
-    )
 
 
 def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -242,23 +248,20 @@ def _stack(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return sample.astype(dict.fromkeys(lost, "category"))
 
 
-def _require_row_by_row(left: FormulaEncoder, right: FormulaEncoder, sample: pd.DataFrame) -> None:
-    """Refuse an expression such as ``x - x.mean()``, which each partition would see differently."""
-    sides: list[Callable[[pd.DataFrame], Any]] = [lambda frame: right.encode(frame)[0]]
-    if not left.factors[0].is_column:
-        sides.append(lambda frame: build.read_response(left, frame).to_numpy())
-    half = len(sample) // 2
-    for side in sides:
-        apart = np.concatenate([side(sample.iloc[:half]), side(sample.iloc[half:])])
-        if not np.allclose(apart, side(sample), rtol=1e-12, atol=0, equal_nan=True):
-            raise _partition_dependent("a term")
-
-
-def _partition_dependent(what: str) -> ValueError:
-    return ValueError(
-        f"formula: {what} depends on other rows, which a Dask partition cannot see; "
-        "add it to the data as a column"
-    )
+def _operands(
+    side: FormulaEncoder, part: pd.DataFrame, tried: int
+) -> tuple[pd.DataFrame, dict[str, Operand], Bools]:
+    """A side's variables, its operands and where they are defined, if partitions agree on them."""
+    variables, state = side.read(part)[0], dict[str, Any]()
+    operands, valid = side.operands(variables, state)
+    for transform, learned in state.items():
+        if learned:
+            raise ValueError(
+                f"formula: {transform} learns from other rows, which a Dask partition cannot "
+                "see; add it to the data as a column"
+            )
+    side.check_row_by_row(variables, tried)
+    return variables, operands, valid
 
 
 def _read_weights(part: pd.DataFrame, name: str | None, argument: str) -> Floats | None:
@@ -278,9 +281,12 @@ def _cluster_keys(labels: pd.Series) -> Ints:
     if labels.isna().any():
         raise ValueError(f"groups is missing in row {labels.index[labels.isna()][0]}")
     codes, distinct = pd.factorize(labels)
+    check_clusters(distinct)
     # As text, 7 and 7.0 must be one label: a partition with a gap holds integers as floats.
-    text = pd.Index(np.asarray(distinct)).astype(str).str.removesuffix(".0")
-    return pd.util.hash_array(text.to_numpy(object), categorize=False).view(np.intp)[codes]
+    names = [
+        str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in distinct.tolist()
+    ]
+    return pd.util.hash_array(np.array(names, object), categorize=False).view(np.intp)[codes]
 
 
 def _join(*sums: Sums | None) -> Sums | None:

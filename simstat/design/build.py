@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from scipy import sparse
 
 from simstat._checks import check_choice
 from simstat._types import Bools, Floats, Matrix
-from simstat.design import columns, encoders, limits
+from simstat.design import columns, containers, encoders, limits, text
 from simstat.design.design import Design, Schema, Term
 
 if TYPE_CHECKING:
@@ -25,12 +25,13 @@ _INTERCEPT_NAMES = ("const", "Intercept", "(Intercept)", "intercept")
 class _Rows:
     """The caller's rows: their labels, their weights, and which are still in the fit."""
 
-    def __init__(
-        self, n: int, sources: dict[str, Any], data: pd.DataFrame | None, missing: str
-    ) -> None:
+    def __init__(self, n: int, sources: dict[str, Any], data: Any, missing: str) -> None:
         check_choice("missing", missing, ("drop", "raise"))
         self.missing, self.data = missing, data
-        self.labels = _shared_labels(n, sources)
+        sources = {name: resolve(values, name, data) for name, values in sources.items()}
+        labels = containers.shared_labels(sources)
+        self.labelled = labels is not None and len(labels) == n
+        self.labels: pd.Index = labels if self.labelled else pd.RangeIndex(n)
         self.complete = np.ones(n, dtype=bool)
         self.weighted = np.ones(n, dtype=bool)
         self.weights = self._read_weights(sources["weights"], "weights")
@@ -41,7 +42,7 @@ class _Rows:
     def _read_weights(self, values: Any, argument: str) -> Floats | None:
         if values is None:
             return None
-        weights = columns.numbers(per_row(values, argument, self.data), argument)
+        weights = columns.numbers(columns.as_series(values, argument), argument)
         if len(weights) != len(self.labels):
             raise ValueError(f"{argument} has {len(weights)} values for {len(self.labels)} rows")
         columns.check_magnitude(weights, (argument,))
@@ -84,33 +85,57 @@ class _Rows:
             weights = None if constant else weights / np.average(weights, weights=counts)
         rows = np.flatnonzero(self.complete & self.weighted)
         n_missing = int((~self.complete & self.weighted).sum())
-        return Design(
-            schema, y, X, weights, counts, self.labels, rows, n_missing, variables, self.data
+        kept = (self.labels, rows, n_missing)
+        return Design(schema, y, X, weights, counts, *kept, variables, self.data, self.labelled)
+
+
+def resolve(values: Any, argument: str, data: Any) -> Any:
+    """The column of ``data`` that ``values`` names, or else ``values`` itself."""
+    if containers.held_by_dask(values):
+        raise ValueError(
+            f"{argument} is a Dask collection, whose rows may come in another order than the "
+            "data's; put it in the data as a column, and give its name"
         )
-
-
-def _shared_labels(n: int, sources: dict[str, Any]) -> pd.Index:
-    """The row labels of the pandas inputs, which must agree: rows are never realigned."""
-    labelled = [(k, v.index) for k, v in sources.items() if isinstance(v, pd.Series | pd.DataFrame)]
-    for name, labels in labelled[1:]:
-        if len(labels) == n and not labels.equals(labelled[0][1]):
-            raise ValueError(f"{labelled[0][0]} and {name} have different row labels (index)")
-    return labelled[0][1] if labelled else pd.RangeIndex(n)
-
-
-def per_row(values: Any, argument: str, data: pd.DataFrame | None) -> pd.Series:
-    """Values given row by row, or as the name of a column of the data."""
     if not isinstance(values, str):
-        return columns.as_series(values, argument)
-    if data is None or values not in data.columns:
+        return values
+    if data is None or values not in containers.column_names(data):
         raise ValueError(f"{argument} names {values!r}, which is not a column of the data")
-    return data[values]
+    frame = containers.as_frame(data, (values,))
+    assert frame is not None
+    column = encoders.select(encoders.named_frame(frame), (values,))[values]
+    return column if _has_labels(data, (values,)) else column.array
+
+
+def _has_labels(table: Any, names: Collection[str]) -> bool:
+    if isinstance(table, dict):
+        return any(isinstance(v, pd.Series) and str(k) in names for k, v in table.items())
+    return isinstance(table, pd.DataFrame)
+
+
+def per_row(values: Any, argument: str, data: Any) -> pd.Series:
+    """Values given row by row, or as the name of a column of the data."""
+    return columns.as_series(resolve(values, argument, data), argument)
 
 
 def from_arrays(
-    endog: Any, exog: Any, *, weights: Any = None, freq_weights: Any = None, missing: str = "drop"
+    endog: Any,
+    exog: Any,
+    *,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    sample_of: int | None = None,
 ) -> Design:
-    """The design for a response and a table of predictors, whose text columns are factors."""
+    """The design for a response and a table of predictors, whose text columns are factors.
+
+    ``sample_of`` is the size of the data, if these rows are only a sample with every level.
+    """
+    if containers.held_by_dask(exog):
+        from simstat.design.joining import computed
+
+        exog, (endog, weights, freq_weights) = computed(
+            exog, {"endog": endog, "weights": weights, "freq_weights": freq_weights}
+        )
     response = columns.as_series(endog, "endog")
     name = "y" if response.name in (None, "") else str(response.name)
     frame = columns.as_frame(exog)
@@ -129,9 +154,12 @@ def from_arrays(
     n, d = table.shape
     if n != len(response):
         raise ValueError(f"endog has {len(response)} rows but exog has {n}")
-    if not sparse.issparse(table) or d < n:
+    if not sparse.issparse(table):
         limits.check_dense(n, d)
-    sources = {"endog": endog, "exog": exog, "weights": weights, "freq_weights": freq_weights}
+    elif d < n:
+        limits.check_expansion(n, d)
+    labelled = frame if isinstance(exog, dict) and _has_labels(exog, inputs) else exog
+    sources = {"endog": endog, "exog": labelled, "weights": weights, "freq_weights": freq_weights}
     rows = _Rows(n, sources, frame, missing)
     response = _clean_response(response, name)
     rows.require(response.notna().to_numpy(), f"the response {name!r}")
@@ -139,7 +167,8 @@ def from_arrays(
     if isinstance(table, pd.DataFrame) and not all(map(columns.is_plain_number, table.dtypes)):
         from simstat.design import formula
 
-        return _encoded_design(rows, response, name, formula.from_columns(inputs), table, None)
+        encoder = formula.from_columns(inputs)
+        return _encoded_design(rows, response, name, encoder, table, None, sample_of)
 
     return _numeric_design(rows, response, name, table, inputs, frame is not None)
 
@@ -168,29 +197,35 @@ def from_formula(
     weights: Any = None,
     freq_weights: Any = None,
     missing: str = "drop",
+    sample_of: int | None = None,
 ) -> Design:
     """The design for a formula; ``context`` holds the functions and constants it may use."""
-    from simstat.design.formula import parse
+    from simstat.design.parsing import read_formula
 
     if columns.held_by_r(formula):
         from simstat.r.convert import formula_design
 
         return formula_design(formula, data, weights, freq_weights, missing)
-    frame = columns.as_frame(data)
-    if frame is None:
+    whole = containers.as_table(data)
+    if whole is None:
         raise TypeError(
             f"data must be a data frame or a dict of columns; got {type(data).__name__}"
         )
-    left, right, frame = parse(formula, encoders.named_frame(frame), context or {})
-    sources = {"data": data, "weights": weights, "freq_weights": freq_weights}
-    rows = _Rows(len(frame), sources, frame, missing)
+    left, right, frame, vectors = read_formula(formula, whole, context or {})
+    frame = encoders.named_frame(frame)
+    labelled = frame if _has_labels(whole, frame.columns) else None
+    sources = {f"the vector {name!r}": vector for name, vector in vectors.items()}
+    sources = {"data": labelled, **sources, "weights": weights, "freq_weights": freq_weights}
+    rows = _Rows(len(frame), sources, whole, missing)
+    if vectors:
+        frame = frame.assign(**{k: columns.as_series(v, k).array for k, v in vectors.items()})
     name = left.factors[0].expr
     response = _clean_response(read_response(left, frame), name)
     rows.require(response.notna().to_numpy(), f"the response {name!r}")
     table = encoders.select(frame, right.variables)
     bare = all(len(term) == 1 and term[0].is_column for term in right.terms)
     if not (bare and right.terms and all(map(columns.is_plain_number, table.dtypes))):
-        return _encoded_design(rows, response, name, right, frame, formula)
+        return _encoded_design(rows, response, name, right, frame, formula, sample_of)
     # A sum of numeric columns needs no formula to evaluate, now or when predicting.
     limits.check_dense(*table.shape)
     design = _numeric_design(rows, response, name, table, right.variables, True)
@@ -214,6 +249,8 @@ def _clean_response(response: pd.Series, name: str) -> pd.Series:
     if pd.api.types.is_bool_dtype(response.dtype):
         return response.astype("category")
     two_labels = not columns.is_plain_number(response.dtype) and response.nunique() <= 2
+    if two_labels and pd.api.types.infer_dtype(response) == "string":
+        text.check_spelling(response.dropna().unique().tolist(), name)
     return columns.clean(response, name, declared_factor=two_labels)
 
 
@@ -224,6 +261,7 @@ def _encoded_design(
     encoder: FormulaEncoder,
     frame: pd.DataFrame,
     formula: str | None,
+    sample_of: int | None,
 ) -> Design:
     ones = [(c,) for c in _INTERCEPT_NAMES if c in frame.columns and (frame[c] == 1).all(axis=None)]
     terms = tuple(term for term in encoder.terms if tuple(f.expr for f in term) not in ones)
@@ -231,14 +269,14 @@ def _encoded_design(
     variables, complete = encoder.read(frame)
     if not complete.all():
         rows.require(complete, f"column {variables.isna().sum().idxmax()!r}")
-    fitted = encoder.fit(kept := rows.take(variables))
-    fitted.encoder.check_row_by_row(kept if fitted.valid.all() else kept[fitted.valid], fitted.X)
+    fitted = encoder.fit(kept := rows.take(variables), sample_of)
+    fitted.encoder.check_row_by_row(kept)
     if not fitted.valid.all():
         # Learn again without the undefined rows, which may have held the only use of a level.
         defined = np.ones(len(frame), dtype=bool)
         defined[rows.take(np.arange(len(frame)))] = fitted.valid
         rows.require(defined, "a term of the formula")
-        fitted = encoder.fit(kept := rows.take(variables))
+        fitted = encoder.fit(kept := rows.take(variables), sample_of)
     y, levels = columns.code_response(rows.take(response), name)
     schema = Schema(name, levels, fitted.names, fitted.terms, fitted.encoder, formula)
     return rows.design(schema, y, fitted.X, kept)

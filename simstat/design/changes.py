@@ -6,7 +6,6 @@ get the same treatment.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, runtime_checkable
@@ -48,10 +47,7 @@ class _Formulaic:
 
     def is_factor(self, variable: str) -> bool:
         # C(x) declares a factor, whereas C(x > 0) is a step in a number.
-        declared = rf"""C\((Q\(['"]|`)?{re.escape(variable)}(['"]\)|`)?[,)]"""
-        return variable in self.encoder.categorical or any(
-            re.match(declared, factor.expr) for factor in self.encoder.factors
-        )
+        return variable in self.encoder.categorical or "levels" in self.encoder.uses(variable)
 
     def label(self, variable: str, level: Any) -> str:
         return f"{variable}[T.{level}]"
@@ -61,12 +57,6 @@ class _Formulaic:
         given = set(variables.columns)
         needed = [i for i, term in enumerate(self.terms) if given.issuperset(term.variables)]
         part = replace(self.encoder, terms=tuple(self.encoder.terms[i] for i in needed))
-        used = {factor.expr for factor in part.factors}
-        part = replace(
-            part,
-            levels={expr: levels for expr, levels in part.levels.items() if expr in used},
-            categorical=tuple(name for name in part.categorical if name in given),
-        )
         wanted = np.isin([j for i in needed for j in self.terms[i].columns], columns)
         X, valid = part.matrix(variables)
         padded = np.full((len(variables), len(columns)), np.nan)

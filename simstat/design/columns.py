@@ -1,90 +1,28 @@
 """One column, as users hold it, to plain numbers or a factor."""
 
-import re
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from pandas.api import types
 from scipy import sparse
 
 from simstat._types import Floats, Matrix
+from simstat.design import text
+from simstat.design.containers import as_frame as as_frame
+from simstat.design.containers import as_series as as_series
+from simstat.design.containers import held_by_r as held_by_r
+from simstat.design.containers import unmasked as unmasked
+from simstat.design.text import check_text_levels as check_text_levels
 from simstat.sums import moments
 
 #: Fourth powers of the data enter the covariances, and must not overflow.
 MAX_MAGNITUDE = 1e60
-# Digits with the separators, signs and units that spreadsheets leave in them.
-_LOOKS_NUMERIC = re.compile(
-    r"\s*[-+−(]?\s*[$€£¥]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*[%$€£)]?\s*"
-)
-_NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-# Text with more levels than this, most of them seen once, is an identifier.
-_MANY_LEVELS = 50
-
-
-def _outside_r(value: Any) -> Any:
-    if not held_by_r(value):
-        return value
-    from simstat.r.convert import to_pandas
-
-    return to_pandas(value)
-
-
-def held_by_r(value: Any) -> bool:
-    """Whether ``value`` is an rpy2 object, whose NAs and factors NumPy would read as integers."""
-    return hasattr(type(value), "__sexp__")
-
-
-def as_frame(data: Any) -> pd.DataFrame | None:
-    """A pandas view of a frame or series of any library, or None if ``data`` is neither."""
-    data = _outside_r(data)
-    if not isinstance(data, pd.DataFrame | pd.Series):
-        if isinstance(data, dict) or getattr(getattr(data, "dtype", None), "names", None):
-            return pd.DataFrame(data)
-        data = nw.from_native(data, pass_through=True, eager_only=True, allow_series=True)
-        if not isinstance(data, nw.DataFrame | nw.Series):
-            return None
-        frame = data.to_frame() if isinstance(data, nw.Series) else data
-        return pd.DataFrame({part.name: _values(part) for part in frame.iter_columns()}, copy=False)
-    if isinstance(data, pd.Series):
-        return data.to_frame("x1" if data.name is None else data.name)
-    return data
-
-
-def _values(column: nw.Series) -> Any:
-    """A column by way of NumPy, since ``to_pandas`` would need PyArrow."""
-    if column.dtype in (nw.Enum, nw.Categorical):
-        levels = column.dtype.categories if isinstance(column.dtype, nw.Enum) else None
-        return pd.Categorical(column.cast(nw.String).to_numpy(), levels)
-    return column.to_numpy()
-
-
-def as_series(values: Any, argument: str) -> pd.Series:
-    """One value per row, from a series, a one-column frame, an array or a list."""
-    values = _outside_r(values)
-    if isinstance(values, pd.Series):
-        return values
-    if isinstance(values, pd.Categorical):
-        return pd.Series(values)
-    frame = as_frame(values)
-    if frame is None:
-        array = unmasked(values)
-        if array.ndim == 2 and array.shape[1] == 1:
-            array = array[:, 0]
-        if array.ndim == 1:
-            return pd.Series(array, copy=False)
-    elif frame.shape[1] == 1:
-        return frame.iloc[:, 0]
-    raise ValueError(f"{argument} must hold one value per row; got shape {np.shape(values)}")
-
-
-def unmasked(values: Any) -> np.ndarray:
-    """An array in which masked cells are missing, and a list's numbers have not become text."""
-    if np.ma.isMaskedArray(values):
-        return np.ma.filled(values.astype(np.float64), np.nan)
-    array = np.asarray(values)
-    return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
+#: What ``infer_dtype`` calls columns of numbers, and columns of text.
+NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+TEXT_KINDS = {"string", "mixed", "mixed-integer"}
+# Whole numbers this few representable values apart have probably had neighbours merged.
+_CROWDED_SPACINGS = 64
 
 
 def is_plain_number(dtype: Any) -> bool:
@@ -101,54 +39,41 @@ def clean(column: pd.Series, name: str, *, declared_factor: bool = False) -> pd.
     kind = "floating" if is_plain_number(column.dtype) else types.infer_dtype(column)
     if kind == "boolean" and declared_factor:
         return column.astype("category")
-    if kind in _NUMERIC_KINDS or column.isna().all():
+    if kind in NUMERIC_KINDS or column.isna().all():
         if column.dtype == np.float64:
             return column
         if declared_factor:
             return column.convert_dtypes() if column.dtype == object else column
         return pd.Series(column.to_numpy(np.float64, na_value=np.nan), index=column.index)
-    if kind in ("string", "mixed", "mixed-integer"):
-        text = column if kind == "string" else _mixed_as_text(column, name)
-        factor = text.astype("category")
-        return factor if declared_factor else _read_text(factor, name)
+    if kind in TEXT_KINDS:
+        column = column if kind == "string" else text.as_text(column, name)
+        if not declared_factor:
+            column = text.read_decimals(column, name)
+            if column.dtype == np.float64:
+                return column
+            check_text_levels(column.dropna().unique().tolist(), int(column.count()), name)
+        return column.astype("category")
     if declared_factor:
         return column
-    raise ValueError(
+    raise not_numbers(name, kind)
+
+
+def not_numbers(name: str, kind: str) -> ValueError:
+    return ValueError(
         f"column {name!r} holds {kind} values; convert it to real numbers or to a categorical"
     )
 
 
-def _mixed_as_text(column: pd.Series, name: str) -> pd.Series:
-    for value in column.dropna():
-        if not types.is_scalar(value):
-            raise TypeError(
-                f"column {name!r} holds a {type(value).__name__}, but each value in the "
-                "argument must be a string or a number"
-            )
-    return column.map(str, na_action="ignore")
-
-
-def _read_text(factor: pd.Series, name: str) -> pd.Series:
-    """Decimal numbers held as text become numbers; other text is a factor, if plainly one."""
-    levels = factor.cat.categories
-    numbers = pd.to_numeric(levels, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    if not np.isnan(numbers).any() and (numbers != np.round(numbers)).any():
-        codes = factor.cat.codes.to_numpy()
-        return pd.Series(np.where(codes < 0, np.nan, numbers[codes]), index=factor.index)
-    check_text_levels(list(levels), int(factor.count()), name)
-    return factor
-
-
-def check_text_levels(levels: list[str], rows: int, name: str) -> None:
-    """Refuse text that would silently turn numbers or identifiers into dummies."""
-    numeric = [level for level in levels if _LOOKS_NUMERIC.fullmatch(level)]
-    remedy = "convert it to numbers, or make it a categorical (factor) if its values are levels"
-    if 2 * len(numeric) > len(levels):
-        raise ValueError(f"column {name!r} is text that looks numeric ({numeric[0]!r}): {remedy}")
-    if len(levels) > max(_MANY_LEVELS, rows / 2):
+def check_identifiers(distinct: np.ndarray, name: str) -> None:
+    """Refuse labels that are whole numbers too long for the floats that hold them."""
+    if distinct.dtype.kind != "f":
+        return
+    values = np.sort(np.abs(distinct[np.isfinite(distinct)]))
+    values = values[np.spacing(values) > 1]
+    if (np.diff(values) <= _CROWDED_SPACINGS * np.spacing(values[1:])).any():
         raise ValueError(
-            f"column {name!r} is text with {len(levels)} distinct values in {rows} rows: "
-            f"leave it out, {remedy}"
+            f"{name} holds numbers such as {values[0]:.0f}, too long for {distinct.dtype}, so "
+            "different labels may have been merged; read the column as text or as Int64"
         )
 
 

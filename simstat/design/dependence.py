@@ -8,8 +8,8 @@ import pandas as pd
 
 from simstat._checks import check_choice, check_count
 from simstat._types import Ints
-from simstat.design import columns
-from simstat.design.build import per_row
+from simstat.design import columns, containers, text
+from simstat.design.build import resolve
 from simstat.design.design import Design
 from simstat.sums.sandwich import COV_TYPES, Covariance
 
@@ -18,6 +18,9 @@ _KEYWORDS = {
     "HAC": ("maxlags", "use_correction"),
     "bootstrap": ("groups", "reps", "seed", "n_jobs", "progress"),
 }
+_TIME_KINDS = ("date", "datetime", "period", "timedelta")
+# Text that starts with a year and a month sorts in time order.
+_ISO_DATE = r"\d{4}-\d\d(-\d\d|$)"
 
 
 def read_covariance(
@@ -42,38 +45,89 @@ def read_covariance(
             raise ValueError("cov_type='HAC' needs one row per period, so no freq_weights")
         if options["maxlags"] >= design.nobs:
             raise ValueError(f"maxlags must be less than the {design.nobs} rows used")
+        check_time_order(design.labels)
         options.setdefault("use_correction", False)
     groups = options.pop("groups", None)
-    ways = [] if groups is None else _ways(groups)
+    ways = _ways(groups)
+    check_labels({}, groups)
     return Covariance(kind, tuple(_codes(way, design) for way in ways), **options)
+
+
+def check_time_order(labels: pd.Index) -> None:
+    """Refuse lags between rows whose labels are times, and say that they are not neighbours.
+
+    In a panel, each unit's rows must be in order. Backwards will do: the weights are symmetric.
+    """
+    levels = [labels.get_level_values(i) for i in range(labels.nlevels)]
+    clocks = [(i, times) for i, level in enumerate(levels) if (times := _times(level)) is not None]
+    if len(clocks) != 1 or _is_sorted(labels):
+        return
+    [(position, times)] = clocks
+    units = [level for i, level in enumerate(levels) if i != position]
+    parts = pd.Series(times).groupby(units, observed=True) if units else []
+    if not (_is_sorted(times) or (units and all(_is_sorted(part) for _, part in parts))):
+        raise ValueError(
+            "cov_type='HAC' takes the rows as consecutive periods, but their labels are not in "
+            "time order; sort the data with sort_index()"
+        )
+
+
+def _times(labels: pd.Index) -> pd.Index | None:
+    if isinstance(labels, pd.CategoricalIndex):
+        labels = labels.astype(labels.categories.dtype)
+    kind = pd.api.types.infer_dtype(labels)
+    if kind == "string" and labels.str.match(_ISO_DATE, na=False).all():
+        return labels
+    return labels if labels.dtype.kind in "mM" or kind in _TIME_KINDS else None
+
+
+def _is_sorted(values: Any) -> bool:
+    return bool(values.is_monotonic_increasing or values.is_monotonic_decreasing)
 
 
 def _ways(groups: Any) -> list[Any]:
     """Split two-way clusters, given as two names or two columns, into their ways."""
+    if groups is None:
+        return []
     if isinstance(groups, list | tuple) and len(groups) <= 2:
         return list(groups)
-    if isinstance(groups, str) or np.ndim(groups) != 2:
+    if isinstance(groups, str) or containers.held_by_dask(groups):
         return [groups]
     frame = columns.as_frame(groups)
-    ways = list(np.asarray(groups).T) if frame is None else [way for _, way in frame.items()]
+    if frame is None:
+        table = columns.unmasked(groups)
+        ways = list(table.T) if table.ndim == 2 else [groups]
+    else:
+        labelled = isinstance(groups, pd.Series | pd.DataFrame)
+        ways = [way if labelled else way.array for _, way in frame.items()]
     if len(ways) > 2:
         raise ValueError("groups can have at most two columns")
     return ways
 
 
+def check_labels(inputs: dict[str, Any], groups: Any) -> None:
+    """Refuse clusters and other ``inputs`` whose row labels differ from one another's."""
+    ways = zip(("groups", "the second way of groups"), _ways(groups), strict=False)
+    containers.shared_labels(inputs | dict(ways))
+
+
 def kept_rows(values: Any, argument: str, design: Design) -> pd.Series:
     """Per-row ``values``, given for all the caller's rows or for the kept ones only."""
-    series = per_row(values, argument, design.data)
+    values = resolve(values, argument, design.data)
+    series = columns.as_series(values, argument)
     labels = design.labels if len(series) == len(design.y) else design.input_labels
     if len(series) != len(labels):
         raise ValueError(f"{argument} has {len(series)} values for {len(labels)} rows")
-    if (
-        isinstance(values, pd.Series)
-        and design.data is not None
-        and not series.index.equals(labels)
-    ):
-        raise ValueError(f"{argument} and the data have different row labels (index)")
+    if design.labelled or design.data is not None:
+        containers.shared_labels({argument: values, "the data": pd.DataFrame(index=labels)})
     return series if len(series) == len(design.y) else series.iloc[design.rows]
+
+
+def check_clusters(names: pd.Index) -> None:
+    """Refuse clusters' names that may have been merged, or split by stray spaces."""
+    columns.check_identifiers(np.asarray(names), "groups")
+    if names.inferred_type == "string":
+        text.check_spelling(names.tolist(), "groups", identifiers=True)
 
 
 def _codes(way: Any, design: Design) -> Ints:
@@ -82,4 +136,5 @@ def _codes(way: Any, design: Design) -> Ints:
         raise ValueError(f"groups is missing in row {design.labels[codes.argmin()]}")
     if len(names) < 2:
         raise ValueError("groups must have at least two clusters")
+    check_clusters(names)
     return codes

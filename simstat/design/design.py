@@ -68,8 +68,10 @@ class Design:
     n_missing: int
     #: The kept rows of the variables that a formula reads; None for plain numeric columns.
     variables: pd.DataFrame | None = None
-    #: The caller's frame, in which weights and clusters can be named.
-    data: pd.DataFrame | None = None
+    #: The caller's table, unread, in which weights and clusters can be named.
+    data: Any = None
+    #: Whether the labels are those of a pandas input, rather than positions.
+    labelled: bool = False
 
     @cached_property
     def mass(self) -> Floats | None:

@@ -83,7 +83,7 @@ class ColumnEncoder:
         return X[:, np.delete(np.arange(X.shape[1]), self.intercept)]
 
     def encode(self, data: Any) -> tuple[Matrix, pd.Index | None]:
-        frame = new_frame(data, self.names)
+        frame = new_frame(data, self.names, by_name=self.named)
         if frame is not None and self.named:
             return numeric_matrix(select(frame, self.names)), frame.index
         table = frame if frame is not None else new_array(data, len(self.names))
@@ -94,13 +94,18 @@ class ColumnEncoder:
         return self.without_intercept(numeric_matrix(table)), getattr(frame, "index", None)
 
 
-def new_frame(data: Any, names: tuple[str, ...]) -> pd.DataFrame | None:
-    """New data as a frame. A mapping of scalars, or a series labelled by column, is one row."""
+def new_frame(data: Any, names: tuple[str, ...], *, by_name: bool = True) -> pd.DataFrame | None:
+    """New data as a frame. A mapping of scalars, or a series labelled by column, is one row.
+
+    With ``by_name``, only the columns in ``names`` are read.
+    """
+    if isinstance(data, dict) and by_name:
+        data = {key: value for key, value in data.items() if str(key) in names}
     if isinstance(data, dict) and all(np.ndim(value) == 0 for value in data.values()):
         data = pd.DataFrame([data])
     elif isinstance(data, pd.Series) and set(names) <= set(data.index[: 100 * len(names)]):
         data = pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
-    frame = columns.as_frame(data)
+    frame = columns.as_frame(data, names if by_name else None)
     return None if frame is None else named_frame(frame)
 
 

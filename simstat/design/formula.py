@@ -1,31 +1,31 @@
-"""Formula terms and factors, through formulaic, made strict about new data."""
+"""A formula's terms, with all that they learned from the training rows."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
-import re
-import warnings
-from collections.abc import Iterable, Mapping
+import math
+import pickle
+import pkgutil
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from importlib import import_module
-from types import ModuleType
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic import Formula, ModelSpec, SimpleFormula
-from formulaic.errors import FormulaicError
-from formulaic.materializers import PandasMaterializer
-from formulaic.parser import types as syntax
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.variables import get_required_variables
 
 from simstat._types import Bools, Floats
-from simstat.design import columns, encoders, limits
+from simstat.design import column_types, columns, context, encoders, limits, rowwise, text, usage
+from simstat.design.column_types import ColumnType
 from simstat.design.design import Term
+from simstat.design.expressions import BUILT_IN, Expression
+from simstat.design.operands import Operand, model_matrix
 
-# Expressions that deal with missing values themselves are allowed to see them.
-_HANDLES_MISSING = re.compile(r"\b(fillna|isna|isnull|notna|notnull|isnan|nan_to_num)\(")
+_parsed = lru_cache(maxsize=1024)(Expression)
 
 
 class Factor(NamedTuple):
@@ -35,24 +35,39 @@ class Factor(NamedTuple):
     is_column: bool
     variables: tuple[str, ...]
 
-    def parsed(self) -> syntax.Factor:
-        return syntax.Factor(self.expr, eval_method="lookup" if self.is_column else "python")
+    def uses(self, variable: str) -> frozenset[str]:
+        """As :func:`simstat.design.usage.uses`, with "bare" for the column itself."""
+        if variable not in self.variables:
+            return frozenset()
+        return frozenset(["bare"]) if self.is_column else usage.uses(self.expr, variable)
 
 
 @dataclass(frozen=True)
 class FormulaEncoder:
-    """A formula's right-hand side, with all that it learned from the training rows."""
+    """One side of a formula. It refers to none of the caller's objects."""
 
     terms: tuple[tuple[Factor, ...], ...]
     #: The data's columns, where they were given as ``exog``; else those that the terms read.
     inputs: tuple[str, ...]
-    #: The user's functions and constants that the terms refer to.
+    #: Copies of the user's functions and constants, under the source text that gave them.
     context: dict[str, Any] = field(default_factory=dict)
     #: The levels of each categorical operand, and the state of transforms such as ``bs``.
     levels: dict[str, list[Any]] = field(default_factory=dict)
     transform_state: dict[str, Any] = field(default_factory=dict)
-    #: The variables that held categories rather than numbers.
+    #: The variables that held categories or text.
     categorical: tuple[str, ...] = ()
+    #: The types of the variables, as far as they are known. None in a fit saved by release 0.1,
+    #: whose formula goes on being evaluated by that release's rules.
+    types: dict[str, ColumnType] | None = None
+    #: The names taken from the user's namespace, each with its module's name if it is a module.
+    borrowed: dict[str, str] = field(default_factory=dict)
+    #: The expressions that only a trial can show to go row by row.
+    unproven: tuple[str, ...] = ()
+    #: The keys of ``context`` and ``transform_state`` that hold training rows, once the data has
+    #: been removed. They serve predictions in this process, and are never written.
+    private: tuple[str, ...] = ()
+    #: The number of columns, once fitted.
+    width: int | None = None
 
     @property
     def factors(self) -> list[Factor]:
@@ -62,63 +77,89 @@ class FormulaEncoder:
     def variables(self) -> tuple[str, ...]:
         return _variables(self.factors)
 
+    def uses(self, variable: str) -> set[str]:
+        return {use for factor in self.factors for use in factor.uses(variable)}
+
     def read(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Bools]:
-        """The cleaned variables, and which rows have all that the terms need."""
-        frame = encoders.select(frame, self.variables)
-        bare = _variables(f for f in self.factors if not f.expr.startswith("C("))
-        cleaned = {
-            name: columns.clean(
-                column, name, declared_factor=name not in bare or name in self.categorical
-            ).array
-            for name, column in zip(self.variables, (c for _, c in frame.items()), strict=True)
+        """The variables in their own types, and which rows have all that the terms need."""
+        names = self.variables
+        uses: dict[str, set[str]] = {name: set() for name in names}
+        needed = set()
+        for factor in self.factors:
+            for name in factor.variables:
+                uses[name] |= (found := factor.uses(name))
+                needed |= set() if "missing" in found else {name}
+        read = {
+            name: self._read(column, name, uses[name]).array
+            for name, (_, column) in zip(names, encoders.select(frame, names).items(), strict=True)
         }
         complete = np.ones(len(frame), dtype=bool)
-        for name in _variables(f for f in self.factors if not _HANDLES_MISSING.search(f.expr)):
-            complete &= ~cleaned[name].isna()
-        return pd.DataFrame(cleaned, index=pd.RangeIndex(len(frame)), copy=False), complete
+        for name in needed:
+            complete &= ~read[name].isna()
+        return pd.DataFrame(read, index=pd.RangeIndex(len(frame)), copy=False), complete
 
-    def fit(self, variables: pd.DataFrame) -> Fitted:
-        """Learn the levels and transforms from rows that ``read`` found complete."""
-        categorical = tuple(str(n) for n, dtype in variables.dtypes.items() if dtype == "category")
-        variables = variables.assign(
-            **{name: variables[name].cat.remove_unused_categories() for name in categorical}
-        )
-        declared = _variables(f for f in self.factors if f.expr.startswith("C("))
-        width = {name: variables[name].nunique() for name in {*categorical, *declared}}
-        limits.check_dense(
-            len(variables),
-            sum(
-                int(np.prod([width.get(name, 1) for name in _variables(term)], dtype=float))
-                for term in self.terms
-            ),
-        )
+    def _read(self, column: pd.Series, name: str, uses: set[str]) -> pd.Series:
+        if self.types is None:
+            coded = all(f.expr.startswith("C(") for f in self.factors if name in f.variables)
+            declared = coded or name in self.categorical
+            column = columns.clean(column, name, declared_factor=declared)
+            return column.astype("category") if name in self.categorical else column
+        column = column_types.standard(column, name)
+        if name in self.types:
+            return column_types.restore(column, self.types[name], name)
+        kind = column_types.kind_of(column)
+        if kind == "text" and "text" not in uses and uses & {"bare", "inside"}:
+            return text.read_decimals(column, name)
+        return pd.to_datetime(column) if kind == "date" and "dates" in uses else column
+
+    def fit(self, variables: pd.DataFrame, rows: int | None = None) -> Fitted:
+        """Learn the types, levels and transforms from rows that ``read`` found complete.
+
+        ``rows`` is the size of the data, if ``variables`` is only a sample with every level.
+        """
         if "Intercept" in variables:
             raise ValueError("a column named 'Intercept' must be all ones; rename it")
-        matrix, valid, evaluated = self._materialize(variables)
-        spec = matrix.model_spec
+        state: dict[str, Any] = {}
+        operands, valid = self.operands(variables, state)
+        levels = {e: operand.levels() for e, operand in operands.items() if operand.coding}
+        for expr, operand in operands.items():
+            if operand.is_text:
+                text.check_text_levels(levels[expr], rows or len(variables), expr)
+        sizes = {e: len(levels.get(e, o.parts)) for e, o in operands.items()}
+        limits.check_expansion(
+            len(variables), sum(math.prod(sizes[f.expr] for f in term) for term in self.terms)
+        )
+        X, names, positions = self._columns(operands, levels, valid)
+        types = {str(name): self._learn(column, str(name)) for name, column in variables.items()}
         fitted = replace(
             self,
-            levels={
-                expr: pd.Index(state["categories"]).tolist()
-                for expr, (_, state) in spec.encoder_state.items()
-                if "categories" in state
-            },
-            transform_state=spec.transform_state,
-            categorical=categorical,
+            levels=levels,
+            transform_state=state,
+            categorical=tuple(
+                n for n, found in types.items() if found.kind in ("category", "text")
+            ),
+            types=types,
+            width=len(names),
         )
-        fitted._check_levels(evaluated, valid)
         terms = tuple(
             Term(
                 ":".join(factor.expr for factor in term),
-                tuple(j - 1 for j in positions),
+                found,
                 _variables(term),
-                any(factor.expr in fitted.levels for factor in term),
+                any(factor.expr in levels for factor in term),
             )
-            for term, positions in zip(
-                self.terms, list(spec.term_indices.values())[1:], strict=True
-            )
+            for term, found in zip(self.terms, positions, strict=True)
         )
-        return Fitted(fitted, _numbers(matrix), valid, tuple(spec.column_names[1:]), terms)
+        return Fitted(fitted, X, valid, names, terms)
+
+    def _learn(self, column: pd.Series, name: str) -> ColumnType:
+        """Categories are kept only where a term may read them, since they may be identifiers."""
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            return column_types.learn(column, False)
+        uses = self.uses(name)
+        opaque = any(f.expr in self.unproven and name in f.variables for f in self.factors)
+        ordered = column.cat.ordered and "inside" in uses
+        return column_types.learn(column, "codes" in uses or opaque or ordered)
 
     def encode(self, data: Any) -> tuple[Floats, pd.Index | None]:
         frame = encoders.new_frame(data, self.variables)
@@ -129,10 +170,11 @@ class FormulaEncoder:
                 raise ValueError(f"exog must be a data frame with the columns {self.variables}")
             frame = pd.DataFrame(array, columns=self.inputs)
         variables, complete = self.read(frame)
-        for name in _variables(f for f in self.factors if f.expr not in self.levels):
-            if variables[name].dtype == "category" and name not in self.categorical:
-                raise ValueError(f"column {name!r} was numeric in the fit, but now holds labels")
-        X, valid = self.matrix(variables if complete.all() else variables[complete])
+        if self.width is not None and not complete.any():
+            return np.full((len(frame), self.width), np.nan), labels
+        variables = variables if complete.all() else variables[complete]
+        X, valid = self.matrix(variables)
+        self.check_row_by_row(variables, 0)
         if len(X) == len(frame):
             return X, labels
         padded = np.full((len(frame), X.shape[1]), np.nan)
@@ -140,76 +182,119 @@ class FormulaEncoder:
         return padded, labels
 
     def matrix(self, variables: pd.DataFrame) -> tuple[Floats, Bools]:
-        """The columns for cleaned variables, without the rows where a term is undefined."""
-        matrix, valid, evaluated = self._materialize(variables)
-        self._check_levels(evaluated, valid)
-        return _numbers(matrix), valid
+        """The columns for variables from ``read``, without the rows where a term is undefined."""
+        operands, valid = self.operands(variables, self._state())
+        return self._columns(operands, self.levels, valid)[0], valid
 
-    def _check_levels(self, evaluated: dict[str, Any], valid: Bools) -> None:
-        """formulaic would code a level that it does not know as the baseline."""
-        for expr, levels in self.levels.items():
-            seen = pd.Series(evaluated[expr].values.__wrapped__)[valid]
-            unseen = seen[~seen.isin(levels)]
-            if len(unseen):
-                raise ValueError(
-                    f"column {expr!r} has the level {unseen.tolist()[0]!r}, unknown to the fit"
-                )
+    def _columns(
+        self, operands: dict[str, Operand], levels: dict[str, list[Any]], valid: Bools
+    ) -> tuple[Floats, tuple[str, ...], list[tuple[int, ...]]]:
+        terms = [[factor.expr for factor in term] for term in self.terms]
+        return model_matrix(terms, operands, levels, int(valid.sum()))
 
-    def check_row_by_row(self, variables: pd.DataFrame, X: Floats) -> None:
-        """Refuse terms such as ``x - x.mean()``, which new data would give another meaning.
-
-        ``X`` holds the columns for ``variables``; a few of the rows must give the same alone.
-        """
-        if all(factor.is_column for factor in self.factors) or len(X) < 3:
-            return
-        rows = [len(X) * 2 // 3, len(X) // 3]
-        try:
-            alone = self.matrix(variables.iloc[rows])[0]
-        except ValueError:
-            alone = X[:0]
-        if len(alone) < 2 or not np.allclose(alone, X[rows], rtol=1e-7, atol=1e-12):
-            raise ValueError(
-                "formula: a term reads other rows, so it would change with the data it is given; "
-                "use center() or scale(), or add it to the data as a column"
-            )
-
-    def _materialize(self, variables: pd.DataFrame) -> tuple[Any, Bools, dict[str, Any]]:
-        # The intercept is always there while factors are coded, so each keeps a baseline.
-        # formulaic tells operands apart by their text, and a column may well be named "1".
-        terms = [syntax.Term([syntax.Factor("1.000", eval_method="literal")])]
-        terms += [syntax.Term([factor.parsed() for factor in term]) for term in self.terms]
-        kind = syntax.Factor.Kind.CATEGORICAL
-        spec = ModelSpec(
-            formula=SimpleFormula(terms, _ordering="none"),
-            transform_state=copy.deepcopy(self.transform_state),
-            encoder_state={e: (kind, {"categories": v}) for e, v in self.levels.items()},
-        )
-        # A factor may arrive as its numeric codes; formulaic must still see categories.
-        recoded = {n: variables[n].astype("category") for n in self.categorical}
-        materializer = PandasMaterializer(
-            variables.assign(**recoded).reset_index(drop=True), context=self.context
-        )
-        undefined: set[int] = set()
-        try:
-            # Its warnings are about unseen levels and NaN, both of which are handled here.
-            with warnings.catch_warnings(action="ignore"):
-                matrix = materializer.get_model_matrix(spec, drop_rows=undefined)
-        except FormulaicError as error:
-            raise ValueError(f"formula: {error}") from error
+    def operands(
+        self, variables: pd.DataFrame, state: dict[str, Any]
+    ) -> tuple[dict[str, Operand], Bools]:
+        """Each operand's values in the rows where all are defined, and which rows those are."""
+        operands = {factor.expr: self._operand(factor, variables, state) for factor in self.factors}
         valid = np.ones(len(variables), dtype=bool)
-        valid[list(undefined)] = False
-        return matrix, valid, materializer.factor_cache
+        for operand in operands.values():
+            valid &= operand.defined()
+        return operands if valid.all() else {e: o.take(valid) for e, o in operands.items()}, valid
+
+    def _state(self) -> dict[str, Any]:
+        for key, learned in self.transform_state.items():
+            if learned is None:
+                raise ValueError(f"formula: what {key} learned was not saved with the fit")
+        return copy.deepcopy(self.transform_state)
+
+    def _operand(self, factor: Factor, variables: pd.DataFrame, state: dict[str, Any]) -> Operand:
+        if factor.is_column:
+            return Operand.of(factor.expr, variables[factor.expr], len(variables))
+        # The copies keep a function that works in place away from the data.
+        own = {
+            name: column_types.without_gaps(variables[name]).reset_index(drop=True).copy()
+            for name in factor.variables
+        }
+        try:
+            value = _parsed(factor.expr).evaluate(
+                self.namespace(), state, variables=own, widen=self.types is not None
+            )
+        except Exception as error:
+            missing = getattr(error, "name", None) if isinstance(error, NameError) else None
+            if missing in self.borrowed:
+                raise ValueError(
+                    f"the saved formula uses {missing!r}: pass it to load() in context="
+                ) from error
+            raise ValueError(
+                f"formula: cannot evaluate {factor.expr} ({type(error).__name__}: {error})"
+            ) from error
+        return Operand.of(factor.expr, value, len(variables))
+
+    def namespace(self) -> dict[str, Any]:
+        """What the expressions can use, besides the data."""
+        values = BUILT_IN | ({"exp10": TRANSFORMS["exp10"]} if self.types is None else {})
+        for name, module in self.borrowed.items():
+            values.pop(name, None)
+            if module:
+                with contextlib.suppress(ImportError):
+                    values[name] = import_module(module)
+        return values | self.context
+
+    def classified(self) -> FormulaEncoder:
+        """Refuse the terms that plainly read other rows, and note those that need a trial."""
+        values = self.namespace()
+        unproven = tuple(
+            factor.expr
+            for factor in self.factors
+            if not (factor.is_column or rowwise.is_cleared(factor.expr, factor.variables, values))
+        )
+        return replace(self, unproven=unproven)
+
+    def check_row_by_row(self, variables: pd.DataFrame, count: int = rowwise.ROWS_TRIED) -> None:
+        """Try the unproven terms on ``count`` of the rows alone, and on the extreme ones."""
+
+        def table(factor: Factor, state: dict[str, Any], rows: pd.DataFrame) -> pd.DataFrame:
+            return self._operand(factor, rows, state).table()
+
+        for factor in self.factors:
+            if factor.expr in self.unproven and len(variables):
+                evaluate = partial(table, factor, self._state())
+                rowwise.try_rows(factor.expr, evaluate, variables[list(factor.variables)], count)
+
+    def without_rows(self, rows: int) -> FormulaEncoder:
+        """The same encoder, with whatever is about as long as the data marked as private."""
+        held = self.context | self.transform_state
+        private = [k for k in held if k in self.private or context.holds_rows(held[k], rows)]
+        return replace(self, private=tuple(private))
+
+    def without(self, keys: Collection[str]) -> FormulaEncoder:
+        """The same encoder without these constants, which must then be supplied, and states."""
+        return replace(
+            self,
+            context={key: value for key, value in self.context.items() if key not in keys},
+            transform_state={k: None if k in keys else v for k, v in self.transform_state.items()},
+            private=(),
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        # Modules do not pickle, but their names do.
-        modules = {k: v.__name__ for k, v in self.context.items() if isinstance(v, ModuleType)}
-        others = {k: v for k, v in self.context.items() if k not in modules}
-        return {**self.__dict__, "context": (others, modules)}
+        # The user's functions travel by value, unless they hold rows: then only their names do.
+        public = self.without(self.private)
+        frozen = {key: context.freeze(value) for key, value in public.context.items()}
+        places = {
+            key: f"{value.__module__}:{value.__qualname__}"
+            for key, value in self.context.items()
+            if not frozen.get(key) and isinstance(value, FunctionType)
+        }
+        return {**public.__dict__, "context": (frozen, places)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        others, modules = state["context"]
-        context = others | {alias: import_module(name) for alias, name in modules.items()}
-        self.__dict__.update(state, context=context)
+        frozen, places = state["context"]
+        values = {key: pickle.loads(value) for key, value in frozen.items() if value}
+        for key, place in places.items():
+            with contextlib.suppress(ImportError, AttributeError, ValueError):
+                values[key] = context.own(pkgutil.resolve_name(place))
+        self.__dict__.update(state, context=values, private=tuple(places))
 
 
 class Fitted(NamedTuple):
@@ -221,79 +306,10 @@ class Fitted(NamedTuple):
     terms: tuple[Term, ...]
 
 
-def _numbers(matrix: Any) -> Floats:
-    return encoders.numeric_matrix(matrix.__wrapped__.iloc[:, 1:])
-
-
 def _variables(factors: Iterable[Factor]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))
 
 
 def from_columns(names: tuple[str, ...]) -> FormulaEncoder:
     """One term per column, whatever characters its name holds."""
-    return FormulaEncoder(tuple((Factor(name, True, (name,)),) for name in names), names)
-
-
-def parse(
-    formula: str, frame: pd.DataFrame, scope: Mapping[str, Any]
-) -> tuple[FormulaEncoder, FormulaEncoder, pd.DataFrame]:
-    """Encoders for the two sides, and ``frame`` joined by any vectors taken from ``scope``."""
-    if not isinstance(formula, str) or "~" not in formula:
-        raise ValueError(f"formula must be text like 'y ~ x1 + x2'; got {formula!r}")
-    if "1" in frame.columns and re.search(r"(?<![\w.])\.(?![\w.])|`1`", formula):
-        raise ValueError("formula: a column named '1' would be read as the intercept; rename it")
-    try:
-        parsed: Any = Formula(
-            formula, _context={"__formulaic_variables_available__": list(frame.columns)}
-        )
-    except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"formula: {error}\nPut unusual column names in `backticks`.") from error
-    if not all(isinstance(getattr(parsed, side, None), SimpleFormula) for side in ("lhs", "rhs")):
-        raise ValueError("formula must have one response and one set of predictors")
-    vectors: dict[str, Any] = {}
-    left, right = (_side(side, frame, scope, vectors) for side in (parsed.lhs, parsed.rhs))
-    if len(left.factors) != 1:
-        raise ValueError("formula must have exactly one response")
-    if tuple(left.factors) in right.terms:
-        raise ValueError("formula has the response among its predictors")
-    for name, vector in vectors.items():
-        if isinstance(vector, pd.Series) and not vector.index.equals(frame.index):
-            raise ValueError(f"{name} and data have different row labels")
-    return left, right, frame.assign(**vectors) if vectors else frame
-
-
-def _side(
-    side: SimpleFormula, frame: pd.DataFrame, scope: Mapping[str, Any], vectors: dict[str, Any]
-) -> FormulaEncoder:
-    context: dict[str, Any] = {}
-
-    def resolve(factor: syntax.Factor) -> Factor:
-        is_column = factor.eval_method is syntax.Factor.EvalMethod.LOOKUP
-        used = [factor.expr] if is_column else sorted(_names_in(factor.expr))
-        variables = []
-        for path in used:
-            name = path if is_column or path in frame.columns else path.split(".")[0]
-            if name not in frame.columns and name in scope:
-                value = scope[name]
-                if name in TRANSFORMS and not callable(value) and f"{name}(" in factor.expr:
-                    # The user's C = 10 must not hide the formula's C().
-                    continue
-                if getattr(value, "ndim", 0) == 1 and len(value) == len(frame):
-                    vectors[name] = value
-                elif value is not TRANSFORMS.get(name):
-                    context[name] = value
-            if is_column or name in frame.columns or name in vectors:
-                variables.append(name)
-        return Factor(factor.expr, is_column, tuple(dict.fromkeys(variables)))
-
-    literal = syntax.Factor.EvalMethod.LITERAL
-    if any(t != "1" and f.eval_method is literal for t in side for f in t.factors):
-        raise ValueError("formula: write a multiple of a column as I(2 * x)")
-    terms = tuple(tuple(resolve(f) for f in term.factors) for term in side if term != "1")
-    return FormulaEncoder(terms, _variables(f for term in terms for f in term), context)
-
-
-def _names_in(expr: str) -> set[str]:
-    """The names that an expression uses, including those quoted as ``Q("name")``."""
-    quoted = {match[2] for match in re.finditer(r"\bQ\((['\"])(.*?)\1\)", expr)}
-    return quoted | {str(name) for name in get_required_variables(expr)}
+    return FormulaEncoder(tuple((Factor(name, True, (name,)),) for name in names), names, types={})

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-from collections.abc import Mapping
+import decimal
+import fractions
+import uuid
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,23 @@ class UnsavableError(TypeError):
     """A value that the file format cannot hold."""
 
 
+#: Types that are rebuilt from their own text.
+_SPELLED = {"decimal": decimal.Decimal, "fraction": fractions.Fraction, "uuid": uuid.UUID}
+
+
+def can_encode(value: Any) -> bool:
+    try:
+        encode(value, {}, {})
+    except UnsavableError:
+        return False
+    return True
+
+
+def labels(values: Iterable[Any]) -> list[Any]:
+    """Row labels or levels, with text in place of any that the format cannot hold."""
+    return [v if isinstance(v, str) or can_encode(v) else str(v) for v in values]
+
+
 def encode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, type]) -> Any:
     """JSON for ``value``, whose arrays are added to ``arrays``.
 
@@ -25,7 +45,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, type
     def tagged(tag: str, *parts: Any) -> dict[str, Any]:
         return {tag: [encode(part, arrays, records) for part in parts]}
 
-    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+    if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
@@ -39,25 +59,45 @@ def encode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, type
             return [encode(item, arrays, records) for item in value]
         case tuple():
             return tagged("tuple", *value)
-        case dict():
+        case set() | frozenset():
+            return tagged("set", *value)
+        case bytes():
+            return tagged("bytes", value.hex())
+        case dict() if not hasattr(value, "__missing__"):
             return tagged("dict", *(list(item) for item in value.items()))
-        case np.ndarray() if value.dtype != object:
+        case np.ndarray() if not value.dtype.hasobject:
             arrays[key := f"array{len(arrays)}"] = value
             return {"array": [key]}
+        case np.ndarray() if value.dtype == object:
+            return tagged("objects", list(value.flat), value.shape)
+        case np.datetime64() | np.timedelta64():
+            return tagged("scalar", np.asarray(value))
         case sparse.csr_array():
             return tagged("csr", value.data, value.indices, value.indptr, value.shape)
-        case pd.DataFrame():
-            return tagged("frame", {name: pd.Index(column) for name, column in value.items()})
+        case pd.DataFrame() if value.columns.is_unique:
+            parts = {name: _index(column) for name, column in value.items()}
+            return tagged("frame", parts, value.index)
+        case pd.Series():
+            return tagged("series", _index(value), value.index)
         case pd.RangeIndex():
             return tagged("range", value.start, value.stop, value.step, value.name)
         case pd.MultiIndex():
             return tagged("multi", [value.get_level_values(i) for i in range(value.nlevels)])
         case pd.CategoricalIndex():
             return tagged("factor", value.codes, value.categories, value.ordered, value.name)
+        case pd.DatetimeIndex() if value.tz is not None:
+            return tagged("zoned", value.tz_convert(None), _zone(value))
+        case pd.Index() if isinstance(value.dtype, np.dtype) and value.dtype != object:
+            return tagged("index", value.to_numpy(), str(value.dtype), *labels([value.name]))
         case pd.Index():
-            plain = isinstance(value.dtype, np.dtype) and value.dtype != object
-            values = value.to_numpy() if plain else [None if pd.isna(v) else v for v in value]
-            return tagged("index", values, str(value.dtype), value.name)
+            values = labels(None if v is pd.NA or v is pd.NaT else v for v in value)
+            return tagged("index", values, _dtype_name(value.dtype), *labels([value.name]))
+        case pd.api.typing.NaTType() | pd.api.typing.NAType():
+            return None
+        case datetime.timedelta():
+            return tagged("timedelta", pd.Timedelta(value).to_timedelta64())
+        case datetime.time():
+            return tagged("time", value.isoformat())
         case datetime.datetime():
             return tagged("timestamp", value.isoformat())
         case datetime.date():
@@ -66,16 +106,61 @@ def encode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, type
             return tagged("period", str(value), value.freqstr)
         case pd.Interval():
             return tagged("interval", value.left, value.right, value.closed)
+    for tag, kind in _SPELLED.items():
+        if type(value) is kind:
+            return tagged(tag, str(value))
     raise UnsavableError(
         f"a {type(value).__name__} cannot be saved; convert it to text or a number"
     )
+
+
+def _index(column: pd.Series) -> pd.Index:
+    return pd.Index(column, dtype=column.dtype, tupleize_cols=False)
+
+
+def _dtype_name(dtype: Any) -> str:
+    """The name from which pandas rebuilds a type, or "object" if it cannot."""
+    try:
+        return str(dtype) if pd.api.types.pandas_dtype(str(dtype)) == dtype else "object"
+    except (TypeError, ValueError, NotImplementedError):
+        return "object"
+
+
+def _zone(times: pd.DatetimeIndex) -> str | float:
+    """A time zone of any library, as its name in the tz database or its offset in seconds."""
+    zone = times.tz
+    for attribute in ("key", "zone", "_filename"):
+        if isinstance(name := getattr(zone, attribute, None), str):
+            return name.rpartition("zoneinfo/")[2]
+    if (offset := zone.utcoffset(None)) is not None:
+        return offset.total_seconds()
+    return "tzlocal()" if type(zone).__name__ == "tzlocal" else "UTC"
+
+
+def _zoned(instants: pd.DatetimeIndex, zone: str | float) -> pd.DatetimeIndex:
+    tz = zone if isinstance(zone, str) else datetime.timezone(datetime.timedelta(seconds=zone))
+    return instants.tz_localize("UTC").tz_convert(tz)
+
+
+def _frame(columns: dict[Any, pd.Index], index: pd.Index | None = None) -> pd.DataFrame:
+    frame = pd.DataFrame({name: pd.Series(column) for name, column in columns.items()})
+    return frame if index is None else frame.reindex(range(len(index))).set_axis(index)
 
 
 _BUILDERS: dict[str, Any] = {
     "tuple": lambda *items: items,
     "dict": lambda *items: dict(items),
     "csr": lambda data, indices, indptr, shape: sparse.csr_array((data, indices, indptr), shape),
-    "frame": lambda columns: pd.DataFrame({name: c.array for name, c in columns.items()}),
+    "set": lambda *items: set(items),
+    "bytes": bytes.fromhex,
+    "objects": lambda items, shape: np.fromiter(items, object).reshape(shape),
+    "scalar": lambda array: array[()],
+    "frame": _frame,
+    "series": pd.Series,
+    "zoned": _zoned,
+    "timedelta": pd.Timedelta,
+    "time": datetime.time.fromisoformat,
+    **_SPELLED,
     "range": lambda start, stop, step, name: pd.RangeIndex(start, stop, step, name=name),
     "multi": pd.MultiIndex.from_arrays,
     "factor": lambda codes, levels, ordered, name: pd.CategoricalIndex(

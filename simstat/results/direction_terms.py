@@ -3,14 +3,40 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from simstat._types import Ints
 from simstat.design.design import Design, Term
 
-Constraints = dict[str, int] | list[int]
+
+class ByPosition(tuple[int, ...]):
+    """Constraints in the columns' order: a tuple, as XGBoost requires, that equals a list too."""
+
+    def __eq__(self, other: object) -> bool:
+        return tuple(self) == (tuple(other) if isinstance(other, list | tuple) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
+
+
+class ByName(dict[str, int]):
+    """Constraints by column name, as scikit-learn and XGBoost take them."""
+
+    def for_columns(self, columns: Iterable[Any]) -> ByPosition:
+        """The constraints in the order of ``columns``, as LightGBM takes them; 0 for the others."""
+        names = list(map(str, columns))
+        if absent := [name for name, sign in self.items() if sign and name not in names]:
+            raise ValueError(f"{absent[0]!r} has a constraint, but is not among the columns")
+        return ByPosition(self.get(name, 0) for name in names)
+
+
+Constraints = dict[str, int] | ByPosition
 
 
 @dataclass(frozen=True)
@@ -39,7 +65,7 @@ class Layout:
     def constraints(self, verdicts: Ints) -> Constraints:
         """The verdicts on the design's columns, in terms of the data's own."""
         signs = (verdicts[self.carriers] * self.orientations).tolist()
-        return dict(zip(self.inputs, signs, strict=True)) if self.named else signs
+        return ByName(zip(self.inputs, signs, strict=True)) if self.named else ByPosition(signs)
 
 
 def read_layout(design: Design) -> Layout:
@@ -55,7 +81,8 @@ def read_layout(design: Design) -> Layout:
             carried[term.variables[0]] = term.columns[0], _orientation(design, term)
     inputs = list(schema.encoder.inputs)
     # A frame's default column labels are positions, and gradient-boosting libraries read them so.
-    named = schema.formula is not None or design.data is not None or design.variables is not None
+    invented = inputs == [f"x{j + 1}" for j in range(len(inputs))]
+    named = schema.formula is not None or design.data is not None or not invented
     named = getattr(schema.encoder, "named", named) and inputs != list(map(str, range(len(inputs))))
     return Layout(
         schema.response,

@@ -19,9 +19,11 @@ from typing import IO, Any
 import numpy as np
 
 import simstat
+from simstat.design.column_types import ColumnType
 from simstat.design.design import Design, Schema, Term
 from simstat.design.encoders import ColumnEncoder
 from simstat.design.formula import Factor, FormulaEncoder
+from simstat.design.parsing import with_supplied
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.inference.assess import Inference, Noise
 from simstat.inference.diagnostics import TestResult
@@ -45,6 +47,7 @@ _RECORDS = {
             ColumnEncoder,
             FormulaEncoder,
             Factor,
+            ColumnType,
             Design,
             RowState,
             Covariance,
@@ -67,7 +70,7 @@ def save(results: SIMResults, file: File, remove_data: bool) -> None:
     if directions := derived.pop("directions", None):
         # With the rows at hand they are worked out again on demand, like anything not yet read.
         derived |= {} if design else {"directions": directions.state()}
-    schema = _with_context(results.record.schema, _savable)
+    schema = _savable(results.record.schema)
     contents = {
         "record": replace(results.record, schema=schema),
         "design": design and replace(design, schema=None, data=None),  # type: ignore[arg-type]
@@ -77,6 +80,9 @@ def save(results: SIMResults, file: File, remove_data: bool) -> None:
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": VERSION, "written_by": simstat.__version__}
     header |= {name: codec.encode(part, arrays, _RECORDS) for name, part in contents.items()}
+    # What could not be read back must not replace an earlier file.
+    for name in contents:
+        codec.decode(header[name], arrays, _RECORDS)
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
     if not isinstance(file, str | os.PathLike):
         np.savez(file, **arrays)
@@ -96,61 +102,68 @@ def save(results: SIMResults, file: File, remove_data: bool) -> None:
 
 
 def load(file: File, context: Mapping[str, Any] | None) -> SIMResults:
-    try:
-        with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:  # type: ignore[arg-type]
-            header = json.loads(arrays["header"].tobytes())
-            version = header["version"] if header["format"] == FORMAT else None
-            if version == VERSION:
-                record, design, rows, derived = (
-                    codec.decode(header[name], arrays, _RECORDS)
-                    for name in ("record", "design", "rows", "derived")
-                )
-    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"{file} is not a saved simstat fit, or is truncated or damaged"
-        ) from error
-    if version != VERSION:
+    with (
+        open(file, "rb")
+        if isinstance(file, str | os.PathLike)
+        else contextlib.nullcontext(file) as stream
+    ):
+        try:
+            version, results = _read(stream, context or {})
+        except MemoryError:
+            raise
+        except Exception as error:
+            # Damaged bytes reach zipfile, NumPy and JSON, which raise errors of many kinds.
+            raise ValueError(
+                f"{file} is not a saved simstat fit, or is truncated or damaged"
+            ) from error
+    if results is None:
         raise ValueError(
             f"{file} has format version {version}, from a newer simstat; this one reads {VERSION}"
         )
-    scope = context or {}
-    schema = _with_context(
-        record.schema,
-        lambda stored: {k: scope.get(k, _Absent(k)) if v is None else v for k, v in stored.items()},
-    )
+    return results
+
+
+def _read(stream: IO[bytes], scope: Mapping[str, Any]) -> tuple[int, SIMResults | None]:
+    """The file's version, and its fit unless the version is a later one."""
+    with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
+        # NumPy stops where an array's header says that it ends, which can be short of the checksum.
+        if damaged := arrays.zip.testzip():  # type: ignore[union-attr]
+            raise zipfile.BadZipFile(f"{damaged} fails its checksum")
+        header = json.loads(arrays["header"].tobytes())
+        if header["format"] != FORMAT or header["version"] < 1:
+            raise ValueError("the header is not simstat's")
+        if header["version"] > VERSION:
+            return header["version"], None
+        record, design, rows, derived = (
+            codec.decode(header[name], arrays, _RECORDS)
+            for name in ("record", "design", "rows", "derived")
+        )
+    schema = _supplied(record.schema, scope)
     if "directions" in derived:
         derived["directions"] = DirectionResults.from_state(derived["directions"])
     model = SIM.restored(schema, design and replace(design, schema=schema))
-    return SIMResults(model, replace(record, schema=schema), rows, derived)
+    return header["version"], SIMResults(model, replace(record, schema=schema), rows, derived)
 
 
-def _with_context(schema: Schema, change: Any) -> Schema:
+def _savable(schema: Schema) -> Schema:
+    """A formula's constants are saved. Of its functions and modules, only the names are."""
+    encoder = schema.encoder
+    if isinstance(encoder, FormulaEncoder):
+        others = [key for key, value in encoder.context.items() if not codec.can_encode(value)]
+        encoder = replace(
+            encoder.without({*others, *encoder.private}),
+            levels={expr: codec.labels(levels) for expr, levels in encoder.levels.items()},
+        )
+    levels: Any = schema.levels and tuple(codec.labels(schema.levels))
+    return replace(schema, encoder=encoder, levels=levels)
+
+
+def _supplied(schema: Schema, scope: Mapping[str, Any]) -> Schema:
     encoder = schema.encoder
     if not isinstance(encoder, FormulaEncoder):
         return schema
-    return replace(schema, encoder=replace(encoder, context=change(encoder.context)))
-
-
-def _savable(context: dict[str, Any]) -> dict[str, Any]:
-    """A formula's constants are saved. Of its functions and modules, only the names are."""
-    kept = dict.fromkeys(context)
-    for name, value in context.items():
-        with contextlib.suppress(codec.UnsavableError):
-            codec.encode(value, {}, {})
-            kept[name] = value
-    return kept
-
-
-class _Absent:
-    """Stands in for a formula's function that was not there when the fit was loaded."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __call__(self, *args: Any, **kwargs: Any) -> None:
-        raise NameError(f"the saved formula uses {self._name!r}: pass it to load() in context=")
-
-    def __getattr__(self, attribute: str) -> Any:
-        if attribute.startswith("_"):
-            raise AttributeError(attribute)
-        self()
+    if encoder.types is None and not encoder.borrowed:
+        # Release 0.1 wrote None for each name whose value it could not save.
+        saved = {name: value for name, value in encoder.context.items() if value is not None}
+        encoder = replace(encoder, context=saved, borrowed=dict.fromkeys(encoder.context, ""))
+    return replace(schema, encoder=with_supplied(encoder, scope))

@@ -26,6 +26,14 @@ def escape_latex(text: str) -> str:
     return text.translate(_LATEX)
 
 
+def _html_note(text: str) -> str:
+    return f"<p>{html.escape(text)}</p>"
+
+
+def _latex_note(text: str) -> str:
+    return rf"{{\small {escape_latex(text)}\par}}"
+
+
 def number(value: float, digits: int = 4) -> str:
     """Fixed notation where it shows at least two significant digits; blank for NaN."""
     if math.isnan(value):
@@ -105,7 +113,7 @@ class Table(SimpleTable):
             tags = ["th" if j == 0 or (i == 0 and self.heads) else "td" for j in range(len(row))]
             cells = "".join(f"<{t}>{cell}</{t}>" for t, cell in zip(tags, row, strict=True))
             lines.append(f"<tr>{cells}</tr>")
-        return "\n".join([*lines, "</table>", *(f"<p>{html.escape(n)}</p>" for n in self.notes)])
+        return "\n".join([*lines, "</table>", *map(_html_note, self.notes)])
 
     def as_latex_tabular(self, center: bool = True, **_: Any) -> str:
         aligns = self._aligns()
@@ -117,7 +125,7 @@ class Table(SimpleTable):
         lines.append(r"\end{tabular}")
         if center:
             lines = [r"\begin{center}", *lines, r"\end{center}"]
-        return "\n".join([*lines, *(rf"{{\small {escape_latex(n)}\par}}" for n in self.notes)])
+        return "\n".join([*lines, *map(_latex_note, self.notes)])
 
     def as_csv(self, **_: Any) -> str:
         return _csv([[self.title], *self._rows(), *([note] for note in self.notes)])
@@ -130,18 +138,29 @@ class Report(Summary):
         super().__init__()
         self.tables = list(tables)
 
+    def add_extra_txt(self, etext: str | Sequence[str]) -> None:
+        """Set the lines of text that follow the tables, in every format."""
+        super().add_extra_txt([etext] if isinstance(etext, str) else etext)
+
+    def _extra_lines(self) -> list[str]:
+        return (self.extra_txt or "").splitlines()
+
     def as_text(self) -> str:
-        return "\n\n".join(table.as_text() for table in self.tables)
+        extra = [self.extra_txt] if self.extra_txt else []
+        return "\n\n".join([*(table.as_text() for table in self.tables), *extra])
 
     def as_html(self) -> str:
-        return "\n".join(table.as_html() for table in self.tables)
+        extra = map(_html_note, self._extra_lines())
+        return "\n".join([*(table.as_html() for table in self.tables), *extra])
 
     def as_latex(self) -> str:
         """LaTeX that needs the ``booktabs`` package."""
-        return "\n".join(table.as_latex_tabular() for table in self.tables)
+        extra = map(_latex_note, self._extra_lines())
+        return "\n".join([*(table.as_latex_tabular() for table in self.tables), *extra])
 
     def as_csv(self) -> str:
-        return "\n".join(table.as_csv() for table in self.tables)
+        extra = [_csv([[line] for line in self._extra_lines()])] if self.extra_txt else []
+        return "\n".join([*(table.as_csv() for table in self.tables), *extra])
 
     def __repr__(self) -> str:
         return self.as_text()

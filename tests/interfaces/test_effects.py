@@ -9,20 +9,8 @@ from simstat.design.changes import variable_changes
 
 
 @pytest.fixture(scope="module")
-def data():
-    rng, n = np.random.default_rng(3), 400
-    frame = pd.DataFrame(
-        {
-            "a": rng.normal(size=n),
-            "b": rng.normal(size=n),
-            "g": rng.choice(list("pqr"), n),
-            "educ": rng.integers(8, 21, n),
-            "income": np.where(rng.random(n) < 0.2, 0, rng.lognormal(10, 1, n)),
-        }
-    )
-    index = frame.a + 0.5 * frame.b + frame.g.map({"p": 0, "q": 1, "r": 0.5})
-    index += (frame.educ >= 16) + 0.1 * np.log1p(frame.income)
-    return frame.assign(y=3 * np.tanh(index / 3) + 0.1 * rng.normal(size=n))
+def data(people):
+    return people
 
 
 def fit_and_mean(formula, data):
@@ -95,3 +83,36 @@ def test_a_slope_with_a_jump_gets_both(data, terms):
 def test_steps_without_one_place_have_no_effect(data, terms):
     effects = fit_and_mean(f"y ~ educ + {terms}", data)[0].get_margeff()
     assert np.isnan(effects.margeff["a"]) and "step" in effects.reasons["a"]
+
+
+@pytest.mark.parametrize("term", ["I(edu.cat.codes)", "edu", "I(edu >= 'mid') + I(edu == 'high')"])
+def test_an_ordered_category_keeps_its_order(data, term):
+    fit, mean = fit_and_mean(f"y ~ a + {term}", data)
+    expected = {f"edu[T.{edu}]": mean(edu=edu) - mean(edu="low") for edu in ("mid", "high")}
+    assert fit.get_margeff().margeff.drop("a").to_dict() == pytest.approx(expected)
+    assert expected["edu[T.high]"] > 0.3
+
+
+@pytest.mark.parametrize("at", ["overall", "mean"])
+@pytest.mark.parametrize("dummy", [True, False])
+def test_booleans_stay_booleans(data, at, dummy):
+    fit, mean = fit_and_mean("y ~ a + I(u & ~v)", data)
+    effects = fit.get_margeff(at, dummy).margeff
+    assert np.isfinite(effects).all()
+    assert at == "mean" or effects["v"] == pytest.approx(mean(v=True) - mean(v=False))
+
+
+@pytest.mark.parametrize("term", ["C(day.dt.year)", "I(day.dt.year)"])
+def test_parts_of_dates_get_contrasts(data, term):
+    fit, mean = fit_and_mean(f"y ~ a + {term}", data)
+    means = [mean(day=pd.Timestamp(year, 6, 1)) for year in (2020, 2021, 2022)]
+    np.testing.assert_allclose(
+        fit.get_margeff().margeff.drop("a"), np.subtract(means[1:], means[0])
+    )
+    assert np.isfinite(fit.get_margeff("mean").margeff).all()
+
+
+def test_a_trend_in_dates_has_a_slope_per_day(data):
+    fit, mean = fit_and_mean("y ~ a + I((day - pd.Timestamp('2020')).dt.total_seconds())", data)
+    expected = mean(day=data.day + pd.Timedelta(days=1)) - mean()
+    assert fit.get_margeff().margeff["day"] == pytest.approx(expected, rel=1e-3)
