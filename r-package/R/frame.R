@@ -131,6 +131,9 @@ read_weights <- function(values, argument, data, n) {
 
 read_groups <- function(cluster, data, n) {
   if (inherits(cluster, "formula")) {
+    if (length(cluster) != 2 || !length(all.vars(cluster))) {
+      fail("cluster must be a one-sided formula of variables, such as ~firm")
+    }
     frame <- stats::model.frame(cluster, data, na.action = NULL)
     load_methods(frame)
     # ~ firm + year is two ways of clustering, and ~ firm:year is one.

@@ -229,8 +229,9 @@ get_predict.simfit <- function(model, newdata = model$variables, type = "respons
 }
 
 # Whether the call `mfx` is to predictions(), for single rows and under the fit's own covariance.
+# It does not pass on its `vcov` and `df`, so they are read from its frame.
 wants_row_limits <- function(mfx) {
   !is.null(mfx) && identical(mfx@calling_function, "predictions") && isFALSE(mfx@by) &&
-    is.null(mfx@hypothesis) && isTRUE(mfx@call[["vcov"]] %||% TRUE) &&
-    identical(mfx@call[["df"]] %||% Inf, Inf)
+    is.null(mfx@hypothesis) && isTRUE(dynGet("vcov", FALSE) %||% TRUE) &&
+    identical(dynGet("df", Inf), Inf)
 }
