@@ -1,6 +1,7 @@
 # Arguments and options. Each is honoured, or is refused by name.
 
 COVARIANCE_ARGUMENTS <- c("vcov", "vcov.", "cov_type", "cov_kwds", "cluster", "robust", "se.type")
+DATE_CLASSES <- c("Date", "POSIXt", "yearmon", "yearqtr")
 # Other models' methods take these, and give another answer for them.
 DECISIVE <- c(
   COVARIANCE_ARGUMENTS, "type", "type.predict", "type.residuals", "exponentiate", "newdata", "data",
@@ -127,22 +128,27 @@ check_covariance <- function(kind, options, rows, data) {
     if (is.null(options[["cov_kwds"]][["maxlags"]])) {
       fail("cov_type = \"HAC\" needs the lags, such as cov_kwds = list(maxlags = 4)")
     }
-    times <- row_times(rows, data)
-    if (is.unsorted(times, na.rm = TRUE) && is.unsorted(rev(times), na.rm = TRUE)) {
-      fail("cov_type = \"HAC\" needs the rows in time order, but their dates are not: sort them")
-    }
+    check_time_order(rows, data)
   }
 }
 
-# The rows' times, if the data declares them: as a tsibble's index, or as dates for row names.
-row_times <- function(rows, data) {
-  if (inherits(data, "tbl_ts")) {
-    kept <- rows$chosen[setdiff(seq_along(rows$chosen), rows$na.action)]
-    return(xtfrm(data[[attr(data, "index")]])[kept])
-  }
+# A data frame has no time index. Dates that differ in every row stand for one.
+check_time_order <- function(rows, data) {
+  kept <- rows$chosen[setdiff(seq_along(rows$chosen), rows$na.action)]
+  dates <- if (is.list(data)) Filter(function(x) inherits(x, DATE_CLASSES), as.list(data))
+  clocks <- lapply(dates, function(x) xtfrm(x[kept]))
   labels <- attr(rows$model, "row.names")
-  if (is.character(labels) && all(grepl("^[0-9]{4}-[0-9]{2}", labels))) {
+  if (is.character(labels) && all(grepl("^[0-9]{4}-[0-9]{2}(-|$)", labels))) {
     # Dates written year first sort as text does.
-    match(labels, sort(labels, method = "radix"))
+    clocks$row.names <- match(labels, sort(labels, method = "radix"))
+  }
+  clocks <- Filter(function(x) !anyNA(x) && !anyDuplicated(x), clocks)
+  # Backwards will do, since lags and leads have the same weights.
+  shuffled <- vapply(clocks, function(x) is.unsorted(x) && is.unsorted(-x), NA)
+  if (length(clocks) && all(shuffled)) {
+    fail(
+      "cov_type = \"HAC\" needs the rows in time order, but '", names(clocks)[1], "' is not: ",
+      "sort the data, or leave that out if it is not the rows' time"
+    )
   }
 }

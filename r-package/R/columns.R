@@ -188,6 +188,7 @@ prototype_of <- function(x) {
 
 # Cluster ids as a factor or as small numbers, so that no two merge on their way to the engine.
 cluster_ids <- function(x) {
+  check_spelling(x, "cluster", identifiers = TRUE)
   if (inherits(x, "integer64")) {
     return(as.double(bit64::rank.integer64(x)))
   }
@@ -199,6 +200,13 @@ cluster_ids <- function(x) {
     )
   }
   x
+}
+
+check_spelling <- function(x, name, identifiers = FALSE) {
+  if (is.character(x)) {
+    levels <- texts(unique(x[!is.na(x)]))
+    engine("spelling", levels = levels, name = enc2utf8(name), identifiers = identifiers)
+  }
 }
 
 # One id for each combination. interaction() would merge "1.1" and "1" with "1" and "1.1".

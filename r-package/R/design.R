@@ -116,12 +116,16 @@ in_order <- function(x, name, parts) {
 column_inputs <- function(name, expression, recipe, variables) {
   inputs <- own_inputs(recipe, name)
   row_wise <- !name %in% attr(recipe$sources, "read_other_rows")
-  if (is.null(recipe[["scope"]])) {
+  if (is.null(attr(recipe$sources, "inputs"))) {
     # A version 1 fit did not look into its terms, so that is done here.
     inputs <- inputs %||% intersect(all.vars(expression), names(variables))
-    known <- if (all(inputs %in% names(recipe[["variables"]]))) recipe$variables else variables
     check_columns(inputs, variables)
-    row_wise <- !length(inputs) || is_row_wise(expression, as.list(known)[inputs], scope_of(recipe))
+    known <- if (all(inputs %in% names(recipe[["variables"]]))) {
+      as.list(recipe$variables)[inputs]
+    } else {
+      lapply(variables[inputs], with_neighbours)
+    }
+    row_wise <- !length(inputs) || is_row_wise(expression, known, scope_of(recipe))
   }
   if (!row_wise) {
     fail(
@@ -136,6 +140,15 @@ column_inputs <- function(name, expression, recipe, variables) {
   }
   check_columns(inputs, variables)
   inputs
+}
+
+# A lone row has no others to show that a term reads them, so some are made up.
+with_neighbours <- function(x) {
+  if (NROW(x) != 1) {
+    return(x)
+  }
+  x <- rows_of(x, c(1, 1, 1))
+  if (is.numeric(x)) x * c(1, 1 + 1e-3, 1 - 1e-3) else x
 }
 
 # The function through which Python asks for columns of the model matrix, counted from zero. It
@@ -212,7 +225,7 @@ design_message <- function(rows, x = design_matrix(rows, rows$model), variables 
   c(message, list(
     labels = row_labels(rows), variables = engine_variables(rows, factors),
     factors = texts(factors), others = texts(other_inputs(rows)),
-    model_matrix = matrix_callback(rows), plain = is_plain(rows)
+    model_matrix = matrix_callback(rows), plain = is_plain(rows), needs_rows = needs_rows(rows)
   ))
 }
 
@@ -236,7 +249,7 @@ row_labels <- function(rows) {
   if (is.character(kept)) {
     return(texts(replace(labels, dropped, names(dropped))))
   }
-  doubles(labels)
+  doubles(replace(labels, dropped, as.integer(names(dropped))))
 }
 
 # A fit as the engine takes it back, with its rows if the operation needs them.

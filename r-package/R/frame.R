@@ -26,6 +26,7 @@ read_rows <- function(formula, data, given, na.action, contrasts = NULL) {
   frame[["(row)"]] <- NULL
   take <- function(x) x[kept]
   frame[] <- Map(drop_levels, frame, names(frame))
+  check_spelling(frame[[1]], names(frame)[1])
   attr(frame, "terms") <- read$terms
   # A variable that is a column of the frame as it stands shares that column's memory.
   variables <- list2DF(Map(function(x, name) {

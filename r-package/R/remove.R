@@ -20,7 +20,7 @@ remove_data <- function(object) {
   fit <- held(object, rows = TRUE)
   if (!is.null(object[["model"]])) {
     object$scope <- object[["scope"]] %||% version_1_scope(object)
-    check_constants(object)
+    if (nzchar(reason <- needs_rows(object))) fail(reason)
     if (!isTRUE(object$python_formula)) object$prototypes <- lean_prototypes(object)
   }
   object$state <- engine("remove_data", fit = fit)
@@ -39,16 +39,17 @@ version_1_scope <- function(object) {
   own_scope(term_expressions(restrict_terms(object$terms)), inputs, environment(object$terms))
 }
 
-check_constants <- function(object) {
-  expressions <- term_expressions(object$terms)
-  limit <- max(MAX_SETTINGS, nrow(object$model) / 2)
-  sizes <- vapply(c(expressions, as.list(object$scope, all.names = TRUE)), longest_vector, 0)
-  if (any(sizes > limit)) {
-    fail(
-      strtrim(names(which.max(sizes)), getOption("width")), " in the formula holds ", max(sizes),
-      " values, which may be the rows: make its result a column of the data, and fit again"
-    )
+# Why the formula cannot do without the training rows, or empty text if it can.
+needs_rows <- function(rows) {
+  kept <- c(Filter(is.call, term_expressions(rows$terms)), as.list(rows[["scope"]], TRUE))
+  sizes <- vapply(kept, longest_vector, 0)
+  if (all(sizes <= max(MAX_SETTINGS, nrow(rows$model) / 2))) {
+    return("")
   }
+  enc2utf8(paste0(
+    strtrim(names(which.max(sizes)), getOption("width")), " in the formula holds ", max(sizes),
+    " values, which may be the rows: make its result a column of the data, and fit again"
+  ))
 }
 
 # do.call() leaves whole data frames in a call, and a subset may name rows by their ids.

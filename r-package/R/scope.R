@@ -6,7 +6,23 @@ free_names <- function(code) {
   if (!is.function(code)) code <- as.function(list(code), baseenv())
   # findGlobals() would skip formulas, such as those in case_when().
   body(code) <- do.call(substitute, list(body(code), list("~" = quote(c))))
-  suppressWarnings(codetools::findGlobals(code, merge = FALSE))
+  names <- suppressWarnings(codetools::findGlobals(code, merge = FALSE))
+  dots <- setdiff(intersect("...", all.names(body(code))), names(formals(code)))
+  names$variables <- union(names$variables, c(doubtful_locals(code), dots))
+  names
+}
+
+# The locals that may be read before they are set, and so come from outside, as in k <- k + 1.
+doubtful_locals <- function(code) {
+  locals <- setdiff(codetools::findFuncLocals(formals(code), body(code)), names(formals(code)))
+  is_call_to <- function(x, names) is.call(x) && function_name(x) %in% names
+  read <- character()
+  for (step in if (is_call_to(body(code), "{")) as.list(body(code))[-1]) {
+    sets <- is_call_to(step, c("<-", "=", "for")) && is.name(step[[2]])
+    read <- c(read, all.names(if (sets) step[[3]] else step))
+    if (sets) locals <- setdiff(locals, setdiff(as.character(step[[2]]), read))
+  }
+  locals
 }
 
 # The environment that `expressions` need, apart from the per-row `inputs`.
@@ -41,14 +57,24 @@ user_binding <- function(name, env, mode) {
 copy_names <- function(names, from, to, copies) {
   modes <- rep(c("function", "any"), lengths(names[c("functions", "variables")]))
   names <- c(names$functions, names$variables)
-  for (j in which(!names %in% c("...", "<<-"))) {
+  for (j in seq_along(names)) {
     home <- user_binding(names[j], from, modes[j])
     if (!is.null(home) && !exists(names[j], to, inherits = FALSE)) {
       # Binding the name first ends the descent into a function that calls itself.
       to[[names[j]]] <- NULL
-      to[[names[j]]] <- own_copy(get(names[j], home, mode = modes[j]), copies)
+      to[[names[j]]] <- if (names[j] == "...") {
+        as_dots(own_copy(eval(quote(list(...)), home), copies))
+      } else {
+        own_copy(get(names[j], home, mode = modes[j]), copies)
+      }
     }
   }
+}
+
+as_dots <- function(values) {
+  holder <- function(...) environment()
+  frame <- do.call(holder, values, quote = TRUE, envir = baseenv())
+  if (length(values)) frame[["..."]]
 }
 
 # `value` with no reference to an environment that is the user's. `copies` maps those to ours.
@@ -88,6 +114,7 @@ longest_vector <- function(value, visited = utils::hashtab("address")) {
     }
     visited[[value]] <- TRUE
     parts <- as.list.environment(value, all.names = TRUE)
+    if (!is.null(parts[["..."]])) parts[["..."]] <- eval(quote(list(...)), value)
   } else {
     parts <- if (is.call(value) || is.list(value)) Filter(Negate(is.name), as.list(unclass(value)))
   }

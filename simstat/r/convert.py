@@ -10,7 +10,7 @@ import pandas as pd
 from rpy2 import rinterface as ri
 
 from simstat._checks import check_choice
-from simstat.design import build, columns, encoders
+from simstat.design import build, columns, containers, encoders
 from simstat.design.design import Design
 from simstat.design.formula import FormulaEncoder
 from simstat.model import SIM
@@ -55,23 +55,22 @@ def formula_design(
 ) -> Design:
     """The design for an R formula, as ``simfit`` would build it from R's or pandas' data."""
     check_choice("missing", missing, ("drop", "raise"))
-    frame = columns.as_frame(data)
+    used = list(ri.baseenv["all.vars"](formula))
+    table = containers.as_table(data)
+    frame = columns.as_frame(table, None if "." in used else used)
     if frame is None:
         raise TypeError(f"data must be a data frame; got {type(data).__name__}")
     frame = encoders.named_frame(frame)
     request: dict[str, Any] = {"missing": missing}
     for name, values in (("weights", weights), ("freq_weights", freq_weights)):
         if values is not None:
-            series = build.per_row(values, name, frame)
-            if isinstance(values, pd.Series) and not series.index.equals(frame.index):
-                raise ValueError(f"data and {name} have different row labels (index)")
-            request[name] = columns.numbers(series, name)
+            containers.shared_labels({"data": frame, name: values})
+            request[name] = columns.numbers(build.per_row(values, name, table), name)
     if not columns.held_by_r(data):
-        used = list(ri.baseenv["all.vars"](formula))
         names = tuple(name for name in frame.columns if name in used or "." in used)
         request["frame"], data = wire.write_frame(encoders.select(frame, names)), ri.NULL
     rows = _ask("design_for_python", formula, data, embedded.write(wire.plain(request)))
-    return replace(_read_rows(rows), input_labels=frame.index, data=frame)
+    return replace(_read_rows(rows), input_labels=frame.index, data=table)
 
 
 def from_r(fit: Any) -> SIMResults:

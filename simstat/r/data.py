@@ -19,7 +19,6 @@ _NUMBERS: dict[Any, Any] = {
 }
 # The units of R's difftime.
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86400, "weeks": 604800}
-_DATE = r"\d{4}-\d\d-\d\d( [\d:.]+)?"
 
 
 def to_pandas(value: Any) -> pd.DataFrame | pd.Series:
@@ -82,10 +81,6 @@ def _with_labels(frame: pd.DataFrame, labels: Any) -> pd.DataFrame:
     if _is_null(labels):
         return frame
     index = pd.Index(np.asarray(_values(labels)))
-    if index.inferred_type == "string" and index.str.fullmatch(_DATE).all():
-        # Row names are always text in R, and HAC errors need to know that these are times.
-        dates = pd.to_datetime(index, format="ISO8601", errors="coerce")
-        index = index if dates.hasnans else dates
     # R's automatic row names are positions, which pandas counts from zero.
     return frame if index.equals(pd.RangeIndex(1, len(frame) + 1)) else frame.set_axis(index)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Floats, Ints
-from simstat.design import build, columns, encoders, limits
+from simstat.design import build, encoders, limits, text
 from simstat.design.design import Design, Term
 from simstat.r import wire
 from simstat.r.wire import Message
@@ -27,6 +28,8 @@ class RFormula:
     model_matrix: Callable[[Message], Message]
     #: Other columns of new data, from which R can make some of the inputs.
     others: tuple[str, ...] = ()
+    #: Why the formula cannot do without the training rows, if it cannot.
+    needs_rows: str = ""
 
     def is_factor(self, variable: str) -> bool:
         return variable in self.factors
@@ -34,12 +37,17 @@ class RFormula:
     def label(self, variable: str, level: Any) -> str:
         return variable + wire.level_text(level)
 
+    def without_rows(self, rows: int) -> RFormula:
+        if self.needs_rows:
+            raise ValueError(self.needs_rows)
+        return self
+
     def evaluate(self, variables: pd.DataFrame, columns: Ints | None) -> Floats:
         request = {"frame": wire.write_frame(variables), "columns": columns}
         return np.array(wire.call_r(self.model_matrix, request))
 
     def encode(self, data: Any) -> tuple[Floats, pd.Index | None]:
-        frame = encoders.new_frame(data, self.inputs)
+        frame = encoders.new_frame(data, self.inputs + self.others)
         if frame is None:
             raise ValueError(f"exog must be a data frame with the columns {self.inputs}")
         # R knows which of these it needs, and names any that is absent.
@@ -67,7 +75,8 @@ def read_design(rows: Message) -> Design:
     if "variables" in rows:
         variables = wire.read_frame(rows["variables"])
         factors, others = tuple(rows["factors"]), tuple(rows["others"])
-        encoder = RFormula(tuple(variables), factors, rows["model_matrix"], others)
+        callback = rows["model_matrix"]
+        encoder = RFormula(tuple(variables), factors, callback, others, rows["needs_rows"])
     dropped = rows["dropped"].astype(np.intp)
     total = len(design.y) + len(dropped)
     return replace(
@@ -94,6 +103,22 @@ def screen(rows: float, width: float, texts: list[Message]) -> None:
             f"a fit needs at least {build.MIN_ROWS} complete rows of positive weight; "
             f"got {rows:.0f}"
         )
-    for text in texts:
-        columns.check_text_levels(text["levels"], int(rows), text["name"])
+    with _in_r_terms():
+        for column in texts:
+            text.check_text_levels(column["levels"], int(rows), column["name"])
     limits.check_dense(int(rows), int(width))
+
+
+def check_spelling(levels: list[str], name: str, identifiers: bool) -> None:
+    """Refuse blank and near-duplicate values in a response or in clusters that are text."""
+    with _in_r_terms():
+        text.check_spelling(levels, name, identifiers=identifiers)
+
+
+@contextmanager
+def _in_r_terms() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        # R's C() sets contrasts, and does not take text.
+        raise ValueError(str(error).replace("wrap it in C()", "wrap it in factor()")) from error

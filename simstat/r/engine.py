@@ -88,6 +88,8 @@ def _option(value: Any) -> Any:
 
 def _with_groups(options: Message | None, groups: list[Message] | None) -> Message:
     options = _option(options or {})
+    if isinstance(splits := options.get("cv"), list):
+        options["cv"] = [[np.ravel(rows).astype(np.intp) for rows in split] for split in splits]
     if groups:
         ways = [wire.read_column(way) for way in groups]
         options["cov_kwds"] = {**(options.get("cov_kwds") or {}), "groups": ways}
@@ -201,6 +203,7 @@ def _remove_data(results: SIMResults) -> bytes:
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "screen": r_design.screen,
+    "spelling": r_design.check_spelling,
     "options": _fit_options,
     "fit": _fit,
     "directions": _directions,

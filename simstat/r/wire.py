@@ -15,12 +15,12 @@ import numpy as np
 import pandas as pd
 from dateutil import tz
 
+from simstat.design.containers import MAX_EXACT_INTEGER
+
 Message = dict[str, Any]
 
 #: R's times all have a zone. This spelling of UTC marks those that had none in pandas.
 NO_ZONE = "UTC0"
-# From here up a double cannot tell neighbouring whole numbers apart.
-_EXACT_LIMIT = 2**53
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _HOUR = timedelta(hours=1)
 
@@ -84,7 +84,7 @@ def write_column(column: pd.Series) -> Message:
         return {"kind": "time", "values": seconds, "zone": _zone(column.dropna())}
     if kind in ("timedelta64", "timedelta"):
         return {"kind": "duration", "values": pd.to_timedelta(column).dt.total_seconds().to_numpy()}
-    long = kind == "integer" and bool((column.dropna().abs() >= _EXACT_LIMIT).any())
+    long = kind == "integer" and bool((column.dropna().abs() >= MAX_EXACT_INTEGER).any())
     if not long and (kind in (*_NUMBERS, "boolean") or column.isna().all()):
         values = column.to_numpy(np.float64, na_value=np.nan)
         return {"kind": "logical" if kind == "boolean" else "number", "values": values}

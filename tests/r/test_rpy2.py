@@ -189,10 +189,9 @@ def test_declared_missing_values_and_units_reach_pandas(r):
           text = haven::labelled_spss(c("a", "?"), na_values = "?"),
           id = bit64::as.integer64(c("12345678901234567", NA)),
           wait = as.difftime(c(2, NA), units = "hours"),
-          time = as.POSIXct(c("2020-02-29 23:00", NA), "Asia/Tokyo"),
-          row.names = c("2020-01-02", "2020-01-01"))""")
+          time = as.POSIXct(c("2020-02-29 23:00", NA), "Asia/Tokyo"))""")
     )
-    assert frame.loc[pd.Timestamp("2020-01-01")].isna().all()
+    assert frame.iloc[1].isna().all()
     assert frame.iloc[0, :5].tolist() == [1, 1.5, "a", 12345678901234567, pd.Timedelta(hours=2)]
     assert frame["time"].dt.hour.iloc[0] == 23
 
@@ -244,3 +243,23 @@ def test_an_r_formula_keeps_neither_live_data_nor_its_surroundings(r, data):
     assert b"private note" not in pickle.dumps(res)
     with pytest.raises(ValueError, match="depends on other rows"):
         SIM.from_formula(r("y ~ a + rank(b)"), data).fit().predict(data)
+
+
+def test_an_r_formula_says_if_it_holds_rows(r, data):
+    encoder = SIM.from_formula(r("y ~ a + ecdf(b)(b)"), data).schema.encoder
+    with pytest.raises(ValueError, match="holds 400 values"):
+        encoder.without_rows(400)
+
+
+def test_a_python_formula_sees_its_own_types_in_r(r, data):
+    frame = data[["y", "a"]].assign(
+        day=pd.Timestamp("2020-01-01") + pd.to_timedelta((300 * data["b"]).round(), "D"),
+        wait=pd.to_timedelta(data["size"].round(2), "h"),
+        edu=data["region"].cat.reorder_categories(["west", "north", "south"], ordered=True),
+    )
+    formula = "y ~ a + I(day.dt.year) + I(wait.dt.total_seconds()) + I(edu.cat.codes)"
+    res = SIM.from_formula(formula, frame.dropna()).fit()
+    in_r(r, res)
+    r("new <- transform(converted$variables, day = as.Date(day), wait = `units<-`(wait, 'days'))")
+    for new in ("converted$variables", "new", "transform(new, edu = factor(paste(edu)))"):
+        assert_allclose(r(f"predict(converted, {new})"), res.fittedvalues, atol=1e-6)

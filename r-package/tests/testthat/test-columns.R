@@ -110,6 +110,22 @@ test_that("HAC errors need dated rows to be in time order", {
   row.names(d) <- as.Date("2020-01-01") + 1:400
   expect_same_fit(serial(d[400:1, ]), reference)
   expect_refusal(serial(d[order(d$a), ]), "time order")
+  dated <- data.frame(d, day = as.Date(row.names(d)), row.names = NULL)
+  expect_refusal(serial(dated[order(d$a), ]), "'day' is not")
+  expect_same_fit(serial(transform(dated, born = day[order(a)])), reference)
+  expect_same_fit(serial(transform(dated, day = day[firm])), reference)
+})
+
+test_that("text levels that look like slips are refused, and factor() takes them as typed", {
+  for (levels in list(c("", "a"), c("a", "a "), c("a", "A"), c("1.1", "1.10"))) {
+    d$g <- levels
+    expect_refusal(simfit(y ~ a + g, d), "wrap it in factor()")
+    expect_length(coef(simfit(y ~ a + factor(g), d)), 2)
+  }
+  expect_refusal(simfit(g ~ a + b, transform(d, g = c("", "yes")[event + 1])), "blank")
+  d$g <- paste0(d$firm, c("", "", " "))
+  expect_refusal(simfit(y ~ a + b, d, cluster = g), "has both")
+  expect_refusal(simfit(y ~ a + b, d, cluster = ~ g:region), "has both")
 })
 
 test_that("columns that the formula does not use are never read", {

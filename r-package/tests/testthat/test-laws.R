@@ -96,6 +96,8 @@ test_that("whatever fits, saves and loads, with its data or without", {
 test_that("no training value or label is in the bytes of a fit without its data", {
   for (seed in SEEDS) {
     e <- typed_rows(seed)
+    # The summary names a row that dominates the fit.
+    e$y[5] <- 1000
     fit <- random_fit(seed, e)
     small <- remove_data(fit)
     for (value in list("person-", "label-", e$secret[9], e$a[9], e$b[9], e$size[9], e$y[9])) {

@@ -100,6 +100,8 @@ test_that("Wald tests are the quadratic forms", {
   expect_equal(test$statistic[[1]], statistic)
   expect_equal(anova(fit)["region", 2:3], list(test$statistic, test$p.value), ignore_attr = TRUE)
   expect_equal(wald_test(fit, c(1, 1, 0, 0, 0), 0.1)$p.value, wald_test(fit, "a + b = 0.1")$p.value)
+  expect_equal(wald_test(fit, "regionsouth = regionwest = 0")$p.value, test$p.value)
+  expect_equal(wald_test(fit, "a + -b = 1e0")$p.value, wald_test(fit, "a - b = 1")$p.value)
   expect_error(wald_test(fit, diag(5)), class = "simstat_untestable_error")
 })
 

@@ -50,6 +50,7 @@ test_that("a version 1 fit refuses to predict a term that needs other rows", {
   fit <- readRDS(test_path("fixtures", "fits-v1.rds"))$fits$clustered
   attr(fit$terms, "predvars")[[5]] <- quote(log(size / mean(size)))
   expect_refusal(predict(fit, d[1, ]), "depends on other rows")
+  expect_refusal(predict(remove_data(fit), d[1, ]), "depends on other rows")
 })
 
 test_that("later changes to the workspace do not reach a fit", {
@@ -93,6 +94,23 @@ test_that("remove_data forgets ids, closures' surroundings and the values in the
   expect_false(holds(small, "person-") || holds(small, e$b[9]))
   expect_equal(predict(small, e[names(fitted(fit)), ]), fitted(fit))
   expect_equal(remove_data(small), small)
+})
+
+test_that("a function keeps all that it takes from where it was made", {
+  make <- function(k, ...) {
+    private <- d
+    function(x) {
+      k <- k + 1
+      private <- log(x, ...)
+      private^k
+    }
+  }
+  for (bend in list(make(2), make(2, base = 3), splinefun(c(0, 1, 9), c(-1, 1, 3)))) {
+    fit <- simfit(y ~ a + bend(size), d)
+    small <- unserialize(serialize(remove_data(fit), NULL))
+    expect_equal(predict(small, d), fitted(fit))
+    expect_false(holds(small, d$b[9]))
+  }
 })
 
 test_that("remove_data refuses a term that cannot do without the rows", {
