@@ -19,7 +19,7 @@ import pandas as pd
 
 from simstat._checks import check_choice
 from simstat._types import Bools, Floats, Ints
-from simstat.design import build, column_types, columns, encoders, joining, limits, text
+from simstat.design import build, column_types, columns, encoders, joining, limits, text, threads
 from simstat.design.column_types import ColumnType
 from simstat.design.dependence import check_clusters, check_time_order, read_covariance
 from simstat.design.design import Design
@@ -146,7 +146,7 @@ class Partitions:
             sums = [
                 dask.delayed(_join)(*sums[i : i + _FAN_IN]) for i in range(0, len(sums), _FAN_IN)
             ]
-        return sums[0].compute()
+        return threads.compute(sums[0])[0]
 
 
 def read_partitions(
@@ -196,7 +196,9 @@ def read_partitions(
     parts = joining.join(exog, attached).to_delayed()
 
     shared, tried = dask.delayed(reader, traverse=False), ROWS_TRIED // len(parts) + 1
-    found = dask.compute(*(dask.delayed(_Reader.witnesses)(shared, part, tried) for part in parts))
+    found = threads.compute(
+        *(dask.delayed(_Reader.witnesses)(shared, part, tried) for part in parts)
+    )
     nobs = sum(size for _, size in found)
     frames = [rows for rows, size in found if size] or [found[0][0]]
     if lagged:

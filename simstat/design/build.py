@@ -12,7 +12,7 @@ from scipy import sparse
 
 from simstat._checks import check_choice
 from simstat._types import Bools, Floats, Matrix
-from simstat.design import columns, containers, encoders, limits, text
+from simstat.design import columns, containers, encoders, limits, text, threads
 from simstat.design.design import Design, Schema, Term
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class _Rows:
     def _read_weights(self, values: Any, argument: str) -> Floats | None:
         if values is None:
             return None
-        weights = columns.numbers(columns.as_series(values, argument), argument)
+        weights = columns.numbers(columns.as_series(values, argument), argument).copy()
         if len(weights) != len(self.labels):
             raise ValueError(f"{argument} has {len(weights)} values for {len(self.labels)} rows")
         columns.check_magnitude(weights, (argument,))
@@ -117,6 +117,7 @@ def per_row(values: Any, argument: str, data: Any) -> pd.Series:
     return columns.as_series(resolve(values, argument, data), argument)
 
 
+@threads.one_at_a_time
 def from_arrays(
     endog: Any,
     exog: Any,
@@ -189,6 +190,7 @@ def _numeric_design(
     return rows.design(schema, y, plain.without_intercept(X))
 
 
+@threads.one_at_a_time
 def from_formula(
     formula: str,
     data: Any,

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Change, Floats, Ints
-from simstat.design import differences
+from simstat.design import differences, threads
 from simstat.design.design import Design, Term
 from simstat.sums import moments
 
@@ -158,6 +158,7 @@ class _Variable:
         codes, first = np.unique(pd.factorize(self.seen, sort=True)[0], return_index=True)
         return np.concatenate([first[codes >= 0], first[(codes < 0) & missing]])
 
+    @threads.one_at_a_time
     def _at(self, rows: Ints, values: Any, held: pd.DataFrame | None = None) -> Floats:
         """The columns in ``rows`` with the variable set to ``values``; NaN if that is refused."""
         frame = (self.frame if held is None else held).iloc[rows].reset_index(drop=True)
@@ -222,7 +223,9 @@ class _Variable:
         ranges, distinct = np.ptp(own, axis=0), self._distinct(missing=False)
         grid = seen[_spread_out(distinct, _GRID_POINTS)]
         ends = differences.jumps(self._at, grid, self._partner_rows(), ranges)
-        if not np.nan_to_num(slopes).any():
+        # A column of two values, such as k % 2, is a step whatever it does between the data.
+        paired = len(ends) and all(moments.two_values(column) for column in own.T)
+        if paired or not np.nan_to_num(slopes).any():
             steps = self._between_steps(held)
             if steps or len(ends) or np.isnan(slopes).any():
                 yield from steps or [undefined]
@@ -232,7 +235,9 @@ class _Variable:
         for below, above in ends[: _MAX_STEPS + 1]:
             low, high = (self._at(rows, np.full(len(rows), end), held) for end in (below, above))
             point = 0.0 if below <= 0 <= above else float(f"{above:.12g}")
-            name = f"{self.name}[{'>' if point <= below else '>='} {point:g}]"
+            there = self._at(rows, np.full(len(rows), point), held)
+            relation = ">" if np.abs(there - low).sum() < np.abs(there - high).sum() else ">="
+            name = f"{self.name}[{relation} {point:g}]"
             jumps.append(Change(name, self.columns, high, low, "just below"))
         if len(jumps) > _MAX_STEPS or any(self._moves_one_row(*pair) for pair in ends):
             yield undefined
@@ -285,14 +290,16 @@ class _Variable:
         ]
 
     def _coded_name(self, pattern: Floats) -> str:
-        """The variable with the level of the one dummy that is set, or "" if there is none."""
+        """The variable with the level that its columns show, or "" if there is none."""
         for term in self.terms:
             if term.categorical and term.variables == (self.name,):
                 coded = pattern[0, np.isin(self.columns, term.columns)]
                 if np.count_nonzero(coded) == 1:
                     column = self.design.schema.names[term.columns[np.flatnonzero(coded)[0]]]
                     return self.name + column.removeprefix(term.name)
-        return ""
+        # A part of a date, such as its year, is a better name than a range of dates.
+        is_part = pattern.size == 1 and not self.is_number
+        return self.formula.label(self.name, _shown(pattern.item())) if is_part else ""
 
     def _per_day(self, held: pd.DataFrame) -> Change:
         """The slope of a trend in dates or durations; NaN for anything else."""

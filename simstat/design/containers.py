@@ -1,6 +1,5 @@
 """Frames, series, arrays and lists of any library, as pandas objects with the same values."""
 
-import copy
 from collections.abc import Collection
 from typing import Any
 
@@ -25,7 +24,10 @@ def held_by_dask(value: Any) -> bool:
 
 def _in_memory(value: Any) -> Any:
     if held_by_dask(value):
-        return value.compute()
+        raise TypeError(
+            "this takes data in memory: compute() one Dask DataFrame, and take every input from "
+            "it, since inputs that are computed apart can come in different row orders"
+        )
     if not held_by_r(value):
         return value
     from simstat.r.convert import to_pandas
@@ -60,8 +62,13 @@ def snapshot(table: Any) -> Any:
     if isinstance(table, pd.DataFrame):
         return table.copy(deep=not _COPY_ON_WRITE)
     if isinstance(table, dict):
-        return {k: v.copy() if hasattr(v, "copy") else copy.copy(v) for k, v in table.items()}
+        return {name: _copied(column) for name, column in table.items()}
     return None if table is None else table.clone()
+
+
+def _copied(column: Any) -> Any:
+    copy = getattr(column, "copy", None) or getattr(column, "clone", None)
+    return copy() if callable(copy) else column
 
 
 def as_frame(data: Any, names: Collection[str] | None = None) -> pd.DataFrame | None:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from simstat._types import Matrix
-from simstat.design import columns
+from simstat.design import columns, containers, threads
 
 
 class Encoder(Protocol):
@@ -82,6 +82,7 @@ class ColumnEncoder:
             return X[:, 1:]
         return X[:, np.delete(np.arange(X.shape[1]), self.intercept)]
 
+    @threads.one_at_a_time
     def encode(self, data: Any) -> tuple[Matrix, pd.Index | None]:
         frame = new_frame(data, self.names, by_name=self.named)
         if frame is not None and self.named:
@@ -99,6 +100,10 @@ def new_frame(data: Any, names: tuple[str, ...], *, by_name: bool = True) -> pd.
 
     With ``by_name``, only the columns in ``names`` are read.
     """
+    if containers.held_by_dask(data):
+        if by_name and hasattr(data, "columns") and data.ndim == 2:
+            data = data[[label for label in data.columns if str(label) in names]]
+        [data] = threads.compute(data)
     if isinstance(data, dict) and by_name:
         data = {key: value for key, value in data.items() if str(key) in names}
     if isinstance(data, dict) and all(np.ndim(value) == 0 for value in data.values()):

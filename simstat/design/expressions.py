@@ -213,7 +213,7 @@ def _as_reals(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     real = None
     with contextlib.suppress(Exception):
         real = function(*(v.astype(np.float64) if _is_whole(v) else v for v in args), **kwargs)
-    if not (isinstance(real, pd.Series | np.ndarray) and real.dtype == np.float64):
+    if not (isinstance(real, pd.Series | np.ndarray) and real.dtype in (np.float64, bool)):
         return function(*args, **kwargs)
     try:
         own = function(*args, **kwargs)

@@ -19,7 +19,17 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from simstat._types import Bools, Floats
-from simstat.design import column_types, columns, context, encoders, limits, rowwise, text, usage
+from simstat.design import (
+    column_types,
+    columns,
+    context,
+    encoders,
+    limits,
+    rowwise,
+    text,
+    threads,
+    usage,
+)
 from simstat.design.column_types import ColumnType
 from simstat.design.design import Term
 from simstat.design.expressions import BUILT_IN, Expression
@@ -161,6 +171,7 @@ class FormulaEncoder:
         ordered = column.cat.ordered and "inside" in uses
         return column_types.learn(column, "codes" in uses or opaque or ordered)
 
+    @threads.one_at_a_time
     def encode(self, data: Any) -> tuple[Floats, pd.Index | None]:
         frame = encoders.new_frame(data, self.variables)
         labels = None if frame is None else frame.index

@@ -9,14 +9,14 @@ import dask.dataframe as dd
 import pandas as pd
 from dask.dataframe.dask_expr._expr import are_co_aligned
 
-from simstat.design import containers, encoders
+from simstat.design import containers, encoders, threads
 
 
 def as_dask_frame(exog: Any) -> Any:
     if isinstance(exog, dd.Series):
         return exog.to_frame("x1" if exog.name is None else exog.name)
     if not isinstance(exog, dd.DataFrame):
-        raise TypeError("with Dask, exog or data must be a Dask DataFrame")
+        raise TypeError("with Dask, exog or data must be a Dask DataFrame; else compute() it")
     return exog
 
 
@@ -85,6 +85,6 @@ def computed(exog: Any, inputs: dict[str, Any]) -> tuple[pd.DataFrame, list[Any]
         k: unused_name(k, exog.columns) for k, v in inputs.items() if containers.held_by_dask(v)
     }
     lazy = {name: check_series(inputs[k], k) for k, name in names.items()}
-    frame = join(exog, lazy).compute()
+    [frame] = threads.compute(join(exog, lazy))
     found = {k: frame.pop(name).rename(lazy[name].name) for k, name in names.items()}
     return frame, list((inputs | found).values())

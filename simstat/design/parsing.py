@@ -10,7 +10,6 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
@@ -80,7 +79,7 @@ class _Scope:
         return with_constants(replace(encoder, inputs=encoder.variables), self.scope)
 
     def _is_vector(self, value: Any) -> bool:
-        return np.shape(value) == (self.rows,) if hasattr(value, "shape") else False
+        return _shape(value) == (self.rows,)
 
     def _factor(self, factor: syntax.Factor) -> Factor:
         if _is_name(factor):
@@ -100,6 +99,11 @@ class _Scope:
         return Factor(factor.expr, False, tuple(sorted(variables)))
 
 
+def _shape(value: Any) -> tuple[int, ...]:
+    shape = None if containers.held_by_dask(value) else getattr(value, "shape", None)
+    return shape if isinstance(shape, tuple) else ()
+
+
 def _is_called(path: list[ast.AST]) -> bool:
     return len(path) > 1 and getattr(path[1], "func", None) is path[0]
 
@@ -111,7 +115,7 @@ def _is_summary(
     if part is expression.root:
         return False
     value = _evaluate(expression, part, _borrowed(expression, (), scope))
-    return getattr(value, "shape", ())[:1] != (rows,)
+    return not callable(value) and _shape(value)[:1] != (rows,)
 
 
 def _borrowed(
@@ -133,7 +137,9 @@ def _evaluate(expression: Expression, part: ast.expr, borrowed: dict[str, Any]) 
     try:
         return expression.evaluate(ChainMap(borrowed, BUILT_IN), {}, part)
     except NameError as error:
-        raise ValueError(f"formula: the data has no column {error.name!r}") from error
+        raise ValueError(
+            f"formula: the data has no column {error.name!r}, and the context has no such name"
+        ) from error
     except Exception as error:
         raise ValueError(
             f"formula: cannot evaluate {ast.unparse(part)} ({type(error).__name__}: {error})"
@@ -160,13 +166,15 @@ def with_constants(encoder: FormulaEncoder, scope: Mapping[str, Any]) -> Formula
 def with_supplied(encoder: FormulaEncoder, scope: Mapping[str, Any]) -> FormulaEncoder:
     """Take from ``scope`` the names behind the constants that were not saved. Runs no formula."""
     supplied: dict[str, Any] = {}
+    # A module is imported when it is needed, whatever else the caller now calls by its name.
+    names = {k for k, module in encoder.borrowed.items() if not module} - encoder.context.keys()
     for factor in encoder.factors:
         if factor.is_column:
             continue
         expression = Expression(factor.expr)
         for part in expression.constant_parts(factor.variables):
             if (expression.name_at(part) or ast.unparse(part)) not in encoder.context:
-                wanted = expression.names(part) & encoder.borrowed.keys() - encoder.context.keys()
+                wanted = expression.names(part) & names
                 supplied |= {name: context.own(scope[name]) for name in wanted if name in scope}
     # What was left out of a file stays out of any file written from it.
     return replace(encoder, context=encoder.context | supplied, private=tuple(supplied))

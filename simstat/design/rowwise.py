@@ -2,15 +2,15 @@
 
 Such a term would mean something else in new data or in a Dask partition. An expression built from
 known elementwise operations is cleared by its syntax, and one that summarises or shifts a column
-is refused by its syntax, whatever the data. Any other, such as the user's own function, is tried
-on rows one at a time.
+is refused by its syntax, whatever the data. The user's own function is cleared if it only does
+arithmetic on a stand-in for the column. Anything else is tried on rows one at a time.
 """
 
 from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,7 @@ _ELEMENTWISE_METHODS = {
 }
 # The arguments of these are tables or functions to look each value up in.
 _LOOKUP_METHODS = {"apply", "isin", "map", "replace"}
-_ELEMENTWISE_FUNCTIONS = (
-    *(BUILT_IN[name] for name in ("I", "exp10")),
-    *(abs, np.clip, np.nan_to_num, np.round, pd.isna, pd.notna, pd.to_numeric),
-)
+_ELEMENTWISE_FUNCTIONS = (np.clip, np.nan_to_num, np.round, pd.isna, pd.notna, pd.to_numeric)
 # These take one column first, and then constants of any shape.
 _TRANSFORMS = (
     *(BUILT_IN[name] for name in ("C", "bs", "cc", "cr", "center", "hashed", "poly")),
@@ -158,7 +155,41 @@ class _Syntax:
         library = str(getattr(function, "__module__", "")).startswith(_LIBRARIES)
         if first and fixed and library and "axis" not in keywords:
             self._reads(call.args[0], getattr(function, "__name__", ""))
-        return plain and any(function is known for known in _ELEMENTWISE_FUNCTIONS)
+        known = any(function is other for other in _ELEMENTWISE_FUNCTIONS)
+        return plain and (known or self._does_arithmetic(function, call))
+
+    def _does_arithmetic(self, function: Any, call: ast.Call) -> bool:
+        if getattr(function, "__is_stateful_transform__", False):
+            return False
+        args = [self.constants.get(node, _StandIn()) for node in call.args]
+        keywords = {str(k.arg): self.constants.get(k.value, _StandIn()) for k in call.keywords}
+        with contextlib.suppress(_NotArithmetic, Exception):
+            return isinstance(function(*args, **keywords), _StandIn)
+        return False
+
+
+class _NotArithmetic(BaseException):
+    """Not an ``Exception``, so that the function under test does not catch it."""
+
+
+class _StandIn(np.lib.mixins.NDArrayOperatorsMixin):
+    """A column without values, on which only elementwise operations with scalars succeed."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise _NotArithmetic
+
+    __getattr__ = __array__ = __bool__ = __len__ = __getitem__ = _refuse
+
+    def _combine(self, elementwise: bool, operands: Iterable[Any]) -> Any:
+        plain = all(isinstance(v, _StandIn) or pd.api.types.is_scalar(v) for v in operands)
+        return self if elementwise and plain else self._refuse()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return self._combine(method == "__call__" and ufunc.signature is None, inputs)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        known = function in _ELEMENTWISE_FUNCTIONS or (function is np.where and len(args) == 3)
+        return self._combine(known, [*args, *kwargs.values()])
 
 
 def try_rows(

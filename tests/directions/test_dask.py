@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from distributed import Client
 
-from simstat import SIM, monotonicity_directions
+from simstat import SIM, SIMRegressor, monotonicity_directions
 from simstat.directions import pilot
 
 RNG = np.random.default_rng(0)
@@ -115,6 +115,10 @@ def test_inputs_that_follow_a_merge(merged):
 def test_inputs_from_different_frames(merged, serial):
     with pytest.raises(ValueError, match="cannot be paired"):
         monotonicity_directions(merged["y"], merged[["a", "b"]].persist())
+    with pytest.raises(TypeError, match="computed apart"):
+        SIMRegressor().fit(merged[["a", "b"]], merged["y"])
+    with pytest.raises(ValueError, match="groups is a Dask collection"):
+        SIM(merged["y"], merged[["a"]]).fit(cov_type="cluster", cov_kwds={"groups": merged["firm"]})
     apart = [dd.from_pandas(part, 4) for part in (DATA["y"], DATA[["a", "b"]])]
     assert_same(monotonicity_directions(*apart), monotonicity_directions("y ~ a + b", DATA))
 

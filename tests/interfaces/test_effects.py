@@ -63,6 +63,11 @@ def test_a_step_gets_its_contrast(data, term):
     assert np.isfinite(fit.get_margeff("mean").margeff["educ"])
 
 
+def test_a_parity_is_a_step(data):
+    fit, mean = fit_and_mean("y ~ a + I(educ % 2)", data)
+    assert fit.get_margeff().margeff["educ"] == pytest.approx(mean(educ=9) - mean(educ=8))
+
+
 def test_bins_get_a_contrast_each(data):
     fit, mean = fit_and_mean("y ~ a + pd.cut(b, [-9, -1, 1, 9])", data)
     expected = {"b[T.(-1, 1]]": mean(b=0) - mean(b=-2), "b[T.(1, 9]]": mean(b=2) - mean(b=-2)}
@@ -106,6 +111,7 @@ def test_booleans_stay_booleans(data, at, dummy):
 def test_parts_of_dates_get_contrasts(data, term):
     fit, mean = fit_and_mean(f"y ~ a + {term}", data)
     means = [mean(day=pd.Timestamp(year, 6, 1)) for year in (2020, 2021, 2022)]
+    assert list(fit.get_margeff().margeff.index) == ["a", "day[T.2021]", "day[T.2022]"]
     np.testing.assert_allclose(
         fit.get_margeff().margeff.drop("a"), np.subtract(means[1:], means[0])
     )

@@ -29,6 +29,13 @@ def top_coded(x):
     return np.minimum(x, np.sort(x)[-2:][0])
 
 
+def guarded(x):
+    try:
+        return x / np.max(x)
+    except Exception:
+        return x
+
+
 def in_place(x):
     x *= 2
     return x
@@ -39,7 +46,7 @@ def fifth_power(x):
 
 
 CONTEXT = {"pd": pd, "stats": stats} | {
-    f.__name__: f for f in (demeaned, capped, top_coded, in_place, fifth_power)
+    f.__name__: f for f in (demeaned, capped, top_coded, guarded, in_place, fifth_power)
 }
 
 
@@ -70,6 +77,7 @@ def model(terms, data):
         "I(demeaned(b) > 0)",
         "capped(b)",
         "top_coded(b)",
+        "guarded(b)",
     ],
 )
 def test_a_term_that_reads_other_rows_is_refused_in_any_order(people, term):
