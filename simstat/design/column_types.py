@@ -161,6 +161,9 @@ def without_gaps(column: pd.Series) -> pd.Series:
 def level_codes(column: pd.Series, levels: list[Any], name: str) -> np.ndarray:
     """Each value's position among ``levels``, and -1 where it is missing."""
     codes, distinct = pd.factorize(column)
+    rounded = distinct.dtype.kind == "f" and (abs(distinct) >= MAX_EXACT_INTEGER).any()
+    if rounded and all(isinstance(level, int) for level in levels):
+        raise ValueError(f"column {name!r} held long integers in the fit, but now holds floats")
     positions = {level: i for i, level in enumerate(levels)}
     # A level of the user's own class is saved as its text.
     values = [v if v in positions or types.is_scalar(v) else str(v) for v in distinct.tolist()]

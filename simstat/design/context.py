@@ -37,9 +37,10 @@ class _Copier(cloudpickle.Pickler):
 
 
 class _Measurer(_Copier):
-    """Notes the length of the longest container within what it pickles."""
+    """Notes the longest container and array within what it pickles, and any data frame."""
 
-    longest = 0
+    longest = longest_array = 0
+    has_frame = False
 
     def persistent_id(self, value: Any) -> str | None:
         if isinstance(value, np.random.RandomState | np.random.Generator):
@@ -48,7 +49,8 @@ class _Measurer(_Copier):
         if isinstance(value, list | tuple | set | frozenset | dict):
             self.longest = max(self.longest, len(value))
         elif isinstance(value, Sized) and isinstance(shape := getattr(value, "shape", 0), tuple):
-            self.longest = max((self.longest, *shape))
+            self.longest_array = max((self.longest_array, *shape))
+            self.has_frame |= hasattr(value, "columns")
         return None
 
 
@@ -73,9 +75,15 @@ def own(value: Any) -> Any:
     return value if frozen is None else pickle.loads(frozen)
 
 
-def holds_rows(value: Any, rows: int) -> bool:
-    """Whether ``value`` holds anything about as long as the data, as opposed to a few constants."""
+def holds_rows(source: str, value: Any, rows: int) -> bool:
+    """Whether the value of ``source`` holds rows of data, as opposed to a few constants.
+
+    A data frame does, and so does anything about as long as the data. A long array may be some of
+    the rows, unless the formula names it outright, as it would a lookup table.
+    """
     measurer = _Measurer(io.BytesIO())
     with contextlib.suppress(*_UNPICKLABLE):
         measurer.dump(value)
-    return measurer.longest >= max(rows / 2, min(rows, MANY_LEVELS))
+    as_long = max(measurer.longest, measurer.longest_array) >= max(rows / 2, min(rows, MANY_LEVELS))
+    named = source.isidentifier() and not callable(value)
+    return measurer.has_frame or as_long or (measurer.longest_array > MANY_LEVELS and not named)

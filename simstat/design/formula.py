@@ -45,12 +45,6 @@ class Factor(NamedTuple):
     is_column: bool
     variables: tuple[str, ...]
 
-    def uses(self, variable: str) -> frozenset[str]:
-        """As :func:`simstat.design.usage.uses`, with "bare" for the column itself."""
-        if variable not in self.variables:
-            return frozenset()
-        return frozenset(["bare"]) if self.is_column else usage.uses(self.expr, variable)
-
 
 @dataclass(frozen=True)
 class FormulaEncoder:
@@ -88,7 +82,15 @@ class FormulaEncoder:
         return _variables(self.factors)
 
     def uses(self, variable: str) -> set[str]:
-        return {use for factor in self.factors for use in factor.uses(variable)}
+        """What ``usage.uses`` finds in any term, with "bare" for the column itself."""
+        users = [factor for factor in self.factors if variable in factor.variables]
+        return {use for factor in users for use in self._uses(factor, variable)}
+
+    def _uses(self, factor: Factor, variable: str) -> frozenset[str]:
+        if factor.is_column:
+            return frozenset(["bare"])
+        texts = frozenset(key for key, value in self.context.items() if usage.is_text(value))
+        return usage.uses(factor.expr, variable, texts)
 
     def read(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Bools]:
         """The variables in their own types, and which rows have all that the terms need."""
@@ -97,7 +99,7 @@ class FormulaEncoder:
         needed = set()
         for factor in self.factors:
             for name in factor.variables:
-                uses[name] |= (found := factor.uses(name))
+                uses[name] |= (found := self._uses(factor, name))
                 needed |= set() if "missing" in found else {name}
         read = {
             name: self._read(column, name, uses[name]).array
@@ -274,9 +276,9 @@ class FormulaEncoder:
                 rowwise.try_rows(factor.expr, evaluate, variables[list(factor.variables)], count)
 
     def without_rows(self, rows: int) -> FormulaEncoder:
-        """The same encoder, with whatever is about as long as the data marked as private."""
+        """The same encoder, with whatever holds rows of data marked as private."""
         held = self.context | self.transform_state
-        private = [k for k in held if k in self.private or context.holds_rows(held[k], rows)]
+        private = [k for k in held if k in self.private or context.holds_rows(k, held[k], rows)]
         return replace(self, private=tuple(private))
 
     def without(self, keys: Collection[str]) -> FormulaEncoder:

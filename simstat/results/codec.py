@@ -89,6 +89,9 @@ def encode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, type
             return tagged("zoned", value.tz_convert(None), _zone(value))
         case pd.Index() if isinstance(value.dtype, np.dtype) and value.dtype != object:
             return tagged("index", value.to_numpy(), str(value.dtype), *labels([value.name]))
+        case pd.Index() if value.inferred_type == "string" and value.has_duplicates:
+            codes, distinct = value.factorize(use_na_sentinel=False)
+            return tagged("repeats", distinct.rename(value.name), codes)
         case pd.Index():
             values = labels(None if v is pd.NA or v is pd.NaT else v for v in value)
             return tagged("index", values, _dtype_name(value.dtype), *labels([value.name]))
@@ -158,6 +161,7 @@ _BUILDERS: dict[str, Any] = {
     "frame": _frame,
     "series": pd.Series,
     "zoned": _zoned,
+    "repeats": pd.Index.take,
     "timedelta": pd.Timedelta,
     "time": datetime.time.fromisoformat,
     **_SPELLED,

@@ -191,6 +191,8 @@ def test_long_ids_in_the_data(people):
         assert f"{count} groups" in str(
             monotonicity_directions("y ~ a", data, **clusters).summary()
         )
+    with pytest.raises(ValueError, match="long integers in the fit"):
+        model("C(firm)", columns).schema.encoder.encode(pd.DataFrame(columns))
     for data in (pd.DataFrame(columns), dd.from_pandas(pd.DataFrame(columns), 2)):
         with pytest.raises(ValueError, match="too long for float64"):
             monotonicity_directions("y ~ a", data, **clusters)
@@ -262,6 +264,14 @@ def test_blank_responses_and_clusters(people):
         model("b", people.assign(y=np.where(people.u, "yes", "")))
     with pytest.raises(ValueError, match="'groups' has the blank"):
         model("b", people).fit(cov_type="cluster", cov_kwds={"groups": people.g.replace("p", "")})
+
+
+@pytest.mark.parametrize("term", ["I(g == code)", "I(g.isin(codes))", "I(g.map(table))"])
+def test_codes_that_look_like_decimals_stay_text_beside_text(people, term):
+    data = people.assign(g=np.resize(["1.1", "1.2"], 400))
+    context = {"code": "1.1", "codes": ["1.1"], "table": {"1.1": 1, "1.2": 0}}
+    built = SIM.from_formula(f"y ~ {term}", data, context=context)
+    np.testing.assert_array_equal(built.exog[:, 0], data.g == "1.1")
 
 
 def test_numbers_held_as_text_predict_row_by_row(people):

@@ -44,6 +44,7 @@ def scope_of(df):
     def shifted(x, table):
         return x - table.b.mean()
 
+    few = df[:20]
     return {
         "df": df,
         "column": df.b,
@@ -51,6 +52,8 @@ def scope_of(df):
         "closure": lambda x: x - df.b.mean(),
         "partial": functools.partial(shifted, table=df),
         "shifted": shifted,
+        "from_few": lambda x: x - few.b.mean(),
+        "grid": np.linspace(-4, 4, 99),
         "from_global": from_global,
         "share_below": share_below,
     }
@@ -60,12 +63,15 @@ SUMMARIES = [
     "I(b - df.b.mean())",
     "I(b / df['b'].std())",
     "I(b - column.mean())",
+    "np.digitize(b, grid)",
     "I(b - settings['data'].b.mean()) + np.digitize(b, settings['knots'])",
     "I(g.map(df.groupby('g').b.mean()))",
 ]
 WHOLE_COLUMNS = [
     "closure(b)",
     "partial(b)",
+    "from_few(b)",
+    "np.searchsorted(np.sort(df.b[df.u & df.v]), b)",
     "shifted(b, df)",
     "from_global(b)",
     "np.searchsorted(np.sort(df.b), b)",
