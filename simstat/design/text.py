@@ -16,7 +16,8 @@ _LOOKS_NUMERIC = re.compile(
 )
 #: Text with more levels than this, most of them seen once, is an identifier.
 MANY_LEVELS = 50
-_AS_LEVELS = "make it a categorical (factor, or C() in a Python formula) if its values are levels"
+# The R engine puts factor() in place of the words "wrap it in C()".
+_AS_LEVELS = "make it a categorical (factor), or wrap it in C(), if its values are levels"
 
 
 def as_text(column: pd.Series, name: str) -> pd.Series:
