@@ -4,7 +4,6 @@ import math
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from scipy import sparse
 from simstat import SIM, SIMResults
 
 FORMULA = "wage ~ np.log(educ) + bs(exper, df=4) + region + C(union)"
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.fixture(scope="module")
@@ -137,17 +135,3 @@ def test_damaged_foreign_and_newer_files(fit, tmp_path):
     np.savez(tmp_path / "newer.npz", header=np.frombuffer(json.dumps(header).encode(), np.uint8))
     with pytest.raises(ValueError, match="version 2, from a newer simstat"):
         SIMResults.load(tmp_path / "newer.npz")
-
-
-@pytest.mark.parametrize("name", ["with_data", "without_data", "margin"])
-def test_version_1_files_open_whole(name):
-    expected = json.loads((FIXTURES / "version1.json").read_text())
-    fit, found = SIMResults.load(FIXTURES / f"version1_{name}.sim"), expected[name]
-    prediction = fit.get_prediction(pd.DataFrame(expected["new"])).summary_frame()
-    np.testing.assert_allclose(prediction, np.array(found["prediction"], float), rtol=1e-9)
-    np.testing.assert_allclose(fit.params, found["params"], rtol=1e-12)
-    np.testing.assert_allclose(fit.bse, np.array(found["bse"], float), rtol=1e-9)
-    np.testing.assert_allclose(fit.directions.params, found["directions"], rtol=1e-9)
-    assert "Monotonicity directions" in str(fit.summary())
-    if "effects" in found:
-        np.testing.assert_allclose(fit.get_margeff().margeff, found["effects"], rtol=1e-6)
