@@ -11,7 +11,9 @@ from simstat import SIM, SIMClassifier, SIMRegressor
 
 @pytest.mark.filterwarnings("ignore:the fit did not converge")
 @parametrize_with_checks([SIMRegressor(), SIMClassifier()])
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    # The check of array API dispatch skips itself without this.
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
     check(estimator)
 
 
