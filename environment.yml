@@ -1,10 +1,11 @@
-# R, rpy2 and the R test tools. They share one environment because rpy2 must be
-# built against the R it embeds.
+# R, rpy2, the R test tools and a second C compiler. They share one environment because rpy2
+# must be built against the R it embeds.
 channels:
   - conda-forge
 dependencies:
   - python=3.11
   - pip
+  - clang
   - rpy2>=3.6
   - r-base=4.5
   - r-reticulate>=1.45

@@ -4,7 +4,7 @@
 #ifndef SIMSTAT_CLONES_H
 #define SIMSTAT_CLONES_H
 #include <stdlib.h>
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#if defined(__x86_64__) && defined(__GLIBC__) && __GNUC__ >= 12
 #define SIMSTAT_CLONES __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define SIMSTAT_CLONES
