@@ -3,180 +3,152 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from simstat._types import Bools, Floats, Ints
-from simstat.directions.basis import Basis, Factor
-from simstat.sums import moments
+from simstat.directions.expansion import Expansion, Hinge
+from simstat.directions.indexes import KNOT_LEVELS, fit_spline, refine_index
+from simstat.directions.sample import TINY, PilotSample
 
-# The quantiles at which a predictor's or an index's linear spline bends.
-_KNOT_LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
-_MAX_CURVED = 24
+# The work for each row grows with the square of the number of terms. So only this many
+# predictors get splines, pairs get products, and targets get splines of indexes.
+_MAX_SPLINES = 24
 _MAX_PRODUCTS = 100
 _MAX_INDEXED = 100
-_INDEX_STEPS = 4
-# A predictor whose curvature has this chi-squared statistic may well turn back.
-_PLAIN_CURVATURE = 12.0
+# Every other knot is enough to screen for curvature, and saves work when indexes are many.
+_COARSE_LEVELS = KNOT_LEVELS[1::2]
+# Any predictor whose curvature has this chi-squared statistic (p < 0.01) is tested for a turn.
+_CURVED = 12.0
+# A column stands in for a square if it explains this much of it, relative to what is left.
+_SQUARE_PROXY = 1 / 3
+# A squared correlation below this is zero but for rounding.
+_ORTHOGONAL = 1e-14
+# An index with less variance than this is empty, and is not scaled up from its rounding error.
+_EMPTY_INDEX = 1e-12
 
 
 @dataclass(frozen=True)
 class Candidates:
-    basis: Basis
+    expansion: Expansion
     #: For each term, the one predictor whose adjustment may use it, or -1 if any may.
     owner: Ints
-    #: For each term, how many there were to screen for every one that is offered.
-    rivals: Floats
-    #: The knots of each predictor whose own effect is to be examined for a turn.
-    curved: dict[int, Floats]
+    #: For each term, how many of its kind were screened for every one that is offered.
+    screened: Floats
+    #: The knots of each predictor whose own effect is to be tested for a turn.
+    own_knots: dict[int, Floats]
 
     def offers(self, predictors: Ints) -> Ints:
         """For each predictor, the terms that it may use, padded with -1."""
         free = (self.owner < 0) | (self.owner == predictors[:, None])
-        allowed = free & ~self.basis.involves()[:, predictors].T
+        allowed = free & ~self.expansion.involves()[:, predictors].T
         order = np.argsort(~allowed, axis=1, kind="stable")[:, : allowed.sum(axis=1).max()]
         return np.where(np.take_along_axis(allowed, order, axis=1), order, -1)
 
-    def extend(self, kept: Ints, further: Basis) -> Candidates:
-        """The terms ``kept``, and ``further`` ones that any predictor may use."""
-        basis, order = self.basis.take(kept).join(further)
+    def extend(self, chosen: list[Ints], further: Expansion) -> Candidates:
+        """The terms ``chosen``, the predictors' own splines, and ``further`` terms open to all."""
+        kept = np.unique(np.concatenate([*chosen, *map(self.own_hinges, self.own_knots)]))
+        expansion, order = self.expansion.take(kept).join(further)
         owner = np.append(self.owner[kept], [-1] * len(further))
-        rivals = np.append(self.rivals[kept], np.ones(len(further)))
-        return Candidates(basis, owner[order], rivals[order], self.curved)
+        screened = np.append(self.screened[kept], np.ones(len(further)))
+        return Candidates(expansion, owner[order], screened[order], self.own_knots)
 
     def own_hinges(self, j: int) -> Ints:
-        """The terms of predictor j's own curve, in the order of its knots."""
-        first, second, _ = self.basis.sources.T
-        hinges = np.flatnonzero((first == j) & (second < 0) & ~self.basis.steps[:, 0])
-        return hinges[: len(self.curved[j])]
+        """The terms of predictor j's own spline, in the order of its knots."""
+        first, second, _ = self.expansion.sources.T
+        hinges = np.flatnonzero((first == j) & (second < 0) & ~self.expansion.steps[:, 0])
+        return hinges[: len(self.own_knots[j])]
 
 
-def propose(Z: Floats, y: Floats, share: Floats, nobs: float, targets: Ints) -> Candidates:
-    """Splines of single predictors, pairwise products, and splines of two indexes per target.
-
-    ``share`` is each row's weight and adds up to one; under it ``Z`` and ``y`` are standardised.
-    """
-    d = len(Z)
-    mass = None if np.ptp(share) == 0 else share
-    weighted = Z * share
-    precision: Any = np.linalg.inv(weighted @ Z.T)
-    coef = precision @ (weighted @ y)
+def propose(sample: PilotSample, targets: Ints) -> Candidates:
+    """Splines of single predictors, pairwise products, and splines of two indexes per target."""
+    Z, d = sample.Z, len(sample.Z)
+    weighted = Z * sample.weights
+    precision = np.linalg.inv(weighted @ Z.T).astype(np.float64)
+    coef = precision @ (weighted @ sample.y)
     # A term moves a linear coefficient only if it is correlated with the linear residual.
-    resid = y - coef @ Z
-    bends = many_valued(Z)
-    splined = curved = np.flatnonzero(bends)
-    knots = {j: moments.quantiles(Z[j], mass, _KNOT_LEVELS) for j in splined.tolist()}
-    if len(splined) > _MAX_CURVED:
-        curvature = np.array([_curvature(Z[j], knots[j], resid, share) for j in splined.tolist()])
-        mirrored = _mirrored(Z, splined, precision, share)
-        leading = np.argsort(np.argsort(-curvature - mirrored, kind="stable")) < _MAX_CURVED
-        splined, curved = splined[leading], splined[leading | (nobs * curvature > _PLAIN_CURVATURE)]
-    curved = np.intersect1d(curved, targets)
+    resid = sample.y - coef @ Z
+    splined = tested = nonbinary = np.flatnonzero(sample.nonbinary)
+    knots = {j: sample.quantiles(Z[j], KNOT_LEVELS) for j in nonbinary.tolist()}
+    if len(nonbinary) > _MAX_SPLINES:
+        curvature = np.array([_curvature(sample, Z[j], resid) for j in nonbinary])
+        priority = curvature + _has_square(sample, nonbinary, precision)
+        leading = np.argsort(np.argsort(-priority, kind="stable")) < _MAX_SPLINES
+        splined = nonbinary[leading]
+        tested = nonbinary[leading | (sample.nobs * curvature > _CURVED)]
+    tested = np.intersect1d(tested, targets)
 
-    # Each target gets the response's index and its own linear prediction, both without itself.
-    strength = np.abs(coef[targets]) / np.sqrt(np.diag(precision)[targets])
-    indexed = targets[np.argsort(-strength, kind="stable")[: _MAX_INDEXED if d > 2 else 0]]
-    response = _single_index(Z, y, share, mass, coef) if len(indexed) else coef
-    indexes = np.vstack([np.tile(response, (len(indexed), 1)), precision[indexed]])
-    indexed = np.tile(indexed, 2)
-    indexes[np.arange(len(indexed)), indexed] = 0
-    levels = _KNOT_LEVELS if len(indexed) <= 2 * _MAX_CURVED else _KNOT_LEVELS[1::2]
+    owners, indexes = _indexes(sample, targets, coef, precision)
+    levels = KNOT_LEVELS if len(targets) <= _MAX_SPLINES else _COARSE_LEVELS
     for i, index in enumerate(indexes):
         values = index @ Z
-        sd = np.sqrt(values**2 @ share + 1e-12)
+        sd = np.sqrt(sample.mean_square(values) + _EMPTY_INDEX)
         index /= sd
-        knots[d + i] = moments.quantiles(values / sd, mass, levels)
+        knots[d + i] = sample.quantiles(values / sd, levels)
 
+    # Squares and cubes follow the tails, where a linear spline has no knots.
     smooth = [*splined, *range(d, d + len(indexes))]
-    hinges = [
-        (j, knot) for j in sorted({*smooth, *curved}) for knot in sorted({*knots[j].tolist()})
-    ]
-    basis = Basis.of(
+    expansion = Expansion.of(
         indexes,
-        [[Factor(j, knot)] for j, knot in hinges]
-        + [[Factor(j)] * 2 for j in smooth]
-        + [[Factor(j), Factor(k)] for j, k in _products(Z, bends, resid, share).tolist()]
-        + [[Factor(j)] * 3 for j in smooth],
+        [[Hinge(j, knot)] for j in sorted({*smooth, *tested}) for knot in np.unique(knots[j])]
+        + [[Hinge(j)] * 2 for j in smooth]
+        + [[Hinge(j), Hinge(k)] for j, k in _products(sample, resid).tolist()]
+        + [[Hinge(j)] * 3 for j in smooth],
     )
-    first, second, _ = basis.sources.T
-    owner = np.concatenate([np.full(d, -1), indexed])[first]
-    # Hinges that are there only for their predictor's own curve adjust no other.
-    private = np.isin(first, np.setdiff1d(curved, splined)) & (second < 0)
+    first, second, _ = expansion.sources.T
+    owner = np.concatenate([np.full(d, -1), owners])[first]
+    # Hinges that are there only to test their own predictor for a turn adjust no other.
+    private = np.isin(first, np.setdiff1d(tested, splined)) & (second < 0)
     owner[private] = first[private]
-    rivals = np.where(first < d, max(bends.sum() / _MAX_CURVED, 1), 1)
-    rivals[(second >= 0) & (second != first)] = max(d * (d - 1) / 2 / _MAX_PRODUCTS, 1)
-    return Candidates(basis, owner, rivals, {j: np.unique(knots[j]) for j in curved.tolist()})
+    screened = np.where(first < d, max(len(nonbinary) / _MAX_SPLINES, 1), 1)
+    screened[(second >= 0) & (second != first)] = max(d * (d - 1) / 2 / _MAX_PRODUCTS, 1)
+    return Candidates(expansion, owner, screened, {j: np.unique(knots[j]) for j in tested.tolist()})
 
 
-def many_valued(Z: Floats) -> Bools:
-    """Which rows of ``Z`` take more than two values."""
-    return ((Z.min(axis=1)[:, None] < Z) & (Z.max(axis=1)[:, None] > Z)).any(axis=1)
+def _indexes(
+    sample: PilotSample, targets: Ints, coef: Floats, precision: Floats
+) -> tuple[Ints, Floats]:
+    """Indexes of a target's other predictors, one for y and one for the target; and whose they are.
+
+    With two predictors such an index is just the other predictor, so there are none.
+    """
+    if len(coef) <= 2:
+        return targets[:0], precision[:0]
+    strength = np.abs(coef[targets]) / np.sqrt(np.diag(precision)[targets])
+    strongest = targets[np.argsort(-strength, kind="stable")[:_MAX_INDEXED]]
+    for_response = np.tile(refine_index(sample, coef), (len(strongest), 1))
+    owners, indexes = np.tile(strongest, 2), np.vstack([for_response, precision[strongest]])
+    indexes[np.arange(len(owners)), owners] = 0
+    return owners, indexes
 
 
-def _spline(values: Floats, knots: Floats, y: Floats, share: Floats) -> tuple[Floats, Floats]:
-    """The fitted values of a linear spline, and its slope on each segment."""
-    terms = np.maximum(values, np.append(-np.inf, knots)[:, None])
-    terms -= (terms @ share)[:, None]
-    weighted = terms * share
-    # The ridge settles repeated knots.
-    coef = np.linalg.solve(weighted @ terms.T + 1e-8 * np.eye(len(terms)), weighted @ y)
-    return coef @ terms, np.cumsum(coef)
-
-
-def _curvature(values: Floats, knots: Floats, resid: Floats, share: Floats) -> float:
+def _curvature(sample: PilotSample, values: Floats, resid: Floats) -> Floats:
     """The share of the residual variance that a coarse spline explains."""
-    fitted, _ = _spline(values, knots[1::2], resid, share)
-    return float(fitted**2 @ share / (resid**2 @ share + 1e-20))
+    fitted, _ = fit_spline(sample, resid, values, sample.quantiles(values, _COARSE_LEVELS))
+    return sample.mean_square(fitted) / (sample.mean_square(resid) + TINY)
 
 
-def _mirrored(Z: Floats, columns: Ints, precision: Floats, share: Floats) -> Bools:
-    """Whether another column follows each one's square, and so hides its curvature."""
-    squares = Z[columns] ** 2 - 1
-    cross = (squares * share) @ Z.T
+def _has_square(sample: PilotSample, columns: Ints, precision: Floats) -> Bools:
+    """Whether each column's square is close to another column, which would hide its curvature."""
+    squares = sample.Z[columns] ** 2 - 1
+    cross = (squares * sample.weights) @ sample.Z.T
     slopes = cross @ precision
-    left = squares**2 @ share - (slopes * cross).sum(axis=1)
-    parts = slopes**2 / np.diag(precision)
-    parts[np.arange(len(columns)), columns] = 0
-    return parts.max(axis=1) > left / 3
+    unexplained = sample.mean_square(squares) - (slopes * cross).sum(axis=1)
+    explained = slopes**2 / np.diag(precision)
+    explained[np.arange(len(columns)), columns] = 0
+    return explained.max(axis=1) > _SQUARE_PROXY * unexplained
 
 
-def _products(Z: Floats, bends: Bools, resid: Floats, share: Floats) -> Ints:
-    """The pairs of predictors whose products go most with the linear residual."""
+def _products(sample: PilotSample, resid: Floats) -> Ints:
+    """The pairs of predictors whose products have the largest robust score statistics."""
+    Z, weights = sample.Z, sample.weights
     pairs = np.column_stack(np.triu_indices(len(Z), 1))
     if len(pairs) <= _MAX_PRODUCTS:
         return pairs
     squares = Z**2
-    variance = (squares * (share * (resid**2 + resid**2 @ share))) @ squares.T
-    score = (((Z * (share * resid)) @ Z.T) ** 2 / (variance + 1e-20))[*pairs.T]
-    # A product that is already a column is exactly uncorrelated with the residual. It is offered
-    # so that the column is recognised. Exclusive dummies have that property too.
-    score[(score < 1e-14) & bends[pairs].any(axis=1)] = np.inf
+    variance = (squares * (weights * (resid**2 + sample.mean_square(resid)))) @ squares.T
+    score = (((Z * (weights * resid)) @ Z.T) ** 2 / (variance + TINY))[*pairs.T]
+    # A product that is already a column is orthogonal to the residual, and is offered so that the
+    # column is recognised. So are products of a factor's dummies, which would crowd out the rest.
+    score[(score < _ORTHOGONAL) & sample.nonbinary[pairs].any(axis=1)] = np.inf
     return pairs[np.argsort(-score, kind="stable")[:_MAX_PRODUCTS]]
-
-
-def _single_index(Z: Floats, y: Floats, share: Floats, mass: Floats | None, coef: Floats) -> Floats:
-    """Improve the linear fit's index by Gauss-Newton steps, since skewed predictors bias it."""
-    best, least = coef, np.inf
-    for step in range(_INDEX_STEPS + 1):
-        coef = coef / np.sqrt((coef @ Z) ** 2 @ share + 1e-20)
-        index = coef @ Z
-        knots = moments.quantiles(index, mass, _KNOT_LEVELS)
-        fitted, slopes = _spline(index, knots, y, share)
-        loss = float((y - fitted) ** 2 @ share)
-        if loss >= least:
-            coef = (coef + best) / 2
-            continue
-        settled = loss > 0.995 * least
-        best, least = coef, loss
-        if settled or step == _INDEX_STEPS:
-            break
-        # Knots are values of the index, so ties with them must not be left to rounding.
-        slope = slopes[np.searchsorted(knots + 1e-5, index)]
-        jacobian = Z * slope
-        link = np.vstack([np.ones(len(y)), index, np.maximum(index, knots[:, None])])
-        design = np.vstack([jacobian, link])
-        weighted = design * share
-        gram = weighted @ design.T + 1e-6 * np.eye(len(design))
-        coef = coef + np.linalg.solve(gram, weighted @ (y - fitted))[: len(Z)]
-    return best

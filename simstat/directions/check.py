@@ -15,14 +15,13 @@ import numpy as np
 from scipy.special import stdtr
 
 from simstat._types import Floats, Ints
-from simstat.directions.adjustment import Adjustment, plan_adjustment
+from simstat.directions.adjustment import BLOCK_FACTOR, Adjustment, plan_adjustment
 from simstat.directions.contrasts import EXACT, Contrast, estimate
 from simstat.directions.linear import PINNED_SHARE
 from simstat.directions.pilot import draw_pilot
 from simstat.directions.rows import Chunk, Moments, Rows, Sums
 from simstat.directions.selection import Partialled
 from simstat.sums import moments
-from simstat.sums.moments import whitener
 from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 
 # A robust variance collapses when the few rows that matter happen to agree, as those of a rare
@@ -30,6 +29,8 @@ from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 _VARIANCE_FLOOR = 0.7
 # Each term was picked for fitting well, so it takes this many more degrees of freedom than one.
 _SEARCH_COST = 3
+# Bartlett's kernel with a bandwidth of b rows has this times nobs / b degrees of freedom.
+_BARTLETT_DF = 1.5
 # A standardised column with less variance than this, once rows are trimmed, is constant.
 _CONSTANT = 1e-10
 
@@ -43,7 +44,7 @@ class Check:
     bse: Floats
     #: The degrees of freedom: about how many rows or clusters carry the estimate.
     df: Floats
-    #: P-values for a rise, and for a fall, somewhere along the predictor's own curve.
+    #: P-values for a rise, and for a fall, somewhere along the predictor's own spline.
     rise: Floats
     fall: Floats
     #: A column without which this one cannot move (itself, if no single one), or -1.
@@ -65,70 +66,71 @@ def run_check(
 ) -> Check:
     """Check the columns ``targets``, adjusting for all the linearly independent ``columns``."""
     plan = plan_adjustment(draw_pilot(rows, joint, columns), joint, columns, targets)
-    mass, first, second, nobs, trimmed = rows.total(partial(_gram, plan))
+    sum_weights, first, second, nobs, trimmed = rows.total(partial(_gram, plan))
     check = replace(Check.empty(len(joint.mean) - 1), limit=plan.limit, trimmed=round(trimmed))
     check.tied[columns[list(plan.tied)]] = columns[list(plan.tied.values())]
-    d, mean = len(columns), first / mass
-    cov = second / mass - np.outer(mean, mean)
+    d, mean = len(columns), first / sum_weights
+    cov = second / sum_weights - np.outer(mean, mean)
     # Trimming may have taken all the rows of a rare level.
     varying = np.diag(cov)[:d] > _CONSTANT
-    live, factor = moments.independent_columns(np.zeros(d), cov[:d, :d] * varying)
-    white = np.zeros((d, d))
-    white[np.ix_(live, live)] = whitener(factor)
-    given = Partialled.of(cov, white)
+    independent, factor = moments.independent_columns(np.zeros(d), cov[:d, :d] * varying)
+    whitener = np.zeros((d, d))
+    whitener[np.ix_(independent, independent)] = moments.whitener(factor)
+    partialled = Partialled.of(cov, whitener)
     contrasts = [
         contrast
-        for j in live.tolist()
+        for j in independent.tolist()
         if j in plan.terms and j not in plan.tied
-        for contrast in estimate(given, j, plan.terms[j], plan.curves.get(j), nobs)
+        for contrast in estimate(partialled, j, plan.terms[j], plan.splines.get(j), nobs)
     ]
     if not contrasts:
         return check
 
     lags = Covariance("HC0", maxlags=covariance.maxlags)
-    meat, spread, sums = rows.total(_Scores(plan, mass, mean, white, given, contrasts, lags))
-    information, concentration, squares, pinned = sums
-    if spread.totals:
-        concentration = np.max([(totals**2).sum(axis=0) for totals in spread.totals[:2]], axis=0)
-    residual_df = nobs - len(live) - 1 - np.array([len(c.terms) for c in contrasts])
-    spare = np.maximum(residual_df, 1)
-    robust = np.diag(meat.total(1)) * ((nobs - 1) / spare if meat.totals else 1)
-    classical = information * (squares / mass * nobs / spare + EXACT)
-    search = 1 + _SEARCH_COST * np.array([len(plan.terms[c.predictor]) for c in contrasts]) / spare
-    bse = np.sqrt(np.maximum(robust, _VARIANCE_FLOOR * classical) * search) / mass
+    scores = _Scores(plan, sum_weights, mean, whitener, partialled, contrasts, lags)
+    meat, by_cluster, (unit_variance, fourth, squares, pinned) = rows.total(scores)
+    if by_cluster.totals:
+        # With two ways of clustering, the one with fewer effective clusters counts.
+        fourth = np.max([(totals**2).sum(axis=0) for totals in by_cluster.totals[:2]], axis=0)
+    df_resid = nobs - len(independent) - 1 - np.array([len(c.terms) for c in contrasts])
+    divisor = np.maximum(df_resid, 1)
+    robust = np.diag(meat.total(1)) * ((nobs - 1) / divisor if meat.totals else 1)
+    classical = unit_variance * (squares / sum_weights * nobs / divisor + EXACT)
+    selected = np.array([len(plan.terms[c.predictor]) for c in contrasts])
+    inflation = 1 + _SEARCH_COST * selected / divisor
+    bse = np.sqrt(np.maximum(robust, _VARIANCE_FLOOR * classical) * inflation) / sum_weights
     # Satterthwaite's approximation: m rows or clusters of equal influence give m - 1.
-    df = np.minimum(information**2 / concentration - 1, residual_df)
+    df = np.minimum(unit_variance**2 / fourth - 1, df_resid)
     if covariance.maxlags:
-        # The equivalent degrees of freedom of Bartlett's kernel.
-        df = np.minimum(df, 1.5 * nobs / (covariance.maxlags + 1))
-    df[pinned > PINNED_SHARE * information] = 0
-    for contrast, se, freedom in zip(contrasts, bse, df, strict=True):
+        df = np.minimum(df, _BARTLETT_DF * nobs / (covariance.maxlags + 1))
+    df[pinned > PINNED_SHARE * unit_variance] = 0
+    for contrast, se, own_df in zip(contrasts, bse, df, strict=True):
         j = contrast.predictor
         column, unit = columns[j], plan.scale[-1] / plan.scale[j]
         if contrast.kind == "slope":
             check.slope[column], check.bse[column] = contrast.estimate * unit, se * unit
-            check.df[column], check.terms[column] = freedom, len(contrast.terms)
+            check.df[column], check.terms[column] = own_df, len(contrast.terms)
         else:
-            tail = stdtr(max(freedom, 1), -abs(contrast.estimate) / se)
+            tail = stdtr(max(own_df, 1), -abs(contrast.estimate) / se)
             turns = check.rise if contrast.kind == "rise" else check.fall
-            turns[column] = min(contrast.choices * tail, 1)
+            turns[column] = min(contrast.comparisons * tail, 1)
     return check
 
 
 def _gram(plan: Adjustment, chunk: Chunk) -> Sums:
-    width = len(plan.columns) + len(plan.basis) + 1
+    width = len(plan.columns) + len(plan.expansion) + 1
     first, second = np.zeros(width), np.zeros((width, width))
-    mass = nobs = trimmed = 0.0
-    for block in chunk.blocks(width // 4):
-        values, inside = plan.evaluate(block, plan.basis)
+    sum_weights = nobs = trimmed = 0.0
+    for block in chunk.blocks(width // BLOCK_FACTOR):
+        values, inside = plan.evaluate(block, plan.expansion)
         root = np.sqrt(block.mass * inside)
         values *= root
         first += values @ root
         second += values @ values.T
-        mass += root @ root
+        sum_weights += root @ root
         nobs += block.counts.sum(where=inside)
         trimmed += block.counts.sum(where=~inside)
-    return mass, first, second, nobs, trimmed
+    return sum_weights, first, second, nobs, trimmed
 
 
 class _Scores:
@@ -137,34 +139,40 @@ class _Scores:
     def __init__(
         self,
         plan: Adjustment,
-        mass: float,
+        sum_weights: float,
         mean: Floats,
-        white: Floats,
-        given: Partialled,
+        whitener: Floats,
+        partialled: Partialled,
         contrasts: list[Contrast],
         covariance: Covariance,
     ) -> None:
-        d = len(white)
+        d = len(whitener)
         used = np.unique(np.concatenate([contrast.terms for contrast in contrasts]))
-        with_response = np.append(used, len(given.cov) - 1)
-        self.plan, self.basis = plan, plan.basis.take(used)
-        self.mass, self.white, self.covariance = mass, white, covariance
+        with_response = np.append(used, len(partialled.cov) - 1)
+        self.plan, self.expansion = plan, plan.expansion.take(used)
+        self.sum_weights, self.whitener, self.covariance = sum_weights, whitener, covariance
         self.mean = np.concatenate([mean[:d], mean[d + with_response]])[:, None]
-        self.slopes = given.slopes[:, with_response].T
-        self.own = np.array([c.own * white[:, c.predictor] for c in contrasts])
+        self.slopes = partialled.slopes[:, with_response].T
+        self.own = np.array([c.own * whitener[:, c.predictor] for c in contrasts])
         self.positions = [np.searchsorted(used, c.terms) for c in contrasts]
-        # From a contrast's terms to their whitened values, their fit and their influence.
-        self.maps = [np.vstack([c.white, c.fit @ c.white, c.loading @ c.white]) for c in contrasts]
+        # From a contrast's terms to their whitened values, their fitted value and their influence.
+        self.maps = [
+            np.vstack([c.whitener, c.coef @ c.whitener, c.loading @ c.whitener]) for c in contrasts
+        ]
 
     def __call__(self, chunk: Chunk) -> Sums:
-        """The meat, each cluster's squared influence, and four sums for each contrast."""
-        d, width = len(self.white), len(self.maps)
-        meat, spread = chunk.meat(self.covariance, width), chunk.meat(Covariance(), width)
+        """The meat, each cluster's squared influence, and four sums for each contrast.
+
+        They are of the squared influence, which is the variance under unit noise; its square; the
+        squared residual; and the squared influence of the rows whose leverage is one.
+        """
+        d, width = len(self.whitener), len(self.maps)
+        meat, by_cluster = chunk.meat(self.covariance, width), chunk.meat(Covariance(), width)
         sums = np.zeros((4, width))
-        for block in chunk.blocks(len(self.mean) // 8):
-            values, inside = self.plan.evaluate(block, self.basis)
+        for block in chunk.blocks(len(self.mean) // BLOCK_FACTOR):
+            values, inside = self.plan.evaluate(block, self.expansion)
             values -= self.mean
-            whitened, rest = self.white @ values[:d], values[d:]
+            whitened, rest = self.whitener @ values[:d], values[d:]
             rest -= self.slopes @ values[:d]
             influence = self.own @ whitened
             resid, leverage = np.empty_like(influence), np.empty_like(influence)
@@ -180,11 +188,11 @@ class _Scores:
             sums[1] += squares**2 @ block.counts
             sums[2] += resid**2 @ (weights * block.counts)
             leverage += 1 + np.einsum("ij,ij->j", whitened, whitened)
-            leverage *= weights / self.mass
+            leverage *= weights / self.sum_weights
             sums[3] += squares.sum(axis=1, where=leverage > LEVERAGE_LIMIT)
             if chunk.groups:
-                spread.add(squares.T, block.rows)
+                by_cluster.add(squares.T, block.rows)
             else:
                 resid /= np.sqrt(1 - np.minimum(leverage, LEVERAGE_LIMIT))
             meat.add((influence * resid).T, block.rows)
-        return meat, spread, sums
+        return meat, by_cluster, sums

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from simstat._types import Bools, Floats, Ints
-from simstat.directions.selection import REDUNDANT, Partialled
+from simstat._types import Floats, Ints
+from simstat.directions.selection import Partialled
 from simstat.sums import moments
 
 #: Residual variance, as a share of the response's, below which a fit is exact.
 EXACT = 1e-10
-# A rise or a fall counts only if it is this share of the curve's whole range. Smaller ones
+# A rise or a fall counts only if it is this share of the spline's whole range. Smaller ones
 # arise from interactions, even where the effect is monotone.
-_VISIBLE = 0.03
-# A slope with this z-statistic is measured well enough for a turn of any size to leave a hint.
-_PLAIN = 10
+_MIN_TURN = 0.03
+# A turn gets a robust test, which costs work on every row, only above this classical z-statistic.
+_SCREENING_Z = 1
+# A pilot sample whose slope has this z-statistic is large enough to screen for turns by itself.
+_CLEAR_Z = 10
+# Selection has passed these terms already, so rounding alone must not make one redundant here.
+_FLOOR_SLACK = 0.1
 
 
 @dataclass(frozen=True)
-class Curve:
+class OwnSpline:
     """A predictor's own linear spline."""
 
     terms: Ints
@@ -36,72 +40,65 @@ class Contrast:
     #: "slope", "rise" or "fall".
     kind: str
     terms: Ints
-    #: The inverse Cholesky factor of the terms' covariance given the predictors.
-    white: Floats
+    #: The inverse Cholesky factor of the terms' residual covariance.
+    whitener: Floats
     #: The response's coefficients on the whitened terms.
-    fit: Floats
+    coef: Floats
     #: A row's influence is ``own`` times its influence on the predictor's linear coefficient,
     #: plus ``loading`` times its whitened terms.
     own: float
     loading: Floats
     estimate: float
-    #: About how many independent contrasts this one was picked from.
-    choices: int = 1
+    #: About how many independent contrasts this one was picked from, for Bonferroni's correction.
+    comparisons: int = 1
 
 
 def estimate(
-    given: Partialled, j: int, others: Ints, curve: Curve | None, nobs: float
+    partialled: Partialled, j: int, others: Ints, spline: OwnSpline | None, nobs: float
 ) -> list[Contrast]:
-    """Predictor j's slope adjusted for the terms ``others``, and any turn in its ``curve``."""
-    terms = others if curve is None else np.concatenate([others, curve.terms])
-    kept, white = _whiten(given, terms)
+    """Predictor j's slope adjusted for the terms ``others``, and any turn in its ``spline``."""
+    terms = others if spline is None else np.concatenate([others, spline.terms])
+    independent, factor = moments.ordered_cholesky(
+        partialled.cov[np.ix_(terms, terms)], _FLOOR_SLACK * partialled.floor[terms]
+    )
+    kept, whitener = np.isin(np.arange(len(terms)), independent), moments.whitener(factor)
     terms, k = terms[kept], kept[: len(others)].sum()
-    fit, loading = white @ given.cov[terms, -1], -white @ given.slopes[j, terms]
-    # The whitener is triangular, so its leading block serves the regression without the curve.
-    value = given.slopes[j, -1] + loading[:k] @ fit[:k]
-    slope = Contrast(j, "slope", terms[:k], white[:k, :k], fit[:k], 1.0, loading[:k], value)
-    if curve is None:
+    coef, loading = whitener @ partialled.cov[terms, -1], -whitener @ partialled.slopes[j, terms]
+    # The whitener is triangular, so its leading block serves the regression without the spline.
+    value = partialled.slopes[j, -1] + loading[:k] @ coef[:k]
+    slope = Contrast(j, "slope", terms[:k], whitener[:k, :k], coef[:k], 1.0, loading[:k], value)
+    if spline is None:
         return [slope]
 
-    # Least squares keeps the curve's means under its hat functions. Those of a monotone effect
-    # are in order, even where the fitted spline overshoots.
-    own = curve.local_means[:, 0]
+    # A fitted spline can overshoot a sharp monotone effect, but least squares preserves the local
+    # means under its hat functions, and those of a monotone effect are in order.
+    own = spline.local_means[:, 0]
     loadings = (
-        np.outer(own, loading) + curve.local_means[:, 1:][:, kept[len(others) :]] @ white[:, k:].T
+        np.outer(own, loading)
+        + spline.local_means[:, 1:][:, kept[len(others) :]] @ whitener[:, k:].T
     )
-    level = own * given.slopes[j, -1] + loadings @ fit
-    # Entry (a, b) of these compares stretch b of the curve with stretch a.
+    level = own * partialled.slopes[j, -1] + loadings @ coef
+    # Entry (a, b) of these compares local mean b with local mean a.
     change, step, gaps = level - level[:, None], own - own[:, None], loadings - loadings[:, None]
-    variance = step**2 * given.precision[j, j] + (gaps**2).sum(axis=2)
-    noise = max(given.cov[-1, -1] - fit @ fit, EXACT) / nobs
-    visible = (step > 0) & (np.abs(change) > _VISIBLE * np.ptp(level))
-    z = np.where(visible, change, 0) / np.sqrt(variance * noise + 1e-300)
+    variance = step**2 * partialled.precision[j, j] + (gaps**2).sum(axis=2)
+    noise = max(partialled.cov[-1, -1] - coef @ coef, EXACT) / nobs
+    large = (step > 0) & (np.abs(change) > _MIN_TURN * np.ptp(level))
+    z = np.divide(change, np.sqrt(variance * noise), out=np.zeros_like(change), where=large)
     found = [slope]
-    # With hardly a hint of a move against the slope, a robust test is not worth its pass.
-    if (-np.sign(value) * z).max() > 1:
-        whole = replace(slope, terms=terms, white=white, fit=fit, choices=len(own) - 1)
+    if (-np.sign(value) * z).max() > _SCREENING_Z:
         for kind, signed in (("rise", z), ("fall", -z)):
             at = np.unravel_index(signed.argmax(), z.shape)
             if signed[at] > 0:
-                found.append(
-                    replace(
-                        whole, kind=kind, own=float(step[at]), loading=gaps[at], estimate=change[at]
-                    )
-                )
+                turn = float(step[at]), gaps[at], change[at]
+                found.append(Contrast(j, kind, terms, whitener, coef, *turn, len(own) - 1))
     return found
 
 
-def plainly_monotone(given: Partialled, j: int, others: Ints, curve: Curve, nobs: float) -> bool:
-    """Whether a sample shows so clear a slope, with no hint of a turn, that more rows need not."""
-    slope, *turns = estimate(given, j, others, curve, nobs)
-    noise = max(given.cov[-1, -1] - slope.fit @ slope.fit, EXACT) / nobs
-    variance = (given.precision[j, j] + slope.loading @ slope.loading) * noise
-    return not turns and slope.estimate**2 > _PLAIN**2 * variance
-
-
-def _whiten(given: Partialled, terms: Ints) -> tuple[Bools, Floats]:
-    """Which of ``terms`` add something to the predictors and earlier terms, and their whitener."""
-    cov = given.cov[terms[:, None], terms]
-    floor = 0.1 * REDUNDANT * (given.variance[terms] + 1e-4)
-    kept, factor = moments.ordered_cholesky(cov, floor)
-    return np.isin(np.arange(len(terms)), kept), moments.whitener(factor)
+def clearly_monotone(
+    partialled: Partialled, j: int, others: Ints, spline: OwnSpline, nobs: float
+) -> bool:
+    """Whether the pilot sample rules out a turn, so that the other rows need not be searched."""
+    slope, *turns = estimate(partialled, j, others, spline, nobs)
+    noise = max(partialled.cov[-1, -1] - slope.coef @ slope.coef, EXACT) / nobs
+    variance = (partialled.precision[j, j] + slope.loading @ slope.loading) * noise
+    return not turns and slope.estimate**2 > _CLEAR_Z**2 * variance

@@ -14,12 +14,16 @@ import numpy as np
 from simstat._types import Floats, Ints
 from simstat.directions.rows import Chunk, Moments, Rows, Sums
 
-_CELLS = 2_000_000
+# These bound the memory and the time that choosing terms takes, whatever the data's size.
+_MAX_CELLS = 2_000_000
 _MAX_ROWS = 50_000
-_ROWS_PER_COLUMN = 10
+# Very wide data get more, since the sample has to support a regression on every column.
+_MIN_ROWS_PER_COLUMN = 10
 # A key is the fractional part of a projection with this standard deviation: large enough to be
 # unrelated to the row's values, and small enough that rounding seldom moves it.
 _WRAPS = 200.0
+# The data have changed if the projection's variance is off by this share, far beyond rounding.
+_CHANGED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,15 @@ class Pilot:
 
 def draw_pilot(rows: Rows, joint: Moments, columns: Ints) -> Pilot:
     """Sample the predictors ``columns`` and the response, whose moments are in ``joint``."""
-    size = max(min(_CELLS // len(columns), _MAX_ROWS), _ROWS_PER_COLUMN * len(columns))
+    size = max(min(_MAX_CELLS // len(columns), _MAX_ROWS), _MIN_ROWS_PER_COLUMN * len(columns))
     both = np.append(columns, -1)
     cov = joint.cov[np.ix_(both, both)]
     sd = np.sqrt(np.diag(cov))
+    # Irrational coefficients, and the offset in `_draw`, keep whole-number rows' keys apart.
     direction = np.sqrt(np.arange(len(both)) + np.pi)
     direction *= _WRAPS / np.sqrt((direction / sd) @ cov @ (direction / sd))
     pilot, square = rows.total(partial(_draw, size, columns, joint.mean[both], sd, direction))
-    if not abs(square / joint.mass / _WRAPS**2 - 1) < 1e-4:
+    if not abs(square / joint.mass / _WRAPS**2 - 1) < _CHANGED:
         raise RuntimeError(
             "the data were changed in place after the linear fit and before its verdicts were "
             "first read; fit again, or pass a copy of the data"
@@ -77,11 +82,9 @@ def _draw(
         square += block.mass @ projection**2
         keys = (projection + np.euler_gamma) % 1
         drawn = keys <= limit
-        mass = block.mass[drawn]
-        waiting.append(
-            (keys[drawn], table[drawn], np.column_stack([mass, mass * block.weights[drawn]]))
-        )
-        held += len(mass)
+        sums = np.column_stack([block.mass, block.mass * block.weights])
+        waiting.append((keys[drawn], table[drawn], sums[drawn]))
+        held += int(drawn.sum())
         if held > size or block.rows.stop == len(chunk.y):
             pilot += Pilot(size, *map(np.concatenate, zip(*waiting, strict=True)))
             waiting, held = [], 0

@@ -17,6 +17,8 @@ from simstat._checks import check_choice, check_count, check_probability
 from simstat._types import Floats
 
 _BOUNDS = ("gaussian", "chebyshev")
+# A smaller κ counts as zero, since the rows that it needs could overflow a float.
+_MIN_KAPPA = 1e-100
 
 
 def sign_stability(kappa: ArrayLike, d: int, nobs: float, *, bound: str = "gaussian") -> float:
@@ -58,7 +60,7 @@ def required_nobs(kappa: ArrayLike, d: int, eta: float = 0.05, *, bound: str = "
     check_probability("eta", eta)
     kappas = _read_kappa(kappa, d)
     weakest = float(kappas.min())
-    if weakest < 1e-100:
+    if weakest < _MIN_KAPPA:
         return math.inf
     z = math.sqrt(d / eta) if bound == "chebyshev" else max(-ndtri(eta / d), 0)
     enough = math.ceil((z / weakest) ** 2) + 1

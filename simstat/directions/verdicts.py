@@ -78,7 +78,10 @@ def decide(
 
 
 def holm(pvalues: Floats) -> Floats:
-    """Holm's step-down adjustment over the p-values that are not NaN."""
+    """Holm's step-down adjustment over the p-values that are not NaN.
+
+    statsmodels' ``multipletests`` runs the garbage collector, which can outlast the whole check.
+    """
     order = np.argsort(pvalues)[: np.count_nonzero(~np.isnan(pvalues))]
     adjusted = np.full(len(pvalues), np.nan)
     adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))

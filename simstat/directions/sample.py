@@ -1,0 +1,45 @@
+"""The standardised pilot rows, and the small regressions that are run on them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from simstat._types import Bools, Floats
+from simstat.sums import moments
+
+# Keeps a regression solvable when its columns repeat, as hinges at tied knots do.
+_RIDGE = 1e-8
+#: Added to a variance that may be exactly zero before dividing by it.
+TINY = 1e-20
+
+
+@dataclass(frozen=True)
+class PilotSample:
+    """Under ``weights``, which add up to one, ``y`` and each row of ``Z`` are standardised."""
+
+    #: A predictor in each row, and an observation in each column.
+    Z: Floats
+    y: Floats
+    weights: Floats
+    #: Kish's effective number of observations.
+    nobs: float
+
+    @cached_property
+    def nonbinary(self) -> Bools:
+        """Which predictors take more than two values."""
+        Z = self.Z
+        return ((Z.min(axis=1)[:, None] < Z) & (Z.max(axis=1)[:, None] > Z)).any(axis=1)
+
+    def mean_square(self, values: Floats) -> Floats:
+        return values**2 @ self.weights
+
+    def quantiles(self, values: Floats, levels: Floats) -> Floats:
+        return moments.quantiles(values, self.weights if np.ptp(self.weights) else None, levels)
+
+    def regress(self, y: Floats, design: Floats, ridge: float = _RIDGE) -> Floats:
+        """The weighted least-squares coefficients of ``y`` on the rows of ``design``."""
+        weighted = design * self.weights
+        return np.linalg.solve(weighted @ design.T + ridge * np.eye(len(design)), weighted @ y)
