@@ -169,8 +169,9 @@ def test_clustered_noise(clusters):
     assert robust <= 9 < naive
 
 
-def test_an_exact_fit_gives_no_verdict_to_rounding_error():
-    X = np.random.default_rng(0).normal(size=(500, 6))
+@pytest.mark.parametrize("seed", range(10))
+def test_an_exact_fit_gives_no_verdict_to_rounding_error(seed):
+    X = np.random.default_rng(seed).normal(size=(500, 6))
     result = monotonicity_directions(3 * X[:, 0] - X[:, 1], X)
     assert result.verdict.tolist() == [1, -1, 0, 0, 0, 0]
     assert (result.pvalues[2:] > 0.5).all()
