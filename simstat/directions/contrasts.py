@@ -19,8 +19,6 @@ _MIN_TURN = 0.03
 _SCREENING_Z = 1
 # A pilot sample whose slope has this z-statistic is large enough to screen for turns by itself.
 _CLEAR_Z = 10
-# Selection has passed these terms already, so rounding alone must not make one redundant here.
-_FLOOR_SLACK = 0.1
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def estimate(
     """Predictor j's slope adjusted for the terms ``others``, and any turn in its ``spline``."""
     terms = others if spline is None else np.concatenate([others, spline.terms])
     independent, factor = moments.ordered_cholesky(
-        partialled.cov[np.ix_(terms, terms)], _FLOOR_SLACK * partialled.floor[terms]
+        partialled.cov[np.ix_(terms, terms)], partialled.floor[terms]
     )
     kept, whitener = np.isin(np.arange(len(terms)), independent), moments.whitener(factor)
     terms, k = terms[kept], kept[: len(others)].sum()
