@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from simstat.sklearn import SIMClassifier as SIMClassifier
     from simstat.sklearn import SIMRegressor as SIMRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each public name loads its module on first use, so that importing simstat costs nothing.
 _HOMES = {
