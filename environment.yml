@@ -6,6 +6,7 @@ dependencies:
   - python=3.11
   - pip
   - clang
+  - qpdf
   - rpy2>=3.6
   - r-base=4.5
   - r-reticulate>=1.45

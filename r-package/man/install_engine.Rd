@@ -5,13 +5,14 @@
 \alias{has_engine}
 \title{Install or find the Python engine}
 \usage{
-install_engine(source, python = reticulate::virtualenv_starter(">=3.11"))
+install_engine(source = NULL, python = NULL)
 
 has_engine()
 }
 \arguments{
-\item{source}{The simstat repository: a folder, a source archive or wheel, or a git URL. The
-package called \code{simstat} on PyPI is unrelated, so a bare name is refused.}
+\item{source}{Where to take the engine from instead of this package: a clone of the repository,
+a source archive, a git URL, or a wheel, which needs no compiler. It must be of this package's
+version. The package called \code{simstat} on PyPI is unrelated, so a bare name is refused.}
 
 \item{python}{The Python, 3.11 or later, from which to make the environment. By default
 reticulate looks for one.}
@@ -21,16 +22,23 @@ reticulate looks for one.}
 \code{has_engine()} starts the engine and says whether that worked.
 }
 \description{
-Every statistic is computed by simstat's Python package. \code{install_engine()} puts it in a
-virtual environment under \code{tools::R_user_dir("simstat")}, where later sessions find it. To use
-a Python of your own instead, set the environment variable \code{RETICULATE_PYTHON}.
+Every statistic is computed by simstat's Python package, whose sources come with this one.
+\code{install_engine()} compiles them, downloads the Python packages that they need, and puts all of
+it in a virtual environment under \code{tools::R_user_dir("simstat")}, where later sessions find it.
+Run it again after upgrading this package: an engine of another version is refused.
+}
+\details{
+To use a Python of your own instead, set the environment variable \code{RETICULATE_PYTHON}. With
+neither, the engine is sought in the Python that reticulate would use, if reticulate is loaded,
+and otherwise in the active virtual environment, \code{venv} or \code{.venv} in the working directory, and
+the Python on the path.
 }
 \section{Conditions}{
 
 Errors have the class \code{simstat_error}, with \code{simstat_value_error} for bad input,
 \code{simstat_type_error} for an argument that a function does not have,
 \code{simstat_untestable_error} for a hypothesis that the fit cannot test and
-\code{simstat_engine_error} when Python cannot be started. Warnings have the class
+\code{simstat_engine_error} when the engine cannot be installed or started. Warnings have the class
 \code{simstat_warning}, with \code{simstat_convergence_warning} for a fit that did not converge and
 \code{simstat_inference_warning} for standard errors that were asked for and withheld.
 }
@@ -38,6 +46,6 @@ Errors have the class \code{simstat_error}, with \code{simstat_value_error} for 
 \examples{
 has_engine()
 \dontrun{
-install_engine("~/src/simstat")
+install_engine()
 }
 }
