@@ -121,8 +121,8 @@ def test_polynomial_confounding(cause, noise):
 def test_a_three_way_product():
     z = []
     for rng in generators(4):
-        u = rng.uniform(0, 2, (3, 4000))
-        copy, y = u.prod(axis=0) + rng.normal(0, 0.23, (2, 4000))
+        u = rng.uniform(-0.7, 1.3, (3, 2000))
+        copy, y = u.prod(axis=0) + rng.normal(0, 0.2, (2, 2000))
         z.append(z_statistics(y, np.c_[copy, u.T])[0])
     assert abs(np.mean(z)) < 1.5
 
