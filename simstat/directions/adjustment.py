@@ -62,17 +62,12 @@ class Adjustment:
 
     def evaluate(self, block: Block, expansion: Expansion) -> tuple[Floats, Bools]:
         """The predictors, the terms and the response, one to a row, and the rows that count."""
-        d = len(self.columns)
-        values = np.empty((d + len(expansion) + 1, len(block.y)))
-        Z = values[:d]
-        X = block.X if d == block.X.shape[1] else block.X[:, self.columns]
-        np.subtract(X.T, self.centre[:d, None], out=Z)
-        Z /= self.scale[:d, None]
+        X = block.X if len(self.columns) == block.X.shape[1] else block.X[:, self.columns]
+        Z = np.subtract(X.T, self.centre[:-1, None], order="C")
+        Z /= self.scale[:-1, None]
         inside = _inside(Z, self.low, self.high)
         Z[:, ~inside] = 0
-        expansion.evaluate(Z, values[d:-1])
-        values[-1] = (block.y - self.centre[-1]) / self.scale[-1]
-        return values, inside
+        return expansion.evaluate(Z, (block.y - self.centre[-1]) / self.scale[-1]), inside
 
 
 def plan_adjustment(pilot: Pilot, joint: Moments, columns: Ints, targets: Ints) -> Adjustment:
@@ -181,9 +176,7 @@ def _partial_out(sample: PilotSample, expansion: Expansion) -> Partialled:
     width = d + len(expansion) + 1
     first, second = np.zeros(width), np.zeros((width, width))
     for rows in moments.blocks(len(sample.y), width // BLOCK_FACTOR):
-        values = np.empty((width, rows.stop - rows.start))
-        values[:d], values[-1] = sample.Z[:, rows], sample.y[rows]
-        expansion.evaluate(values[:d], values[d:-1])
+        values = expansion.evaluate(sample.Z[:, rows], sample.y[rows])
         root = np.sqrt(sample.weights[rows])
         values *= root
         first += values @ root

@@ -86,11 +86,9 @@ def enrich(
 
 def _residual(sample: PilotSample, j: int, expansion: Expansion, terms: Ints) -> Floats:
     """What the other predictors and ``terms`` leave of predictor j, scaled to unit variance."""
-    Z = sample.Z
-    design = np.vstack([Z, np.empty((len(terms), len(sample.y)))])
-    expansion.take(np.sort(terms)).evaluate(Z, design[len(Z) :])
+    design = expansion.take(np.sort(terms)).evaluate(sample.Z, sample.y)[:-1]
     design[j] = 1
-    resid = Z[j] - sample.regress(Z[j], design) @ design
+    resid = sample.Z[j] - sample.regress(sample.Z[j], design) @ design
     return resid / np.sqrt(sample.mean_square(resid) + _EXACT_RESIDUAL)
 
 

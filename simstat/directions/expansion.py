@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,33 +47,22 @@ class Expansion:
     def __len__(self) -> int:
         return len(self.sources)
 
-    def evaluate(self, Z: Floats, out: Floats) -> None:
-        values = np.vstack([Z, self.indexes @ Z]) if len(self.indexes) else Z
-        for slot, (start, end, knots, floors, steps) in enumerate(self._slots):
-            sources = self.sources[start:, slot]
-            hinge = np.take(values, sources, axis=0, out=None if slot else out, mode="clip")
-            hinge[:end] -= knots
-            np.maximum(hinge[:end], floors, out=hinge[:end])
+    def evaluate(self, Z: Floats, y: Floats) -> Floats:
+        """The predictors, then the terms, then the response."""
+        values = np.empty((len(Z) + len(self) + 1, len(y)))
+        values[: len(Z)], terms, values[-1] = Z, values[len(Z) : -1], y
+        sources = np.vstack([Z, self.indexes @ Z])
+        # The terms from `start` on have a hinge in this slot, and those from `end` on no knot.
+        for slot, start in enumerate((self.sources < 0).sum(axis=0)):
+            hinge = sources.take(self.sources[start:, slot], 0, None if slot else terms, "clip")
+            end = np.flatnonzero(np.isfinite(self.knots[start:, slot])).max(initial=-1) + 1
+            knots, steps = self.knots[start : start + end, slot, None], self.steps[start:, slot]
+            np.maximum(hinge[:end], knots, out=hinge[:end])
+            hinge[:end] -= np.where(np.isfinite(knots), knots, 0)
             hinge[steps] = hinge[steps] > 0
             if slot:
-                out[start:] *= hinge
-
-    @cached_property
-    def _slots(self) -> list[tuple[int, int, Floats, Floats, Ints]]:
-        """For each place in the product: the first term to fill it, and the hinges' constants.
-
-        The constants stop at the last knot, so that the plain products after it cost nothing.
-        """
-        slots = []
-        for slot, start in enumerate((self.sources < 0).sum(axis=0)):
-            knots = self.knots[start:, slot]
-            end = np.flatnonzero(np.isfinite(knots)).max(initial=-1) + 1
-            knots, steps = knots[:end, None], np.flatnonzero(self.steps[start:, slot])
-            hinged = np.isfinite(knots)
-            slots.append(
-                (start, end, np.where(hinged, knots, 0), np.where(hinged, 0, knots), steps)
-            )
-        return slots
+                terms[start:] *= hinge
+        return values
 
     def involves(self) -> Bools:
         """For each term and predictor, whether the one depends on the other."""
