@@ -1,6 +1,5 @@
 """Types shared by every layer."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -31,6 +30,3 @@ class Change:
     low: Floats | None = None
     #: The level or range of values from which a discrete change is taken, as a table shows it.
     baseline: str = ""
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.name, self.columns, self.high, self.low))

@@ -19,6 +19,8 @@ import pandas as pd
 
 from simstat._types import Floats
 from simstat.design import columns
+from simstat.design.dependence import read_covariance
+from simstat.index.fit import ROWS_TO_PREDICT
 from simstat.model import SIM
 
 
@@ -36,6 +38,7 @@ class _SIMEstimator(BaseEstimator):
         cov_type: str = "HC3",
         cov_kwds: dict[str, Any] | None = None,
         variance_weighting: bool = False,
+        start: Any = None,
         smoothing: Any = None,
         extrapolate: str = "damped",
         clip: bool = False,
@@ -51,6 +54,7 @@ class _SIMEstimator(BaseEstimator):
         self.cov_type = cov_type
         self.cov_kwds = cov_kwds
         self.variance_weighting = variance_weighting
+        self.start = start
         self.smoothing = smoothing
         self.extrapolate = extrapolate
         self.clip = clip
@@ -79,14 +83,24 @@ class _SIMEstimator(BaseEstimator):
         return y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        # scikit-learn's whole-number weights mean repeated rows. Others can only be relative.
-        weights = {}
+        table, options = self._table(X, reset=True), self.get_params()
+        options |= {"n_jobs": 1, "progress": False}
+        model = counted = SIM(y, table, weights=sample_weight)
         if sample_weight is not None:
-            values = columns.as_series(sample_weight, "sample_weight")
-            whole = not (columns.numbers(values, "sample_weight") % 1 > 0).any()
-            weights["freq_weights" if whole else "weights"] = sample_weight
-        model = SIM(y, self._table(X, reset=True), **weights)
-        self.results_ = model.fit(**self.get_params(), n_jobs=1, progress=False)
+            weights = columns.numbers(columns.as_series(sample_weight, "sample_weight"), "weights")
+            if not (weights % 1 > 0).any():
+                counted = SIM(y, table, freq_weights=sample_weight)
+        rows = counted.rows()
+        if self.method == "auto" and rows.nobs < ROWS_TO_PREDICT * max(rows.X.shape[1], 3):
+            options["method"] = "margin"
+        if counted is model:
+            self.results_ = model.fit(**options)
+        else:
+            # To scikit-learn whole numbers mean repeated rows. They may as well be a survey's
+            # weights, so the errors take each row to have been seen once.
+            repeated = counted.fit(**options | {"cov_type": "HC0", "cov_kwds": None})
+            covariance = read_covariance(model.rows(), self.cov_type, self.cov_kwds)
+            self.results_ = repeated.as_sampled(model, covariance)
         self.coef_ = self.results_.coefficients.values.copy()
         if (intercept := getattr(model.schema.encoder, "intercept", None)) is not None:
             self.coef_ = np.insert(self.coef_, intercept, 0)
@@ -115,7 +129,8 @@ class SIMRegressor(RegressorMixin, _SIMEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit, leaving out rows with a missing value.
 
-        Whole-number weights count as repeated rows; any others are sampling weights.
+        Whole-number weights give the estimates of repeated rows. The standard errors always take
+        the weights for sampling weights.
         """
         return self._fit(X, self._response(y), sample_weight)
 

@@ -17,11 +17,11 @@ from scipy.special import stdtr
 from simstat._types import Floats, Ints
 from simstat.directions.adjustment import BLOCK_FACTOR, Adjustment, plan_adjustment
 from simstat.directions.contrasts import EXACT, Contrast, estimate
-from simstat.directions.linear import PINNED_SHARE
 from simstat.directions.pilot import draw_pilot
 from simstat.directions.rows import Chunk, Moments, Rows, Sums
 from simstat.directions.selection import Partialled
 from simstat.sums import moments
+from simstat.sums.clusters import PINNED_SHARE
 from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 
 # A robust variance collapses when the few rows that matter happen to agree, as those of a rare

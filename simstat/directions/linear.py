@@ -10,6 +10,7 @@ import numpy as np
 from simstat._types import Bools, Floats, Ints
 from simstat.directions.rows import Chunk, Moments, Rows, Sums
 from simstat.sums import moments
+from simstat.sums.clusters import PINNED_SHARE, cluster_support
 from simstat.sums.moments import whitener
 from simstat.sums.ordering import content_order
 from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
@@ -17,8 +18,6 @@ from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 # No standard error, in standard deviations of y, is below rounding. Otherwise an exact fit
 # would make the rounding error in a zero coefficient significant.
 _ROUNDING = 1e-12
-#: A coefficient rests on a row of leverage one if that row supplies this share of its variance.
-PINNED_SHARE = 1e-4
 # A column takes part in an exact linear relation if its standardised weight there is this large.
 _RELATION_WEIGHT = 1e-5
 # A row dominates when it holds this share of the residuals' or of a predictor's variance.
@@ -36,7 +35,7 @@ class LinearFit:
     cov: Floats
     #: The covariance that independent noise of variance one would cause by itself.
     unit_cov: Floats
-    #: Which coefficients a single row determines.
+    #: Which coefficients a single row or, with clusters, a single cluster determines.
     pinned: Bools
     #: The first column left out that this one helps to determine, or -1.
     alias: Ints
@@ -46,6 +45,8 @@ class LinearFit:
     clusters: Ints
     #: The position, within its chunk, of a gross outlier in y or in a predictor; else -1.
     dominant: int = -1
+    #: With clusters, each coefficient's degrees of freedom.
+    df: Floats | None = None
 
     @classmethod
     def empty(cls, nobs: int) -> LinearFit:
@@ -54,7 +55,7 @@ class LinearFit:
 
 
 def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
-    """Regress y on X in two passes. Also returns the moments of the columns of X, then y."""
+    """Regress y on X in two passes, or three with clusters. Also gives the moments of (X, y)."""
     joint, nobs = rows.total(_moments)
     nobs, d = round(nobs), len(joint.mean) - 1
     kept, factor = moments.independent_columns(joint.mean[:d], joint.cov[:d, :d])
@@ -74,6 +75,12 @@ def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
     aliased = np.setdiff1d(np.flatnonzero(varying), kept)
     alias = _aliases(joint.cov, precision, kept, aliased)
     clusters = np.array([len(totals) for totals in meat.totals[:2]], dtype=np.intp)
+    df = None
+    if len(clusters) and covariance.counts_clusters:
+        to_white = np.zeros((d, len(kept)))
+        to_white[kept] = white.T
+        support = cluster_support(rows, joint.mean[:d], to_white)
+        df, pinned = support.df[kept], support.lone_columns(white.T)
     sd = np.sqrt(np.diag(joint.cov)[kept])
     variance = joint.cov[d, d] * (1 + 1e-9) - coef @ joint.cov[kept, d]
     share, row = max((max(square / variance, far), row) for square, far, row in peaks)
@@ -90,6 +97,7 @@ def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
         constant,
         clusters,
         dominant,
+        df,
     )
     return fit, joint
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,13 +53,26 @@ class Estimate:
     iterations: int
     #: None only if the refinement's margin start collapsed.
     margin: MarginReport | None
-    #: "none", "used", or "rejected" when the variance varies but weighting spoiled the fit.
+    #: "used" if the rows have variance weights.
     weighting: str = "none"
+    #: What those weights came from; see ``Weighting``.
+    first_stage: tuple[Curve, Curve] | None = None
+    #: Whether the data chose the smoothing of ``curve``.
+    chose_smoothing: bool = True
+    #: Other optima, each with its standing; see ``Rival``.
+    rivals: tuple[tuple[Curve, float], ...] = ()
 
     def index(self, X: Matrix) -> Floats:
         if isinstance(X, np.ndarray):
             return passes.project(np.ascontiguousarray(X), self.centre, self.coef)
         return X @ self.coef - self.centre @ self.coef
+
+    def with_penalties_times(self, factor: float) -> Estimate:
+        def scaled(curve: Curve) -> Curve:
+            return curve._replace(smoothing=factor * curve.smoothing)
+
+        stages = self.first_stage and (scaled(self.first_stage[0]), scaled(self.first_stage[1]))
+        return replace(self, curve=scaled(self.curve), first_stage=stages)
 
     @property
     def rank(self) -> int:

@@ -6,23 +6,31 @@ import numpy as np
 from scipy import sparse
 
 from simstat._types import Floats, Matrix
-from simstat.index import refine, start
+from simstat.index import start
 from simstat.index.estimate import Estimate
 from simstat.index.margin_method import fit_margin
 from simstat.index.options import FitOptions
-from simstat.index.weighting import reweight
+from simstat.index.refine import Problem
+from simstat.index.search import finish, search
+from simstat.index.weighting import Weighting
 from simstat.links import fitting
-from simstat.links.criterion import Predictors
+from simstat.links.criterion import Family, Predictors
 from simstat.links.fitting import Response
 from simstat.sums import moments
+from simstat.sums.sandwich import Covariance
 
-#: ``method="auto"`` refines from this many rows per coefficient; see docs/guide.md.
-ROWS_PER_COEFFICIENT = 10
-#: And from this many rows in all, since the link needs some of its own.
-MIN_REFINED_ROWS = 30
+#: ``method="auto"`` refines from this many rows per coefficient, and this many rows of the rarer
+#: of two outcomes. From there its intervals hold; see docs/benchmarks.md.
+ROWS_PER_COEFFICIENT, EVENTS_PER_COEFFICIENT = 3, 2
+#: From this many rows per coefficient, refining also predicts as well as the margin method.
+ROWS_TO_PREDICT = 10
+# The link takes two rows, and the noise two more.
+_SPARE_ROWS = 4
 
 
-def fit_index(X: Matrix, response: Response, options: FitOptions) -> tuple[Estimate, Floats | None]:
+def fit_index(
+    X: Matrix, response: Response, options: FitOptions, dependence: Covariance
+) -> tuple[Estimate, Floats | None]:
     """Fit the model to validated arrays; a dense ``X`` must be C-contiguous.
 
     Returns the estimate, and the rows' weights in it: sampling times any variance weights.
@@ -31,16 +39,24 @@ def fit_index(X: Matrix, response: Response, options: FitOptions) -> tuple[Estim
     tall = not sparse.issparse(X) and X.shape[1] < nobs
     predictors = whiten(X, response.target.mass) if tall else None
     rank = X.shape[1] if predictors is None else len(predictors.kept)
-    if options.method == "sls" and (predictors is None or nobs < rank + 4):
+    if options.method == "sls" and (predictors is None or nobs < rank + _SPARE_ROWS):
         raise ValueError(
-            f"method='sls' needs dense predictors and at least {rank + 4} rows for {rank} of them; "
-            f"got {nobs:.0f}. Use method='margin'"
+            f"method='sls' needs dense predictors and at least {rank + _SPARE_ROWS} rows for "
+            f"{rank} of them; got {nobs:.0f}. Use method='margin'"
         )
-    enough = nobs >= max(ROWS_PER_COEFFICIENT * rank, MIN_REFINED_ROWS) and not options.searches
+    enough = not options.searches and _allows_errors(response, rank)
     refined = options.method == "sls" or (options.method == "auto" and enough)
     if refined and predictors is not None:
-        return _fit_sls(predictors, response, options)
+        return _fit_sls(predictors, response, options, dependence)
     return fit_margin(X, predictors, response, options), response.target.weights
+
+
+def _allows_errors(response: Response, rank: int) -> bool:
+    nobs = response.target.nobs
+    if response.binary and response.rarer < EVENTS_PER_COEFFICIENT * rank:
+        # Neither estimator then has errors, and the classes separate unless the rows are many.
+        return nobs >= ROWS_TO_PREDICT * rank
+    return nobs >= max(ROWS_PER_COEFFICIENT * rank, rank + _SPARE_ROWS)
 
 
 def whiten(X: Floats, mass: Floats | None) -> Predictors:
@@ -55,47 +71,54 @@ def whiten(X: Floats, mass: Floats | None) -> Predictors:
 
 
 def _fit_sls(
-    predictors: Predictors, response: Response, options: FitOptions
+    predictors: Predictors, response: Response, options: FitOptions, dependence: Covariance
 ) -> tuple[Estimate, Floats | None]:
     # A smoothing given for another kind of link is on another scale, so it is not used here.
     own_link = options.link.kind == "spline"
     smoothing = options.smoothings[0] if own_link else None
-    linear = start.linear_direction(predictors, response)
-    order = start.row_order(predictors, response, linear)
-    margin = start.margin_direction(predictors, response, order, options)
-    starts = [linear] if margin is None else [margin[0], linear]
+    problem = Problem(predictors, response.target, smoothing, dependence, options.maxiter)
+    starts = [start.linear_direction(predictors, response)]
+    order = start.row_order(predictors, response, starts[0])
+    if margin := start.margin_direction(predictors, response, order, options):
+        starts.append(margin[0])
     if options.start is not None:
-        starts.append(start.given_direction(predictors, np.array(options.start)))
-    pilot = start.pilot(predictors, response, order)
+        given = np.array(options.start)
+        starts.append(start.given_direction(predictors, given, response.target.mass))
+    pilot = start.pilot(problem, response, order)
     del order
-    state = refine.best_start(*pilot, starts, smoothing)
-    state = refine.refine(predictors, response.target, state, smoothing, options.maxiter)
-    weighting = "none"
-    if options.variance_weighting:
-        state, weighting = reweight(predictors, pilot, state, smoothing, options.maxiter)
+    best, rivals = search(problem, pilot, starts)
+    weighting = None
+    if options.variance_weighting and best.target.family is Family.SQUARED and best.converged:
+        weighting = Weighting.estimate(predictors, best.target, best.curve)
+        problem = problem._replace(target=weighting.apply(predictors, best.target))
+        best, rivals = finish(problem, [best, *(rival.fit for rival in rivals)])
 
-    curve, target = state.fit.curve, state.fit.target
-    t = predictors.index(curve.direction)
+    t = predictors.index(best.curve.direction)
     if own_link:
-        link = fitting.smoothed_link(t, response, options.link, state.fit)
+        link = fitting.smoothed_link(t, response, options.link, best.curve, best.df)
     else:
-        weighted = response._replace(target=target)
-        link = fitting.fit_standardised(t, weighted, options.link, options.smoothings[0])[0]
+        weighted = response._replace(target=best.target)
+        link = fitting.fit_standardised(
+            t, weighted, options.link, options.smoothings[0], dependence
+        )[0]
     estimate = Estimate(
         method="sls",
         loss=options.link.loss,
-        coef=predictors.whitener @ curve.direction,
+        coef=predictors.whitener @ best.curve.direction,
         centre=predictors.centre,
         whitener=predictors.whitener,
         aliased=np.setdiff1d(
             np.arange(len(predictors.centre)), predictors.kept, assume_unique=True
         ),
         link=link,
-        curve=curve,
-        cutoff=target.cutoff,
-        converged=state.converged,
-        iterations=state.iterations,
-        margin=None if margin is None else margin[1],
-        weighting=weighting,
+        curve=best.curve,
+        cutoff=best.target.cutoff,
+        converged=best.converged,
+        iterations=best.iterations,
+        margin=margin[1] if margin else None,
+        weighting="used" if weighting else "none",
+        first_stage=(weighting.plain, weighting.log_scale) if weighting else None,
+        chose_smoothing=smoothing is None,
+        rivals=tuple((rival.fit.curve, rival.standing) for rival in rivals),
     )
-    return estimate, target.weights
+    return estimate, best.target.weights

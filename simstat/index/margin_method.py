@@ -64,6 +64,7 @@ def fit_margin(
         converged=solution.converged,
         iterations=solution.pivots,
         margin=report,
+        chose_smoothing=options.smoothings == (None,),
     )
 
 

@@ -90,7 +90,7 @@ def read_start(start: Any, names: tuple[str, ...]) -> tuple[float, ...] | None:
             raise ValueError(f"start names {min(unknown)!r}, which is not a coefficient")
         start = [given.get(name, 0.0) for name in names]
     values = np.ravel(start).tolist()
-    finite = all(isinstance(value, Real) and np.isfinite(value) for value in values)
+    finite = all(isinstance(value, Real) and np.isfinite(float(value)) for value in values)
     if len(values) != len(names) or not finite or not any(values):
         raise ValueError(f"start must be {len(names)} finite numbers, not all zero")
     return tuple(map(float, values))

@@ -6,71 +6,86 @@ from typing import NamedTuple
 
 from simstat._types import Floats
 from simstat.links import basis, criterion
-from simstat.links.criterion import Curvature, Curve, Descent, Predictors, Target
-from simstat.links.smoothing import Smoothed, smooth
+from simstat.links.criterion import Curvature, Curve, Predictors, Target
+from simstat.links.evidence import fit_curve
+from simstat.links.smoothing import smooth
+from simstat.sums.sandwich import Covariance
 
 #: Converged: the last step is under a thousandth of a standard error long.
 TOLERANCE = 1e-6
-# Knots and smoothing are chosen afresh while the direction turns by more radians than this.
-_SETTLED_TURN = 0.1
-_MAX_ROUNDS = 6
+# Knots and smoothing are chosen afresh while moving the index removes this share of the noise's
+# variance, since both were chosen for the residuals as they stood.
+_SETTLED_GAIN = 0.005
+_MAX_ROUNDS = 10
+# The tolerance, in squared standard errors, and the steps that show which optimum a start is near.
+_EXPLORING = (1.0, 15)
 
 
 class Refined(NamedTuple):
-    fit: Smoothed
+    curve: Curve
+    #: With Huber's cutoff set from the residuals.
+    target: Target
+    #: The link's effective degrees of freedom.
+    df: float
     loss: float
+    dispersion: float
     iterations: int
     converged: bool
 
 
-def best_start(
-    predictors: Predictors, target: Target, starts: list[Floats], smoothing: float | None
-) -> Refined:
-    """Take each start most of the way to its optimum, and keep the one that does best."""
-    fits: list[Refined] = []
-    for direction in starts:
-        fit = _relink(predictors, target, direction, fits[0].fit.curve if fits else None, smoothing)
-        if fits:
-            # Huber losses can be compared only at one cutoff.
-            fit = fit._replace(target=fits[0].fit.target)
-        fits.append(_refined(fit, criterion.descend(predictors, fit.target, fit.curve, 3.0, 12), 0))
-    # A later start must win by more than rounding, or the order of the rows could decide.
-    return min(enumerate(fits), key=lambda e: e[1].loss + 1e-9 * e[0] * abs(e[1].loss))[1]
+class Problem(NamedTuple):
+    """The rows to fit, and how."""
 
+    predictors: Predictors
+    target: Target
+    #: The weight of the link's penalty; None if the data are to choose it.
+    smoothing: float | None
+    dependence: Covariance
+    maxiter: int
 
-def refine(
-    predictors: Predictors, target: Target, start: Refined, smoothing: float | None, maxiter: int
-) -> Refined:
-    """Alternate between choosing the link's knots and smoothing, and descending, to the end."""
-    state = start
-    for _ in range(_MAX_ROUNDS):
-        before = state.fit.curve
-        fit = _relink(predictors, target, before.direction, before, smoothing)
-        budget = max(maxiter - state.iterations + start.iterations, 1)
-        found = criterion.descend(
-            predictors, fit.target, fit.curve, TOLERANCE, budget, curvature=Curvature.NEWTON
+    def refine(
+        self, direction: Floats, link: Curve | None = None, tolerance: float = TOLERANCE
+    ) -> Refined:
+        """From this direction, alternate between choosing the link's form and descending."""
+        predictors, target, steps = self.predictors, self.target, 0
+        curvature = Curvature.GAUSS_NEWTON if link is None else Curvature.NEWTON
+        rounds: list[Refined] = []
+        for _ in range(_MAX_ROUNDS):
+            index, spent = predictors.index(direction), len(direction) - 1
+            choices = (self.smoothing, self.dependence)
+            fit = fit_curve(index, target, "spline", *choices, start=link, spent=spent, tolerance=1)
+            target, budget = fit.target, max(self.maxiter - steps, 1)
+            start = fit.curve._replace(direction=direction)
+            found = criterion.descend(predictors, target, start, tolerance, budget, curvature)
+            link, direction, steps = found.curve, found.curve.direction, steps + found.iterations
+            now = Refined(
+                link, target, fit.df, found.loss, found.dispersion, steps, found.converged
+            )
+            if rounds and _only_worse(now, rounds[-1]):
+                break
+            rounds.append(now)
+            settled = 2 * found.gain < _SETTLED_GAIN * target.nobs * found.dispersion
+            if settled or not found.converged:
+                break
+        return rounds[-1]
+
+    def explore(self, direction: Floats) -> Refined:
+        """Go most of the way to an optimum with REML's link, which bends more readily.
+
+        Far from an optimum there is little evidence for a bend, and a straight link would lead
+        every start back to the linear fit.
+        """
+        index = self.predictors.index(direction)
+        knots, spent = basis.for_index(index, self.target.counts), len(direction) - 1
+        link, target, df = smooth(
+            index, self.target, knots, self.smoothing, spent=spent, tolerance=1
         )
-        state = _refined(fit, found, state.iterations)
-        turn = found.curve.direction - before.direction
-        calmer = found.dispersion < 0.8 * found.first_dispersion
-        if not found.converged or (turn @ turn < _SETTLED_TURN**2 and not calmer):
-            break
-    return state
+        link = link._replace(direction=direction)
+        found = criterion.descend(self.predictors, target, link, *_EXPLORING)
+        return Refined(found.curve, target, df, found.loss, found.dispersion, 0, found.converged)
 
 
-def _relink(
-    predictors: Predictors,
-    target: Target,
-    direction: Floats,
-    previous: Curve | None,
-    smoothing: float | None,
-) -> Smoothed:
-    t = predictors.index(direction)
-    knots = basis.for_index(t, target.counts)
-    fit = smooth(t, target, knots, smoothing, start=previous, spent=len(direction) - 1, tolerance=1)
-    return fit._replace(curve=fit.curve._replace(direction=direction))
-
-
-def _refined(fit: Smoothed, found: Descent, earlier: int) -> Refined:
-    total = earlier + found.iterations
-    return Refined(fit._replace(curve=found.curve), found.loss, total, found.converged)
+def _only_worse(new: Refined, old: Refined) -> bool:
+    """Whether new knots gave a link that is no simpler and fits worse, or no optimum at all."""
+    comparable = new.target.cutoff == old.target.cutoff and new.df > old.df - 1
+    return (comparable and new.loss > old.loss) or not new.converged

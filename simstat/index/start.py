@@ -10,15 +10,19 @@ from simstat._types import Floats, Ints
 from simstat.index import scaling
 from simstat.index.estimate import MarginReport
 from simstat.index.options import FitOptions
-from simstat.links.criterion import Family, Predictors, Target
+from simstat.index.refine import Problem
+from simstat.links.criterion import Family, Predictors
 from simstat.links.fitting import Response
 from simstat.margin.solve import solve_margin
 from simstat.sums import moments, ordering
+from simstat.sums.sandwich import Covariance
 
 _START_COST = 10.0
 _START_ROWS = (100, 300)
 # A pilot of this size fixes the direction well enough for Newton's method on all the rows.
 _PILOT_ROWS, _PILOT_ROWS_PER_COLUMN = 3000, 60
+# A start that needs more Newton steps than this is compared where it then stands.
+_PILOT_STEPS = 50
 
 
 def bounded(response: Response) -> Floats:
@@ -37,10 +41,13 @@ def linear_direction(predictors: Predictors, response: Response) -> Floats:
     return slope / np.sqrt(slope @ slope)
 
 
-def given_direction(predictors: Predictors, coef: Floats) -> Floats:
+def given_direction(predictors: Predictors, coef: Floats, mass: Floats | None) -> Floats:
     """The direction whose index is ``X @ coef``, whose aliased columns may have coefficients."""
     index = predictors.X @ coef
-    index -= index.mean()
+    if np.ptp(index) <= 1e-12 * np.abs(index).max():
+        raise ValueError("start gives an index that is the same in every row")
+    index -= moments.mean(index, mass)
+    index *= 1 if mass is None else mass
     slope = (index @ predictors.X) @ predictors.whitener
     return slope / np.sqrt(slope @ slope)
 
@@ -62,14 +69,22 @@ def margin_direction(
 ) -> tuple[Floats, MarginReport] | None:
     """The margin estimator on a bounded subsample, or None if it collapses there.
 
-    It runs on the ranks of the response, so that an outlier cannot turn it.
+    It runs on the ranks of the response, and on predictors whose far-out values are pulled in, so
+    that no outlier can turn it.
     """
     size = int(np.clip(2 * predictors.whitener.shape[1], *_START_ROWS))
     rows, times = ordering.systematic_sample(order, _sampling_mass(response), size)
     ranks = scaling.ranks(response.standardised[rows], times)
     if not np.ptp(ranks):
         return None
-    Z = predictors.whitened(rows)
+    kept = predictors.kept
+    X = _pulled_in(predictors.X[rows][:, kept], times)
+    centre, cov = moments.covariance(X, times)
+    felt, factor = moments.independent_columns(centre, cov)
+    if not len(felt):
+        return None
+    whitener = moments.whitener(factor).T
+    Z = (X - centre)[:, felt] @ whitener
     Z /= np.sqrt((Z * Z).sum(axis=1).max())
     cost = options.costs[0] if options.costs else _START_COST
     settings = (cost, options.power, options.epsilon)
@@ -77,14 +92,26 @@ def margin_direction(
     if scaling.collapsed(solution.w, cost):
         return None
     report = MarginReport(*settings, options.solver, solution.pivots, solution.gap, size)
-    return solution.w / np.sqrt(solution.w @ solution.w), report
+    coef = np.zeros(len(kept))
+    coef[felt] = whitener @ solution.w
+    direction = np.linalg.solve(predictors.whitener[kept], coef)
+    return direction / np.sqrt(direction @ direction), report
 
 
-def pilot(predictors: Predictors, response: Response, order: Ints) -> tuple[Predictors, Target]:
+def _pulled_in(X: Floats, counts: Floats) -> Floats:
+    """Each column held within its 5% and 95% points, widened by the distance between them."""
+    low, high = np.quantile(X.repeat(counts.astype(np.intp), axis=0), [0.05, 0.95], axis=0)
+    # A rare dummy has no such distance, and no far-out values either.
+    reach = np.where(high > low, high - low, np.inf)
+    return np.clip(X, low - reach, high + reach)
+
+
+def pilot(problem: Problem, response: Response, order: Ints) -> Problem:
     """All the rows if they are few, else an evenly spread sample of them."""
-    size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * predictors.whitener.shape[1])
+    size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * problem.predictors.whitener.shape[1])
     if response.target.nobs <= 2 * size:
-        return predictors, response.target
+        return problem._replace(maxiter=_PILOT_STEPS)
     rows, times = ordering.systematic_sample(order, _sampling_mass(response), size)
     target = replace(response.target, y=response.target.y[rows], weights=None, counts=times)
-    return predictors.take(rows), target
+    predictors = problem.predictors.take(rows)
+    return Problem(predictors, target, problem.smoothing, Covariance(), _PILOT_STEPS)

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstat._types import Bools, Floats, Matrix
+from simstat.directions.rows import Chunk
 from simstat.index.estimate import Estimate
-from simstat.index.weighting import noise_scale
-from simstat.inference import diagnostics
-from simstat.inference.diagnostics import TestResult
+from simstat.index.fit import EVENTS_PER_COEFFICIENT
+from simstat.index.weighting import Weighting, noise_scale
+from simstat.inference import delta, diagnostics, doubt
 from simstat.inference.influence import Influence, sandwich
+from simstat.inference.weights import WeightScores
 from simstat.links.criterion import Curve, Predictors, Target
 from simstat.links.fitting import Response
-from simstat.links.smoothing import bias_allowance
+from simstat.links.score_tests import TestResult
 from simstat.sums import moments
+from simstat.sums.clusters import ClusterSupport, cluster_support
+from simstat.sums.estimates import pooled_df
 from simstat.sums.sandwich import Covariance
 
 #: The index is identified only if some predictor matters; the evidence must reach this level.
@@ -25,7 +29,6 @@ SIGNAL_LEVEL = 0.01
 # only bound the index.
 _DISCRETE_VALUES, _DISCRETE_CELLS = 10, 100
 MIN_CLUSTERS = 5
-_EVENTS_PER_COEFFICIENT = 2
 #: Noise quantiles are kept at these probabilities.
 NOISE_LEVELS = np.linspace(0, 1, 401)
 
@@ -60,13 +63,27 @@ class Sample(NamedTuple):
 class Inference:
     cov_type: str
     description: str
-    #: Degrees of freedom of the t reference, with clusters; None for the Gaussian.
+    #: One less than the number of clusters; None without clusters, when the reference is Gaussian.
     df: int | None
     signal: TestResult
     #: See ``simstat.inference.influence``. It is None, with the ``reason``, if invalid.
     cov: Floats | None = None
     unsupported: Bools | None = None
     reason: str = ""
+    #: Why the normalised index has no errors, although effects and predictions have.
+    index_reason: str = ""
+    #: The gradient and the sampling variance of a ``Slope``.
+    slope: tuple[Floats, float] | None = None
+    #: The parts of a ``ClusterSupport``.
+    clusters: tuple[Floats, Floats] | None = None
+
+    @property
+    def support(self) -> ClusterSupport | None:
+        return None if self.clusters is None else ClusterSupport(*self.clusters)
+
+    def df_of(self, variances: Floats) -> Any:
+        """The degrees of freedom of sums with these parts: one for each column, then the mean's."""
+        return self.df if self.support is None else pooled_df(variances, self.support.df)
 
 
 @dataclass(frozen=True)
@@ -80,15 +97,15 @@ class Noise:
 _TOO_WIDE = diagnostics.untested("too few rows per predictor")
 
 
-def assess(sample: Sample, estimate: Estimate, chosen_smoothing: bool = True) -> Inference:
+def assess(sample: Sample, estimate: Estimate) -> Inference:
     plan, predictors = sample.covariance, sample.predictors(estimate)
-    signal = diagnostics.any_signal(predictors, sample.response, plan) if predictors else _TOO_WIDE
     df = None if plan.n_groups is None else plan.n_groups - 1
+    signal = diagnostics.any_signal(predictors, sample.response, plan) if predictors else _TOO_WIDE
     known = Inference(plan.kind, plan.describe(), df, signal)
     if (reason := _objection(sample, estimate, signal)) or predictors is None:
         return replace(known, reason=reason)
-    weights = sample.response.target.weights
-    found = sandwich(Influence(predictors, sample.target, estimate.curve, weights), plan)
+    influence = influence_of(sample, estimate)
+    found = sandwich(influence, plan)
     cov: Floats | None = found.cov
     if plan.kind == "bootstrap":
         from simstat.inference.resample import bootstrap_covariance
@@ -96,38 +113,64 @@ def assess(sample: Sample, estimate: Estimate, chosen_smoothing: bool = True) ->
         cov = bootstrap_covariance(predictors, sample.response, sample.target, estimate, plan)
     if cov is None:
         return replace(known, reason="the fit failed in more than a tenth of the bootstrap draws")
-    # Smoothing bias is as real as noise, and neither the sandwich nor the bootstrap sees it.
-    spline, t = slice(len(estimate.coef), -2), estimate.index(sample.X)
-    cov[spline, spline] += bias_allowance(t, sample.target, estimate.curve, chosen_smoothing)
-    return replace(known, cov=cov, unsupported=found.unsupported)
+    target = sample.response.target
+    if slope := delta.average_slope(predictors, target, estimate.curve, plan):
+        variance = float(slope.gradient @ found.cov @ slope.gradient) + found.squared_angle
+        signal = diagnostics.with_fit(signal, variance, df or max(target.nobs - influence.df, 1))
+    support = None
+    if plan.groups:
+        rows = Chunk(target.y, predictors.X, target.weights, target.counts, plan.groups)
+        support = cluster_support(rows, predictors.centre, predictors.whitener)[:]
+    return replace(
+        known,
+        signal=signal,
+        cov=cov + doubt.allowance(influence, estimate, plan),
+        unsupported=found.unsupported,
+        index_reason=_unidentified(sample, estimate, signal),
+        slope=slope and slope[1:],
+        clusters=support,
+    )
+
+
+def influence_of(sample: Sample, estimate: Estimate) -> Influence:
+    predictors, plain = sample.predictors(estimate), sample.response.target
+    assert predictors is not None
+    rows, stages = (predictors, sample.target, estimate.curve), estimate.first_stage
+    earlier = stages and WeightScores(*rows, plain, Weighting(*stages))
+    return Influence(*rows, plain.weights, earlier)
 
 
 def _objection(sample: Sample, estimate: Estimate, signal: TestResult) -> str:
-    """Why standard errors would be invalid, or an empty string."""
-    plan = sample.covariance
+    """Why no standard error would be valid, or an empty string."""
+    plan, response = sample.covariance, sample.response
     if signal.reason:
         return f"there are {signal.reason}"
+    if response.binary and response.rarer < EVENTS_PER_COEFFICIENT * estimate.rank:
+        return (
+            f"the rarer outcome has {response.rarer:.0f} rows, too few for {estimate.rank} "
+            "coefficients"
+        )
     if estimate.method == "margin" and plan.kind != "bootstrap":
         return "the margin estimator needs cov_type='bootstrap'; or use method='sls'"
     if (plan.n_groups or MIN_CLUSTERS) < MIN_CLUSTERS:
         return f"there are fewer than {MIN_CLUSTERS} clusters"
-    if signal.pvalue > SIGNAL_LEVEL or not estimate.curve.coef[1:].any():
-        return (
-            f"the evidence that any predictor matters (p = {signal.pvalue:.3f}) is too weak to "
-            f"identify an index; it takes p < {SIGNAL_LEVEL}"
-        )
-    if _few_discrete(sample.X, estimate):
-        return "a few discrete predictors only bound the index; they do not identify it"
-    if sample.response.binary:
-        t, events = estimate.index(sample.X), sample.response.standardised == 1
-        rarer = np.bincount(events, sample.target.counts).min()
-        if rarer < _EVENTS_PER_COEFFICIENT * estimate.rank:
-            return (
-                f"the rarer outcome has {rarer:.0f} rows, too few for {estimate.rank} coefficients"
-            )
+    if response.binary:
+        t, events = estimate.index(sample.X), response.standardised == 1
         if t[events].min() > t[~events].max():
             return "the index separates the two classes perfectly, and so would others near it"
     return "" if estimate.converged else "the fit did not converge"
+
+
+def _unidentified(sample: Sample, estimate: Estimate, signal: TestResult) -> str:
+    """Why the data do not fix the index, though they do fix the mean; or an empty string."""
+    if signal.pvalue > SIGNAL_LEVEL:
+        return (
+            f"the evidence that any predictor matters (p = {signal.pvalue:.3f}) is too weak to "
+            f"identify an index, which takes p < {SIGNAL_LEVEL}; read the marginal effects"
+        )
+    if _few_discrete(sample.X, estimate):
+        return "a few discrete predictors only bound the index; read the marginal effects"
+    return ""
 
 
 def _few_discrete(X: Floats, estimate: Estimate) -> bool:
@@ -155,8 +198,10 @@ def describe_noise(sample: Sample, estimate: Estimate) -> Noise:
     target, t = sample.response.target, estimate.index(sample.X)
     spent = estimate.rank - 1 + estimate.link.df
     # Residuals are smaller than the noise by what the fit took out of them.
-    residuals = (target.y - estimate.curve(t)) / np.sqrt(max(1 - spent / target.nobs, 0.1))
-    log_scale = noise_scale(t, residuals, target)[0]
+    link, response = estimate.link, sample.response
+    y = (response.offset - link.offset + response.spread * target.y) / link.spread
+    residuals = (y - link.supported(estimate.curve(t))) / np.sqrt(max(1 - spent / target.nobs, 0.1))
+    log_scale = noise_scale(t, residuals, target)
     quantiles = moments.quantiles(residuals * np.exp(-log_scale(t)), target.mass, NOISE_LEVELS)
     return Noise(log_scale, quantiles)
 

@@ -7,35 +7,74 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from simstat._types import Change, Floats
 from simstat.index.estimate import Estimate
+from simstat.links.criterion import Curve, Family, Predictors, Target
 from simstat.sums import moments
-from simstat.sums.sandwich import Covariance, Meat
+from simstat.sums.sandwich import Covariance, variance_of_sum
 
 # Central differences over this step in the standardised index are good to about 1e-9.
 _STEP = 1e-5
 
 
-def normalised(coef: Floats, cov: Floats, rule: str | int) -> tuple[Floats, float]:
-    """The covariance of ``coef`` over its divisor, and that divisor's relative standard error.
+def divisor_gradient(coef: Floats, rule: str | int, size: int) -> Floats:
+    """In the joint parameters, the gradient of the log of what normalises ``coef``.
 
-    ``rule`` is "sd", "norm" or a column's position, and ``cov`` is the joint covariance.
+    ``rule`` is "sd", "norm" or a column's position.
     """
-    d = len(coef)
-    jacobian = np.column_stack([np.eye(d), -coef])
-    used = np.r_[:d, -1]
-    unit_sd = jacobian @ cov[np.ix_(used, used)] @ jacobian.T
-    if rule == "sd":
-        return unit_sd, 0.0
-    size = divisor(coef, rule)
-    pull = coef / size**2 if rule == "norm" else np.eye(d)[int(rule)] / coef[int(rule)]
-    jacobian = (np.eye(d) - np.outer(coef, pull)) / size
-    return jacobian @ unit_sd @ jacobian.T, float(np.sqrt(abs(pull @ unit_sd @ pull)))
+    gradient = np.zeros(size)
+    if isinstance(rule, int):
+        gradient[rule] = 1 / coef[rule]
+    elif rule == "norm":
+        gradient[: len(coef)] = coef / (coef @ coef)
+    else:
+        gradient[-1] = 1
+    return gradient
+
+
+def rescaling(coef: Floats, log_gradient: Floats) -> Floats:
+    """The Jacobian of ``coef`` times a factor that is one at the estimate."""
+    return np.eye(len(coef), len(log_gradient)) + np.outer(coef, log_gradient)
 
 
 def divisor(coef: Floats, rule: str | int) -> float:
     return float(np.linalg.norm(coef) if rule == "norm" else abs(coef[int(rule)]))
+
+
+class Slope(NamedTuple):
+    """The mean's average slope. The index coefficients times it are free of any normalisation."""
+
+    value: float
+    #: Of its log, in the joint parameters.
+    gradient: Floats
+    #: The relative variance that it has as a sample mean.
+    sampling_variance: float
+
+
+def average_slope(
+    predictors: Predictors, target: Target, curve: Curve, covariance: Covariance
+) -> Slope | None:
+    """None if the link is flat."""
+    t, knots = predictors.index(curve.direction), curve.basis
+    slopes, bends = curve(t, slope=True), knots.second_derivative(curve.coef, t)
+    share = np.full(len(t), 1.0) if target.mass is None else target.mass.copy()
+    by_value = np.zeros(knots.size)
+    if target.family is Family.BINOMIAL:
+        p = expit(curve(t))
+        share, tilt = share * p * (1 - p), slopes * (1 - 2 * p)
+        bends += slopes * tilt
+        by_value = knots.weighted_sums(t, share * tilt)
+        slopes *= p * (1 - p)
+    if not (total := target.nobs * moments.mean(slopes, target.mass)) > 0:
+        return None
+    bends *= share
+    by_index = bends @ predictors.X - bends.sum() * predictors.centre
+    gradient = np.r_[by_index, by_value + knots.weighted_sums(t, share, slope=True), 0, 0] / total
+    weight = 1.0 if target.weights is None else target.weights
+    scores = weight * (slopes / total - 1 / target.nobs)
+    return Slope(total / target.nobs, gradient, variance_of_sum(scores, target.counts, covariance))
 
 
 def curve_errors(estimate: Estimate, cov: Floats, t: Floats, X: Floats | None = None) -> Floats:
@@ -81,38 +120,38 @@ def effects(
     """
     link, basis, n = estimate.link, estimate.curve.basis, len(X)
     t = estimate.index(X)
+    fitted = link.working(t)[0]
     weight = np.ones(n) if weights is None else weights.copy()
     weight /= weight.sum() if counts is None else weight @ counts
     share = weight if counts is None else weight * counts
 
-    def shift(high: Floats, low: Floats) -> _Shift:
+    def shift(high: Floats, low: Floats, around: Floats | None = None) -> _Shift:
+        """A small step ``around`` an index is inside the support, or outside, at both ends."""
         means, slopes, spline = [], [], np.zeros(basis.size)
         for sign, at in ((1, high), (-1, low)):
             value, slope = link.working(at, slope=True)
-            response = share * link.sensitivity(value)
+            place = value if around is None else around
+            response = share * link.sensitivity(value) * (link.supported(place) == place)
             means.append(link.respond(value))
             slopes.append(response * slope)
-            for rows in moments.blocks(n, basis.size):
-                spline += sign * response[rows] @ basis.matrix(at[rows])
+            spline += sign * basis.weighted_sums(at, response)
         net = slopes[0] - slopes[1]
         index = sum(net[rows] @ (X[rows] - estimate.centre) for rows in moments.blocks(*X.shape))
         gradient = np.r_[index, spline, net.sum() if n == 1 else 0, 0]
         return _Shift(means[0] - means[1], gradient, (slopes[0], slopes[1]))
 
     def sampling_variance(change: Floats) -> float:
-        if n == 1:
-            return 0.0
-        meat = Meat(covariance, counts, 1)
-        meat.add((weight * (change - share @ change))[:, None], slice(0, n))
-        return max(float(meat.total(1)[0, 0]), 0.0)
+        scores = weight * (change - share @ change)
+        return 0.0 if n == 1 else variance_of_sum(scores, counts, covariance)
 
     @cache
     def unit_slope() -> tuple[_Shift, float]:
-        moved = shift(t + _STEP, t - _STEP)
+        moved = shift(t + _STEP, t - _STEP, fitted)
         return moved, sampling_variance(moved.change)
 
     found = []
-    for _, columns, high, low in changes:
+    for change in changes:
+        columns, high, low = change.columns, change.high, change.low
         coef = estimate.coef[columns]
         if low is not None:
             own = X[:, columns]
@@ -126,7 +165,7 @@ def effects(
                 (moved, variance), scale = unit_slope(), rate[0] / (2 * _STEP)
             else:
                 step = _STEP / (np.abs(rate).mean() or 1)
-                moved, scale = shift(t + step * rate, t - step * rate), 1 / (2 * step)
+                moved, scale = shift(t + step * rate, t - step * rate, fitted), 1 / (2 * step)
                 variance = sampling_variance(moved.change)
             slope = (moved.slopes[0] + moved.slopes[1]) / 2
             direct = slope @ high if len(high) > 1 else slope.sum() * high[0]

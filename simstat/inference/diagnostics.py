@@ -1,65 +1,34 @@
 """The tests in the summary: any signal, the link's shape, and the model's specification.
 
-All are robust score tests, so each needs only the fit under its null hypothesis.
+They are robust score tests, so each needs only the fit under its null hypothesis.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, stdtr
+from scipy.special import fdtrc, stdtr
 
-from simstat._types import Floats
 from simstat.index import start
-from simstat.inference.influence import jacobian_blocks
 from simstat.links import basis, criterion
-from simstat.links.criterion import Curve, Family, Predictors, Target
+from simstat.links.criterion import Curve, Predictors, Target
 from simstat.links.fitting import Response
+from simstat.links.score_tests import (
+    TestResult,
+    added_variables,
+    one_way,
+    quadratic_form,
+    restrictions_allowed,
+    second_index,
+    untested,
+    weakest,
+)
 from simstat.links.smoothing import smooth
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
 
-# The second-index test uses the products of up to this many columns, as the rows allow.
-_MAX_PRODUCT_COLUMNS = 10
-_ROWS_PER_RESTRICTION, _CLUSTERS_PER_RESTRICTION = 10, 4
 _SHAPE_BINS = 10
-
-
-class TestResult(NamedTuple):
-    """A test's outcome. If it could not be run the numbers are NaN and ``reason`` says why."""
-
-    statistic: float
-    df: float
-    pvalue: float
-    reason: str = ""
-
-
-def untested(reason: str) -> TestResult:
-    return TestResult(np.nan, np.nan, np.nan, reason)
-
-
-def _one_way(covariance: Covariance) -> list[Covariance]:
-    """The dependence structures to test under. Two-way clusters must reject in both ways."""
-    if covariance.groups:
-        return [Covariance("cluster", (way,), use_correction=False) for way in covariance.groups]
-    return [covariance if covariance.kind == "HAC" else Covariance("HC1")]
-
-
-def _quadratic_form(total: Floats, meat: Floats, covariance: Covariance) -> TestResult:
-    q, clusters = len(total), covariance.n_groups
-    statistic = float(total @ criterion.inverse(meat) @ total)
-    if clusters is None:
-        return TestResult(statistic, q, float(chdtrc(q, statistic)))
-    # This is Hotelling's test that the clusters' totals have mean zero.
-    ratio = (clusters - q) / q * statistic / max(clusters - statistic, 1e-12)
-    return TestResult(statistic, q, float(fdtrc(q, clusters - q, ratio)))
-
-
-def _weakest(results: list[TestResult]) -> TestResult:
-    return max(results, key=lambda result: result.pvalue)
 
 
 def any_signal(predictors: Predictors, response: Response, covariance: Covariance) -> TestResult:
@@ -76,7 +45,7 @@ def any_signal(predictors: Predictors, response: Response, covariance: Covarianc
     y = np.clip(y, low, high) if low < high and not response.binary else y
     centre, spread = moments.mean_and_sd(y, target.mass)
     results = []
-    for way in _one_way(covariance):
+    for way in one_way(covariance):
         # Independent two-valued responses cannot be heteroskedastic under the null, and a
         # rare event leaves too few rows to estimate a variance that is already known.
         known = response.binary and way.kind == "HC1"
@@ -90,62 +59,29 @@ def any_signal(predictors: Predictors, response: Response, covariance: Covarianc
             meat.add(Z, rows)
         variance = meat.total(0)
         if way.n_groups is None or way.n_groups > 2 * d:
-            results.append(_quadratic_form(total, variance, way))
+            results.append(quadratic_form(total, variance, way))
         else:
             # Too few clusters for a joint covariance: take the strongest column, by Bonferroni.
             columns = np.linalg.inv(predictors.whitener[predictors.kept]).T
             singles = zip(
                 columns @ total, ((columns @ variance) * columns).sum(axis=1), strict=True
             )
-            best = max(_quadratic_form(np.array([s]), np.array([[v]]), way) for s, v in singles)
+            best = max(quadratic_form(np.array([s]), np.array([[v]]), way) for s, v in singles)
             results.append(best._replace(pvalue=min(d * best.pvalue, 1.0)))
-    return _weakest(results)
+    return weakest(results)
 
 
-def _added_variables(
-    predictors: Predictors,
-    target: Target,
-    curve: Curve,
-    added: Callable[[slice, Floats], Floats],
-    covariance: Covariance,
-) -> TestResult:
-    """Test that the columns ``added(rows, index)`` explain nothing that the fit leaves over."""
-    size, mass = len(curve.direction) + curve.basis.size, target.mass
-    if target.family is Family.BINOMIAL:
-        # The pseudo-observation that steadies the fit is no evidence.
-        target = replace(target, y=np.round(target.y))
-    gram = np.zeros(())
-    for rows, t, jacobian, _, curvature in jacobian_blocks(predictors, target, curve):
-        both = np.hstack([jacobian, added(rows, t)])
-        both *= np.sqrt(curvature if mass is None else curvature * mass[rows])[:, None]
-        gram = gram + both.T @ both
-    explained = criterion.inverse(gram[:size, :size]) @ gram[:size, size:]
-    scale = np.sqrt(gram.diagonal()[size:]) + 1e-150
-    left = (gram[size:, size:] - gram[size:, :size] @ explained) / np.outer(scale, scale)
-    values, vectors = np.linalg.eigh(left)
-    novel = vectors[:, values > 1e-6] / scale[:, None]
-    q = novel.shape[1]
-    if q == 0:
-        return untested("the predictors take too few values")
-    if q > _restrictions_allowed(target, covariance) or target.nobs < size + 2 * q:
-        return untested("too few clusters" if covariance.groups else "too few rows")
-    explained = explained @ novel
-    meats, total = [(Meat(way, target.counts, q), way) for way in _one_way(covariance)], np.zeros(q)
-    # The variance of an independent two-valued response is known; see ``any_signal``.
-    known = target.family is Family.BINOMIAL and meats[0][1].kind == "HC1"
-    for rows, t, jacobian, score, curvature in jacobian_blocks(predictors, target, curve):
-        rest = added(rows, t) @ novel - jacobian @ explained
-        total += (score if mass is None else score * mass[rows]) @ rest
-        score = np.sqrt(curvature) if known else score
-        rest *= (score if target.weights is None else score * target.weights[rows])[:, None]
-        for meat, _ in meats:
-            meat.add(rest, rows)
-    return _weakest([_quadratic_form(total, m.total(size), way) for m, way in meats])
+def with_fit(score_test: TestResult, relative_variance: float, df: float) -> TestResult:
+    """The stronger of :func:`any_signal` and a Wald test on the fitted model.
 
-
-def _restrictions_allowed(target: Target, covariance: Covariance) -> float:
-    clusters = covariance.n_groups or np.inf
-    return min(target.nobs / _ROWS_PER_RESTRICTION, clusters / _CLUSTERS_PER_RESTRICTION)
+    A score test takes its variance under the null, where a strong signal counts as noise. The
+    Wald statistic is the index's variance over the part of it that is error. However many
+    directions share that error its tail is at most that of one, so few clusters are enough, and
+    under the null it hardly ever rejects where the score test does not.
+    """
+    statistic = 1 / max(relative_variance, 1e-30)
+    wald = TestResult(statistic, 1, float(fdtrc(1, df, statistic)))
+    return min(score_test, wald, key=lambda test: test.pvalue)
 
 
 def linear_link(predictors: Predictors, response: Response, covariance: Covariance) -> TestResult:
@@ -156,11 +92,11 @@ def linear_link(predictors: Predictors, response: Response, covariance: Covarian
     null = criterion.descend(predictors, target, curve._replace(direction=direction), 1e-6, 100)
     if null.dispersion < 10 * criterion.MIN_DISPERSION:
         return untested("a linear fit is exact")
-    pieces = int(np.clip(_restrictions_allowed(target, covariance) - 1, 1, 3))
+    pieces = int(np.clip(restrictions_allowed(target, covariance) - 1, 1, 3))
     index = predictors.index(null.curve.direction)
     breaks = moments.quantiles(index, target.counts, np.linspace(0.02, 0.98, pieces + 1))
     spline = basis.from_breaks(basis.spaced(breaks))
-    return _added_variables(
+    return added_variables(
         predictors, target, null.curve, lambda _, t: spline.matrix(t), covariance
     )
 
@@ -170,7 +106,7 @@ def specification(
 ) -> TestResult:
     """Test for a second index and for a fall in the link; the smaller p-value is doubled."""
     parts = {
-        "a second index": _second_index(predictors, target, curve, covariance),
+        "a second index": second_index(predictors, target, curve, covariance),
         "a non-monotone link": _falling_link(predictors, response, curve, covariance),
     }
     run = {name: part for name, part in parts.items() if not part.reason}
@@ -179,29 +115,6 @@ def specification(
     name = min(run, key=lambda key: run[key].pvalue)
     pvalue = min(len(run) * run[name].pvalue, 1.0)
     return run[name]._replace(pvalue=pvalue, reason=f"points to {name}" if pvalue < 0.05 else "")
-
-
-def _second_index(
-    predictors: Predictors, target: Target, curve: Curve, covariance: Covariance
-) -> TestResult:
-    """Add the squares and products of the index and the predictors that weigh most in it."""
-    X, centre, whitener = predictors.X, predictors.centre, predictors.whitener
-    kept = predictors.kept
-    if len(kept) == 1:
-        return untested("there is one predictor")
-    spread = np.linalg.norm(np.linalg.inv(whitener[kept]), axis=0)
-    allowed = _restrictions_allowed(target, covariance)
-    width = int(np.clip((np.sqrt(8 * allowed + 1) - 3) / 2, 1, _MAX_PRODUCT_COLUMNS))
-    chosen = np.argsort(-np.abs(whitener[kept] @ curve.direction) * spread)[:width]
-    columns, (first, second) = kept[chosen], np.triu_indices(len(chosen) + 1)
-
-    def products(rows: slice, t: Floats) -> Floats:
-        # Squashing keeps a few extreme rows from deciding the test.
-        z = np.column_stack([t, (X[rows, columns] - centre[columns]) / spread[chosen]])
-        z /= np.sqrt(1 + z * z / 9)
-        return z[:, first[1:]] * z[:, second[1:]]
-
-    return _added_variables(predictors, target, curve, products, covariance)
 
 
 def _falling_link(
@@ -219,7 +132,7 @@ def _falling_link(
     scores = (y - means[bins]) / sizes[bins] * (1 if target.weights is None else target.weights)
     lower, upper = np.triu_indices(len(sizes), 1)
     results = []
-    for way in _one_way(covariance):
+    for way in one_way(covariance):
         meat = Meat(replace(way, use_correction=True), target.counts, len(sizes))
         for rows in moments.blocks(len(y), len(sizes)):
             meat.add(np.eye(len(sizes))[bins[rows]] * scores[rows, None], rows)
@@ -228,4 +141,4 @@ def _falling_link(
         fall = float(((means[lower] - means[upper]) / np.sqrt(np.abs(variance) + 1e-20)).max())
         tail = stdtr((way.n_groups or target.nobs / len(sizes)) - 1, -fall)
         results.append(TestResult(fall, 1, min(len(lower) * float(tail), 1.0)))
-    return _weakest(results)
+    return weakest(results)

@@ -7,15 +7,14 @@ sample moments that fix the normalisation, and they too vary from sample to samp
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstat._core import passes
 from simstat._types import Bools, Floats, Ints
 from simstat.links import criterion
-from simstat.links.criterion import Curvature, Curve, Family, Predictors, Target
+from simstat.links.criterion import Curve, Family, Predictors, Target, jacobian_blocks, linearise
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
 
@@ -27,6 +26,9 @@ _UNSUPPORTED_SHARE = 0.1
 # The exact Hessian is held to this share of Gauss-Newton's in every direction. Less is mostly
 # noise, or a direction that the link's monotonicity blocks.
 _MIN_CURVATURE = 0.3
+# Leaving out a cluster with less leverage than this is done to first order, which is then within
+# about a hundredth.
+_LIGHT_CLUSTER = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,22 +38,8 @@ class Uncertainty:
     cov: Floats
     #: The coefficients that rest on a single row, or on a perfectly predicted group.
     unsupported: Bools
-
-
-def jacobian_blocks(
-    predictors: Predictors, target: Target, curve: Curve
-) -> Iterator[tuple[slice, Floats, Floats, Floats, Floats]]:
-    """Per block of rows: the index, the curve's Jacobian, and the loss's score and curvature."""
-    d = len(curve.direction)
-    for rows in moments.blocks(len(target.y), d + curve.basis.size):
-        Z = predictors.whitened(rows)
-        t = Z @ curve.direction
-        functions = curve.basis.matrix(t)
-        Z *= curve(t, slope=True)[:, None]
-        _, score, curvature = passes.row_losses(
-            target.family, target.cutoff, target.y[rows], functions @ curve.coef
-        )
-        yield rows, t, np.hstack([Z, functions]), score, curvature
+    #: The mean square of the angle by which the direction errs.
+    squared_angle: float
 
 
 class Influence:
@@ -61,17 +49,19 @@ class Influence:
     """
 
     def __init__(
-        self, predictors: Predictors, target: Target, curve: Curve, sampling_weights: Floats | None
+        self,
+        predictors: Predictors,
+        target: Target,
+        curve: Curve,
+        sampling_weights: Floats | None,
+        earlier_stages: Callable[[slice], Floats] | None = None,
     ) -> None:
+        """``earlier_stages`` gives what estimating the weights adds to some rows' scores."""
         self.rows, self.sampling_weights = (predictors, target, curve), sampling_weights
-        d = len(curve.direction)
-        local = criterion.sums(*self.rows, Curvature.GAUSS_NEWTON)
-        exact = criterion.sums(*self.rows, Curvature.NEWTON)
-        root = criterion.tangent_root(curve, local)
-        full = criterion.penalised(curve, exact, Curvature.NEWTON)[1]
-        ratios, vectors = np.linalg.eigh(root.T @ full @ root)
-        self.hat, root = root @ root.T, root @ vectors
-        self.bread = root / np.maximum(ratios, _MIN_CURVATURE) @ root.T
+        self.earlier_stages, d = earlier_stages, len(curve.direction)
+        self.root, ratios, local = criterion.curvature_ratios(*self.rows)
+        self.hat = self.root @ self.root.T
+        self.bread = self.root / np.maximum(ratios, _MIN_CURVATURE) @ self.root.T
         self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
         in_columns = np.vstack([predictors.whitener @ self.bread[:d], self.bread[d:]])
         self.to_parameters = np.zeros(np.add(in_columns.shape, 2))
@@ -85,17 +75,17 @@ class Influence:
         """One observation's score for each row, by blocks.
 
         The fit shrinks the residuals. They are restored by dividing by one minus the leverage
-        to this ``power`` or, given ``clusters``, by undoing the pull of the row's whole cluster.
+        to this ``power`` or, given ``clusters``, by leaving the row's whole cluster out.
         """
         predictors, target, curve = self.rows
         d, self.blind = len(curve.direction), np.zeros_like(self.blind)
-        totals = None if clusters is None else self._cluster_totals(clusters)
+        shifts = None if clusters is None else self._cluster_shifts(clusters)
         for rows, t, jacobian, score, curvature in jacobian_blocks(*self.rows):
             weight = 1.0 if target.weights is None else target.weights[rows]
             pull = jacobian @ self.hat
             leverage = weight * curvature * np.einsum("ij,ij->i", pull, jacobian)
-            if clusters is not None and totals is not None:
-                score += curvature * np.einsum("ij,ij->i", pull, totals[clusters[rows]])
+            if clusters is not None and shifts is not None:
+                score += curvature * np.einsum("ij,ij->i", jacobian, shifts[clusters[rows]])
             score *= weight / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
             alone = leverage > _SELF_FITTED
             if target.family is Family.BINOMIAL:
@@ -107,23 +97,43 @@ class Influence:
                 self.blind += (moved**2).sum(axis=0)
             scores = np.empty((len(t), jacobian.shape[1] + 2))
             np.multiply(jacobian, score[:, None], out=scores[:, :-2])
+            if self.earlier_stages is not None:
+                scores[:, :-2] += self.earlier_stages(rows)
             share = 1.0 if self.sampling_weights is None else self.sampling_weights[rows]
             scores[:, -2] = share / target.nobs * t
             scores[:, -1] = share / target.nobs * (t * t - 1) / 2
             yield rows, scores
 
-    def _cluster_totals(self, clusters: Ints) -> Floats:
-        meat = Meat(Covariance("cluster", (clusters,)), self.rows[1].counts, len(self.hat))
-        for rows, scores in self.scores():
-            meat.add(scores[:, :-2], rows)
-        return meat.totals[0]
+    def _cluster_shifts(self, clusters: Ints) -> Floats:
+        """How far each cluster's rows move the parameters, in the loss's quadratic model."""
+        target, size = self.rows[1], self.root.shape[1]
+        meat = Meat(Covariance("cluster", (clusters,)), target.counts, size + 1)
+        for rows, _, jacobian, score, curvature in jacobian_blocks(*self.rows):
+            weight = np.ones(len(score)) if target.weights is None else target.weights[rows]
+            rotated = jacobian @ self.root
+            leverage = curvature * np.einsum("ij,ij->i", rotated, rotated)
+            meat.add(np.column_stack([rotated * score[:, None], leverage]) * weight[:, None], rows)
+        shifts, leverages = meat.totals[0][:, :-1], meat.totals[0][:, -1]
+        heavy = np.flatnonzero(leverages[clusters] > _LIGHT_CLUSTER)
+        heavy = heavy[np.argsort(clusters[heavy], kind="stable")]
+        names, starts = np.unique(clusters[heavy], return_index=True)
+        for cluster, members in zip(names, np.split(heavy, starts[1:]), strict=False):
+            _, jacobian, _, curvature = linearise(*self.rows, members)
+            mass = 1.0 if target.mass is None else target.mass[members]
+            rotated = jacobian @ self.root * np.sqrt(mass * curvature)[:, None]
+            # The cluster's share of the information in each of these directions is lost with it.
+            _, roots, directions = np.linalg.svd(rotated, full_matrices=False)
+            # Where it has all of it, the other clusters say nothing and the estimate stays put.
+            lost = np.where(roots**2 < _SELF_FITTED, roots**2, 0)
+            shifts[cluster] += (directions @ shifts[cluster] * lost / (1 - lost)) @ directions
+        return shifts @ self.root.T
 
 
 def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
     predictors, target, curve = influence.rows
     d, groups = len(curve.direction), covariance.groups
-    # Undoing each cluster's pull is the cluster jackknife to first order. It takes the place of
-    # the usual factor, which is too small when predictors vary mostly between clusters.
+    # The cluster jackknife takes the place of the usual factor, which is too small when clusters
+    # are unequal or predictors vary mostly between them.
     jackknife = len(groups) == 1 and covariance.use_correction
     plan = replace(covariance, use_correction=False) if jackknife else covariance
     meat = Meat(plan, target.counts, len(influence.hat) + 2)
@@ -139,11 +149,11 @@ def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
     cov[-1, -1] += errors.trace() ** 2 / 4 + np.sum(errors * errors) / 2
 
     if target.family is Family.BINOMIAL:
-        return Uncertainty(cov, _allow_for_separation(influence, cov))
+        return Uncertainty(cov, _allow_for_separation(influence, cov), errors.trace())
     unsupported = influence.blind > _UNSUPPORTED_SHARE * cov.diagonal()[: len(influence.blind)]
     # A loose dummy loosens the index's scale too, but it is the dummy that rests on the row.
     dummies = _dummies(predictors.X, unsupported)
-    return Uncertainty(cov, dummies if dummies.any() else unsupported)
+    return Uncertainty(cov, dummies if dummies.any() else unsupported, errors.trace())
 
 
 def _dummies(X: Floats, among: Bools) -> Bools:

@@ -10,6 +10,7 @@ from simstat._types import Floats
 from simstat.index import scaling, start
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.index.margin_method import margin_problem
+from simstat.index.weighting import Weighting
 from simstat.links import criterion
 from simstat.links.criterion import Curve, Predictors, Target
 from simstat.links.fitting import Response
@@ -31,6 +32,7 @@ class _Refit:
     curve: Curve
     #: For a margin fit: its settings, and its scaled predictors.
     margin: tuple[MarginReport, scaling.Scaled] | None
+    weighting: Weighting | None
 
     def __call__(self, times: Floats) -> Floats:
         """The joint parameters of ``simstat.inference.influence``; NaN if the fit fails."""
@@ -43,7 +45,9 @@ class _Refit:
             return failed
         if self.margin is None:
             drawn = self.predictors.take(rows)
-            found = criterion.descend(drawn, target, self.curve, 1e-2, 100)
+            if self.weighting is not None:
+                target = self.weighting.refit(drawn, response.target).apply(drawn, response.target)
+            found = criterion.descend(drawn, target, self.curve, *criterion.REFIT)
             coef, t = drawn.whitener @ found.curve.direction, drawn.index(found.curve.direction)
         else:
             report, scaled = self.margin
@@ -55,7 +59,7 @@ class _Refit:
                 return failed
             w = w / moments.mean_and_sd(scaled.Z @ w, self.response.target.mass)[1]
             coef, t = scaled.coef(w), Z @ w
-            found = criterion.descend(t, target, Curve(*self.curve[:3]), 1e-2, 100)
+            found = criterion.descend(t, target, Curve(*self.curve[:3]), *criterion.REFIT)
         centre_and_spread = moments.mean_and_sd(t, response.target.mass)
         return np.r_[coef, found.curve.coef, centre_and_spread] if found.converged else failed
 
@@ -69,9 +73,9 @@ def bootstrap_covariance(
         scaled = scaling.standardise(predictors.X, response.target.mass, estimate.free)
         margin = (estimate.margin, scaled)
     order = start.row_order(predictors, response, curve.direction)
-    draws = bootstrap(
-        _Refit(predictors, response, target, curve, margin), order, target.counts, plan
-    )
+    weighting = estimate.first_stage and Weighting(*estimate.first_stage)
+    refit = _Refit(predictors, response, target, curve, margin, weighting)
+    draws = bootstrap(refit, order, target.counts, plan)
     errors = draws[~np.isnan(draws[:, 0])] - np.r_[estimate.coef, curve.coef, 0, 1]
     if len(errors) < (1 - _MAX_FAILED) * len(draws):
         return None

@@ -6,6 +6,7 @@ first is the constant; every other coefficient is an increment of the curve.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,10 @@ MAX_INTERVALS = 24
 MAX_SMOOTHING_KNOTS = 100
 # Knots closer than this share of the typical spacing are merged: they are ties in all but name.
 _MIN_SPACING = 1e-2
+#: Cubics follow a sigmoid closely once no piece holds more than this share of its rise.
+MAX_RISE = 0.15
+# A piece is halved only if each half keeps enough rows to show a slope.
+_ROWS_TO_HALVE = 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,17 @@ class Basis:
     def curve(self, coef: Floats, index: Floats, *, slope: bool = False) -> Floats:
         return passes.evaluate(self.breaks, (self.table @ coef)[:, :, None], index, slope)[:, 0]
 
+    def second_derivative(self, coef: Floats, index: Floats) -> Floats:
+        slopes = np.roll(self.table @ coef * np.arange(4), -1, axis=1)
+        return passes.evaluate(self.breaks, slopes[:, :, None], index, True)[:, 0]
+
+    def weighted_sums(self, index: Floats, weights: Floats, *, slope: bool = False) -> Floats:
+        """``weights @ matrix(index, slope=slope)``, without the matrix."""
+        powers = passes.offset_moments(self.breaks, index, weights)
+        if slope:
+            powers = np.roll(powers, 1, axis=1) * np.arange(4)
+        return powers.ravel() @ self.table.reshape(-1, self.size)
+
 
 def for_index(index: Floats, counts: Floats | None, kind: str = "spline") -> Basis:
     """The basis of a link of this ``kind``, with knots that follow the index's distribution."""
@@ -60,6 +76,31 @@ def for_index(index: Floats, counts: Floats | None, kind: str = "spline") -> Bas
     breaks = moments.quantiles(index, counts, levels)
     breaks[-1] = index.max()
     return from_breaks(spaced(breaks), kind)
+
+
+def follow_curve(
+    breaks: Floats, curve: Callable[[Floats], Floats], index: Floats, counts: Floats | None
+) -> Floats:
+    """``breaks``, with pieces halved at their median rows until the curve does little in each.
+
+    Knots that follow the index alone miss a link that acts in a narrow range of a skewed index.
+    """
+    heights = curve(breaks)
+    limit = MAX_RISE * (heights[-1] - heights[0])
+
+    def halvings(low: float, high: float, values: Floats, mass: Floats | None) -> list[float]:
+        if np.ptp(curve(np.array([low, high]))) <= limit:
+            return []
+        inside = (values > low) & (values < high)
+        values, mass = values[inside], None if mass is None else mass[inside]
+        if (len(values) if mass is None else mass.sum()) < _ROWS_TO_HALVE:
+            return []
+        middle = moments.quantiles(values, mass, np.array([0.5]))[0]
+        return [*halvings(low, middle, values, mass), middle, *halvings(middle, high, values, mass)]
+
+    steep = np.flatnonzero(np.diff(heights) > limit)
+    added = [at for k in steep for at in halvings(breaks[k], breaks[k + 1], index, counts)]
+    return spaced(np.sort(np.r_[breaks, added])) if added else breaks
 
 
 def spaced(breaks: Floats) -> Floats:

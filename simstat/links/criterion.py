@@ -7,6 +7,7 @@ coordinates (empty for a given index), followed by the curve's coefficients.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -25,6 +26,8 @@ MIN_DISPERSION = 1e-14
 # Gauss-Newton steps are the safer ones until the optimum is about this near, in squared
 # standard errors per parameter; the exact Hessian then converges quadratically.
 _NEWTON_RANGE = 3.0
+#: The tolerance and the most steps for a refit that only serves to measure an error.
+REFIT = (1e-2, 100)
 _HANKEL = np.add.outer(np.arange(4), np.arange(4))
 _NO_DIRECTION = np.empty(0)
 
@@ -60,6 +63,9 @@ class Target:
     @property
     def mass(self) -> Floats | None:
         return moments.row_mass(self.weights, self.counts)
+
+    def losses(self, fitted: Floats) -> Floats:
+        return passes.row_losses(self.family, self.cutoff, self.y, fitted)[0]
 
     def take(self, rows: np.ndarray) -> Target:
         weights, counts = (None if v is None else v[rows] for v in (self.weights, self.counts))
@@ -113,9 +119,9 @@ class Sums(NamedTuple):
 class Descent(NamedTuple):
     curve: Curve
     loss: float
-    #: The dispersion where the descent ended, and where it began.
+    #: How far the loss fell.
+    gain: float
     dispersion: float
-    first_dispersion: float
     iterations: int
     converged: bool
 
@@ -144,6 +150,27 @@ def sums(source: Predictors | Floats, target: Target, curve: Curve, curvature: C
         joint[d:, d:] = hessian
         descent, hessian = np.concatenate([outer[:, -1] @ whitener, descent]), joint
     return Sums(loss, descent, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
+
+
+def linearise(
+    predictors: Predictors, target: Target, curve: Curve, rows: slice | Ints
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """For these rows: the index, the curve's Jacobian, and the loss's score and curvature."""
+    Z = predictors.whitened(rows)
+    t = Z @ curve.direction
+    functions = curve.basis.matrix(t)
+    Z *= curve(t, slope=True)[:, None]
+    _, score, curvature = passes.row_losses(
+        target.family, target.cutoff, target.y[rows], functions @ curve.coef
+    )
+    return t, np.hstack([Z, functions]), score, curvature
+
+
+def jacobian_blocks(
+    predictors: Predictors, target: Target, curve: Curve
+) -> Iterator[tuple[slice, Floats, Floats, Floats, Floats]]:
+    for rows in moments.blocks(len(target.y), len(curve.direction) + curve.basis.size):
+        yield rows, *linearise(predictors, target, curve, rows)
 
 
 def penalised(curve: Curve, local: Sums, curvature: Curvature) -> tuple[Floats, Floats]:
@@ -182,14 +209,26 @@ def inverse(matrix: Floats) -> Floats:
 
 def tangent_root(curve: Curve, local: Sums) -> Floats:
     """The inverse root of Gauss-Newton's Hessian, among moves that keep the direction's length."""
-    radial = np.concatenate([curve.direction, np.zeros(len(curve.coef))])
-    root = inverse_root(penalised(curve, local, Curvature.GAUSS_NEWTON)[1])
-    return root - np.outer(radial, radial @ root)
+    d = len(curve.direction)
+    tangents = np.eye(d + len(curve.coef))[:, 1:]
+    tangents[:d, : d - 1] = np.linalg.qr(curve.direction[:, None], "complete")[0][:, 1:]
+    hessian = penalised(curve, local, Curvature.GAUSS_NEWTON)[1]
+    return tangents @ inverse_root(tangents.T @ hessian @ tangents)
 
 
-def tangent_inverse(curve: Curve, local: Sums) -> Floats:
+def curvature_ratios(
+    predictors: Predictors, target: Target, curve: Curve
+) -> tuple[Floats, Floats, Sums]:
+    """The exact Hessian's ratios to Gauss-Newton's, which are near one if the model is true.
+
+    Returns a :func:`tangent_root` whose columns have those ratios, the ratios from the lowest up,
+    and the Gauss-Newton sums.
+    """
+    local = sums(predictors, target, curve, Curvature.GAUSS_NEWTON)
+    exact = penalised(curve, sums(predictors, target, curve, Curvature.NEWTON), Curvature.NEWTON)[1]
     root = tangent_root(curve, local)
-    return root @ root.T
+    ratios, vectors = np.linalg.eigh(root.T @ exact @ root)
+    return root @ vectors, ratios, local
 
 
 def newton_step(curve: Curve, descent: Floats, hessian: Floats) -> Floats:
@@ -238,7 +277,6 @@ def descend(
     curve: Curve,
     tolerance: float,
     max_iterations: int,
-    *,
     curvature: Curvature = Curvature.GAUSS_NEWTON,
 ) -> Descent:
     """Take damped Newton steps until one is under ``tolerance`` squared standard errors long."""
@@ -247,16 +285,20 @@ def descend(
         return there.loss + 0.5 * at.smoothing * float(at.coef @ at.basis.penalty @ at.coef)
 
     local = sums(source, target, curve, curvature)
-    first = local.dispersion
+    first = local.loss
     for iteration in range(1, max_iterations + 1):
         descent, hessian = penalised(curve, local, curvature)
         step = newton_step(curve, descent, hessian)
         promised = descent @ step
         current = objective(curve, local)
-        # The second term is the rounding in a sum over rows, below which nothing can be seen.
-        if promised <= tolerance * local.dispersion + 1e-13 * abs(current):
+        # Nothing can be seen below the rounding in a sum over rows, or in a stiff penalty.
+        sizes = np.abs(curve.coef)
+        penalty_size = curve.smoothing * sizes @ np.abs(curve.basis.penalty) @ sizes
+        if promised <= tolerance * local.dispersion + 1e-13 * abs(current) + 1e-15 * penalty_size:
             loss = local.loss - 0.5 * float(local.descent @ step)
-            return Descent(moved(curve, step), loss, local.dispersion, first, iteration, True)
+            return Descent(
+                moved(curve, step), loss, first - loss, local.dispersion, iteration, True
+            )
         exact = curvature is Curvature.NEWTON
         near = promised < _NEWTON_RANGE * len(step) * local.dispersion or iteration > 8
         curvature = Curvature.NEWTON if near else Curvature.GAUSS_NEWTON
@@ -273,4 +315,4 @@ def descend(
             # The exact model misled here, so the next step is a safe one.
             curvature = Curvature.GAUSS_NEWTON
             local = sums(source, target, curve, curvature)
-    return Descent(curve, local.loss, local.dispersion, first, iteration, False)
+    return Descent(curve, local.loss, first - local.loss, local.dispersion, iteration, False)

@@ -13,10 +13,15 @@ from scipy.optimize import isotonic_regression
 from simstat._checks import check_choice
 from simstat._types import Floats
 from simstat.links import basis
-from simstat.links.criterion import Family, Target
+from simstat.links.criterion import Curve, Family, Target
+from simstat.links.evidence import fit_curve
 from simstat.links.link import EXTRAPOLATIONS, KINDS, Link
 from simstat.links.smoothing import Smoothed, robust_scale, smooth
 from simstat.sums import moments, ordering
+from simstat.sums.sandwich import Covariance
+
+# Newton's method on a piecewise quadratic in two numbers ends within a few steps, if at all.
+_SUPPORT_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,17 @@ class Response(NamedTuple):
     def binary(self) -> bool:
         return self.target.family is Family.BINOMIAL
 
+    @property
+    def rarer(self) -> float:
+        """The number of observations of the rarer of two outcomes."""
+        return float(np.bincount(self.standardised == 1, self.target.counts, 2).min())
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """Where the mean must lie: not below zero, nor above one, if the response never is."""
+        low, high = self.range
+        return (0.0, 1.0 if high <= 1 else np.inf) if low >= 0 else (-np.inf, np.inf)
+
     def take(self, rows: np.ndarray) -> Response:
         return self._replace(target=self.target.take(rows), standardised=self.standardised[rows])
 
@@ -72,11 +88,12 @@ def read_response(y: Floats, weights: Floats | None, counts: Floats | None, loss
     return Response(target, offset, spread, standardised, (low, high))
 
 
-def smoothed_link(t: Floats, response: Response, options: LinkOptions, fit: Smoothed) -> Link:
+def smoothed_link(
+    t: Floats, response: Response, options: LinkOptions, curve: Curve, df: float
+) -> Link:
     """The link of a curve fitted to the standardised index ``t``."""
-    table, breaks = fit.curve.basis.table, fit.curve.basis.breaks
-    curve = (breaks, table @ fit.curve.coef, response.binary, fit.df, fit.curve.smoothing)
-    return _link(t, response, options, *curve)
+    breaks, pieces = curve.basis.breaks, curve.basis.table @ curve.coef
+    return _link(t, response, options, breaks, pieces, response.binary, df, curve.smoothing)
 
 
 def _link(
@@ -89,7 +106,7 @@ def _link(
     df: float,
     smoothing: float,
 ) -> Link:
-    return Link(
+    link = Link(
         options.kind,
         breaks,
         pieces,
@@ -103,18 +120,56 @@ def _link(
         smoothing=float(smoothing),
         extrapolate="constant" if options.kind == "isotonic" else options.extrapolate,
         bounds=response.range if options.clip else (-np.inf, np.inf),
+        support=response.support,
     )
+    return link if logistic or not np.isfinite(link.support[0]) else _supported(link, t, response)
+
+
+def _supported(link: Link, t: Floats, response: Response) -> Link:
+    """Shift and stretch a curve that leaves the support, to make up for what is cut off there.
+
+    The fitted values then keep their mean and their covariance with the curve. Cutting alone
+    would raise the mean and shrink every average effect.
+    """
+    curve, mass = link.working(t)[0], response.target.mass
+    if np.array_equal(link.supported(curve), curve):
+        return link
+    line = np.array([np.ones(len(t)), curve])
+    weighted, coef = line if mass is None else line * mass, np.array([0.0, 1.0])
+    for _ in range(_SUPPORT_STEPS):
+        cut = link.supported(moved := coef @ line)
+        free = cut == moved
+        if not free.any() or not np.ptp(curve[free]):
+            break
+        step = np.linalg.lstsq(weighted[:, free] @ line[:, free].T, weighted @ (curve - cut))[0]
+        coef += step
+        if np.abs(step).max() < 1e-9:
+            offset = link.offset + link.spread * coef[0]
+            return replace(link, offset=offset, spread=link.spread * coef[1])
+    # No such line exists if, as under Huber's loss, the curve lies mostly outside.
+    return link
 
 
 def fit_standardised(
-    t: Floats, response: Response, options: LinkOptions, smoothing: float | None = None
+    t: Floats,
+    response: Response,
+    options: LinkOptions,
+    smoothing: float | None,
+    dependence: Covariance | None,
 ) -> tuple[Link, Smoothed | None]:
-    """Fit a link to a standardised index. Also returns its curve, unless it is isotonic."""
+    """Fit a link to a standardised index. Also returns its curve, unless it is isotonic.
+
+    Given the rows' ``dependence`` the link bends only on evidence. Without, REML chooses its
+    smoothing, which predicts better from the few rows that the margin method has.
+    """
     target = response.target
     if options.kind == "isotonic":
         return _isotonic(t, response, options), None
-    fit = smooth(t, target, basis.for_index(t, target.counts, options.kind), smoothing)
-    return smoothed_link(t, response, options, fit), fit
+    if dependence is None:
+        fit = smooth(t, target, basis.for_index(t, target.counts, options.kind), smoothing)
+    else:
+        fit = fit_curve(t, target, options.kind, smoothing, dependence)
+    return smoothed_link(t, response, options, fit.curve, fit.df), fit
 
 
 def _isotonic(t: Floats, response: Response, options: LinkOptions) -> Link:
@@ -156,12 +211,16 @@ def on_index(link: Link, origin: float, unit: float) -> Link:
 
 
 def fit_raw(
-    index: Floats, response: Response, options: LinkOptions, smoothing: float | None
+    index: Floats,
+    response: Response,
+    options: LinkOptions,
+    smoothing: float | None,
+    dependence: Covariance | None = None,
 ) -> tuple[Link, Smoothed | None]:
     """:func:`fit_standardised` for an index in any units."""
     origin, unit = moments.mean_and_sd(index, response.target.mass)
     unit = unit or 1.0
-    link, fit = fit_standardised((index - origin) / unit, response, options, smoothing)
+    link, fit = fit_standardised((index - origin) / unit, response, options, smoothing, dependence)
     return on_index(link, origin, unit), fit
 
 
@@ -194,7 +253,8 @@ def fit_link(
     weights : array_like, shape (n,), optional
         Sampling weights; their scale does not matter.
     smoothing : float, optional
-        The weight of the roughness penalty, for a standardised index. By default REML chooses.
+        The weight of the roughness penalty, for a standardised index. By default the link
+        bends only as far as the data give evidence for it.
     extrapolate : {"damped", "constant", "linear"}
         The rule beyond the data; see :class:`~simstat.links.link.Link`.
     clip : bool
@@ -221,4 +281,4 @@ def fit_link(
     if np.ptp(values) <= 1e-15 * abs(values[0]):
         raise ValueError("index is constant, so no link can be fitted to it")
     response = read_response(design.outcome, design.weights, None, loss)
-    return fit_raw(values, response, options, smoothing)[0]
+    return fit_raw(values, response, options, smoothing, Covariance())[0]

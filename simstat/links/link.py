@@ -53,6 +53,8 @@ class Link:
     extrapolate: str = "damped"
     #: Predictions are clipped to this range.
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    #: The values that the response can take, outside which a mean would be certainly wrong.
+    support: tuple[float, float] = (-np.inf, np.inf)
 
     def __call__(self, index: ArrayLike) -> Any:
         """The mean response at ``index``, in the same shape. NaN stays NaN."""
@@ -61,6 +63,7 @@ class Link:
     def deriv(self, index: ArrayLike) -> Any:
         """The slope of the link at ``index``."""
         value, slope = self.working(index, slope=True)
+        slope[np.abs(self.supported(value) - value) > 0] = 0
         return (slope * self.sensitivity(value) / self.unit).reshape(np.shape(index))[()]
 
     def standardised(self, index: ArrayLike) -> Floats:
@@ -87,13 +90,20 @@ class Link:
                 slopes[outside] = tangents
         return values, slopes
 
+    def supported(self, working: Floats) -> Floats:
+        """The nearest working values whose means the response's support allows."""
+        if self.logistic:
+            return working
+        return np.clip(working, *(np.subtract(self.support, self.offset) / self.spread))
+
     def respond(self, working: Floats) -> Floats:
         """From the working scale to the response's."""
         mean = self.offset + self.spread * (expit(working) if self.logistic else working)
-        return np.clip(mean, *self.bounds, out=mean)
+        low, high = zip(self.bounds, self.support, strict=True)
+        return np.clip(mean, max(low), min(high), out=mean)
 
     def sensitivity(self, working: Floats) -> Floats:
-        """The derivative of :meth:`respond`."""
+        """The derivative of :meth:`respond`, as it is just inside the support."""
         mean = self.respond(working)
         inside = self.spread * ((mean > self.bounds[0]) & (mean < self.bounds[1]))
         return inside * expit(working) * expit(-working) if self.logistic else inside

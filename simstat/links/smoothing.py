@@ -65,7 +65,7 @@ def smooth(
             weights = target.weights
             dispersion = 1.0 if weights is None else moments.mean(weights, target.mass)
         chosen, df = _choose_smoothing(
-            curve, _steadied(local, index, target, curve), dispersion, smoothing
+            curve, with_mean_curvature(local, index, target, curve), dispersion, smoothing
         )
         curve = curve._replace(smoothing=chosen)
         descent, hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
@@ -81,27 +81,6 @@ def smooth(
         if settled:
             break
     return Smoothed(curve, target, df)
-
-
-def bias_allowance(index: Floats, target: Target, curve: Curve, chosen: bool) -> Floats:
-    """What smoothing adds to the mean squared error of the curve's coefficients.
-
-    The penalty enters as the prior that it stands for. That allows for nothing when a straight
-    line was ``chosen`` by the data, so the step to the roughest plausible curve is added too.
-    """
-    curve = Curve(*curve[:3])
-    local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
-    bread = criterion.tangent_inverse(curve, local)
-    allowance = local.dispersion * curve.smoothing * bread @ curve.basis.penalty @ bread
-    if chosen:
-        model = _steadied(local, index, target, curve)
-        rougher = _choose_smoothing(curve, model, local.dispersion, None, 1.0)[0]
-        curve = curve._replace(smoothing=min(rougher, curve.smoothing))
-        step = criterion.newton_step(
-            curve, *criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
-        )
-        allowance += np.outer(step, step)
-    return allowance
 
 
 def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
@@ -121,7 +100,7 @@ def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
     return coef
 
 
-def _steadied(local: Sums, index: Floats, target: Target, curve: Curve) -> Sums:
+def with_mean_curvature(local: Sums, index: Floats, target: Target, curve: Curve) -> Sums:
     """Under Huber's loss, give every row the average curvature.
 
     An outlier has next to none, so fitting it would otherwise seem to be worth any roughness.
@@ -133,30 +112,35 @@ def _steadied(local: Sums, index: Floats, target: Target, curve: Curve) -> Sums:
 
 
 def _choose_smoothing(
-    curve: Curve, local: Sums, dispersion: float, fixed: float | None, slack: float = 0
+    curve: Curve, local: Sums, dispersion: float, fixed: float | None
 ) -> tuple[float, float]:
     """The smoothing that maximises the restricted likelihood of the local quadratic model.
 
-    Returns it, or ``fixed`` if that is given, with the degrees of freedom it leaves. With
-    ``slack`` it is the least smoothing whose deviance is within that much of the best.
+    Returns it, or ``fixed`` if that is given, with the degrees of freedom it leaves.
     """
     gram, penalty = local.hessian, curve.basis.penalty
     if len(gram) == 2:
         return 0.0, 2.0
-    unit = gram.trace() / penalty.trace()
-    both = gram + unit * penalty
-    both.reshape(-1)[:: len(both) + 1] *= 1 + 1e-12
-    both[-1, -1] += 1e-12 * gram[0, 0]
-    # In these coordinates the Gram matrix is diag(share) and the penalty diag(1 - share).
-    # The last two span the straight lines, which are never penalised.
-    share, vectors, _ = lapack.dsygv(gram, both)
-    share = np.clip(share[:-2], 0, 1 - 1e-12)
+    unit, share, vectors = diagonalise(gram, penalty)
     ratio = share / (1 - share)
     if fixed is None:
         low, high = max(0.01 * ratio[0], 1e-10), max(300 * ratio[-1], 1e-6)
         grid = low * (high / low) ** _GRID
-        signal = ((local.descent + gram @ curve.coef) @ vectors[:, :-2]) ** 2 / (1 - share)
+        signal = ((local.descent + gram @ curve.coef) @ vectors) ** 2 / (1 - share)
         total = ratio + grid[:, None]
         score = (np.log(total / grid[:, None]) - signal / (dispersion * total)).sum(axis=1)
-        fixed = unit * grid[np.argmax(score <= score.min() + slack)]
+        fixed = unit * grid[score.argmin()]
     return fixed, 2 + float((ratio / (ratio + fixed / unit + 1e-300)).sum())
+
+
+def diagonalise(gram: Floats, penalty: Floats) -> tuple[float, Floats, Floats]:
+    """Coordinates in which ``gram`` is diag(share) and ``unit * penalty`` is diag(1 - share).
+
+    Returns the unit, the shares and the vectors, without the two that span the straight lines.
+    """
+    unit = gram.trace() / penalty.trace()
+    both = gram + unit * penalty
+    both.reshape(-1)[:: len(both) + 1] *= 1 + 1e-12
+    both[-1, -1] += 1e-12 * gram[0, 0]
+    share, vectors, _ = lapack.dsygv(gram, both)
+    return unit, np.clip(share[:-2], 0, 1 - 1e-12), vectors[:, :-2]

@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from simstat._types import Floats
-from simstat.inference import influence
+from simstat.inference import assess, delta, doubt, influence
 from simstat.results import coefficients
 from simstat.results.index import SIMResults
 from simstat.sums.sandwich import Covariance, Meat
@@ -22,14 +22,8 @@ def _jacobian(results: SIMResults) -> Floats:
     estimate, record = results.record.estimate, results.record
     coef, d, size = estimate.coef, len(estimate.coef), estimate.curve.basis.size
     rule = coefficients.read_normalize(record.normalize, record.schema.names)
-    divisor = np.zeros(d + size + 2)
-    if isinstance(rule, int):
-        divisor[rule] = 1 / coef[rule]
-    elif rule == "norm":
-        divisor[:d] = coef / (coef @ coef)
-    else:
-        divisor[-1] = 1
-    reported = results.coefficients.unit * (np.eye(d, len(divisor)) - np.outer(coef, divisor))
+    divisor = delta.divisor_gradient(coef, rule, d + size + 2)
+    reported = results.coefficients.unit * delta.rescaling(coef, -divisor)
     return np.vstack([reported, divisor, np.eye(size, len(divisor), d)])
 
 
@@ -60,21 +54,21 @@ def predict(results: SIMResults, X: Floats, values: Floats, which: str) -> Float
 def sandwich_parts(results: SIMResults) -> tuple[Floats, Floats]:
     """Each row's influence on the reported coefficients, and a scale for each coefficient.
 
-    The full covariance also allows for a second-order error, which is not a sum over rows. The
-    scales put it back: with them, the influences give the HC3 standard errors exactly.
+    The full covariance also allows for errors that are not sums over rows. The scales put them
+    back: with them, the influences give the HC3 standard errors exactly.
     A scale is NaN where the coefficient has no standard error.
     """
     estimate, sample, d = results.record.estimate, results.sample(), len(results.params)
     predictors, counts = sample.predictors(estimate), sample.target.counts
     if predictors is None or estimate.method == "margin":
         return np.full((len(sample.target.y), d), np.nan), np.full(d, np.nan)
-    plan, weights = Covariance("HC3"), sample.response.target.weights
-    by_row = influence.Influence(predictors, sample.target, estimate.curve, weights)
-    found, jacobian = influence.sandwich(by_row, plan), _jacobian(results)[:d]
+    plan, by_row = Covariance("HC3"), assess.influence_of(sample, estimate)
+    cov = influence.sandwich(by_row, plan).cov + doubt.allowance(by_row, estimate, plan)
+    jacobian = _jacobian(results)[:d]
     to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, d)
     moves = np.vstack([scores @ to_reported for _, scores in by_row.scores(plan.leverage_power)])
     meat.add(moves, slice(None))
-    variances = np.einsum("ij,ij->i", jacobian @ found.cov, jacobian)
+    variances = np.einsum("ij,ij->i", jacobian @ cov, jacobian)
     valid = ~np.isnan(results.coefficients.errors)
     ratios = np.divide(variances, meat.total(0).diagonal(), out=np.full(d, np.nan), where=valid)
     return moves if counts is None else moves * counts[:, None], np.sqrt(ratios)

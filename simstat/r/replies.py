@@ -13,6 +13,7 @@ from simstat._types import Floats
 from simstat.r import joint
 from simstat.r.wire import Message
 from simstat.results import plots, storage
+from simstat.results.coefficients import unsupported as unsupported_columns
 from simstat.results.directions import DirectionResults
 from simstat.results.index import SIMResults
 
@@ -62,16 +63,17 @@ def fit(results: SIMResults, keep_rows: bool) -> Message:
 
 def coefficients(results: SIMResults, alpha: float, cov: Floats | None = None) -> pd.DataFrame:
     """The table of coefficients, under the fit's covariance or another."""
+    found = results.coefficients
     if cov is not None:
-        results.coefficients = replace(results.coefficients, cov=cov)
-    parts = [results.params, results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
-    return pd.DataFrame(np.column_stack(parts), columns=_TIDY)
+        found = replace(found, cov=cov, null_cov=None)
+    return pd.DataFrame(found.estimates.table(alpha), columns=_TIDY)
 
 
 def effects(results: SIMResults, at: str, dummy: bool, alpha: float) -> pd.DataFrame:
     found = results.get_margeff(at, dummy)
     table = found.summary_frame(alpha).set_axis(_TIDY, axis=1)
-    return table.assign(discrete=found.discrete, reason=found.reasons).reset_index(names="term")
+    table = table.assign(discrete=found.discrete, baseline=found.baselines, reason=found.reasons)
+    return table.reset_index(names="term")
 
 
 def link(results: SIMResults, alpha: float, index: Floats | None = None) -> pd.DataFrame:
@@ -121,8 +123,8 @@ def directions(results: DirectionResults) -> Message:
 
 
 def joint_parameters(results: SIMResults) -> Message:
-    flags = results.record.inference.unsupported
-    unsupported = np.flatnonzero([] if flags is None else flags)
+    reasons = unsupported_columns(results.record.estimate, results.record.inference)
+    unsupported = np.flatnonzero(reasons != "")
     variables = {j: term.variables for term in results.record.schema.terms for j in term.columns}
     return {
         "values": joint.parameters(results),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from simstat.results.axes import pyplot
 from simstat.results.direction_table import TITLE, WORDS
@@ -32,7 +32,7 @@ def plot_directions(results: DirectionResults, ax: Any = None) -> Any:
     linear = ax.errorbar(
         frame["coef"] * sd,
         rows - 0.15,
-        xerr=ndtri(tail) * frame["std_err"] * sd,
+        xerr=(results.conf_int(results.alpha)[1][frame.index] - frame["coef"]) * sd,
         fmt="o",
         color="0.6",
         markerfacecolor="white",

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 TITLE = "Monotonicity directions"
 WORDS = {1: "increasing", -1: "decreasing", 0: "none"}
-_HEADERS = ("", "linear", "std err", "P>|z|", "checked", "adj. P", "verdict")
 _MAX_LISTED = 8
 
 
@@ -47,7 +46,9 @@ def direction_table(results: DirectionResults) -> Table:
         ]
         for row in frame.itertuples()
     ]
-    return Table(TITLE, rows, _HEADERS, _notes(results, frame))
+    tail = "P>|z|" if results._linear.df is None else "P>|t|"
+    headers = ("", "linear", "std err", tail, "checked", "adj. P", "verdict")
+    return Table(TITLE, rows, headers, _notes(results, frame))
 
 
 def _notes(results: DirectionResults, frame: pd.DataFrame) -> list[str]:
@@ -83,8 +84,9 @@ def _notes(results: DirectionResults, frame: pd.DataFrame) -> list[str]:
         )
     if len(blank := frame.index[frame["coef"].notna() & frame["std_err"].isna()]):
         pinned = set(frame.index[results._linear.kept[results._linear.pinned]])
+        unit = "row" if results._linear.df is None else "cluster"
         for names, cause in (
-            ([name for name in blank if name in pinned], "one row determines the linear slope"),
+            ([name for name in blank if name in pinned], f"one {unit} determines the linear slope"),
             ([name for name in blank if name not in pinned], "its estimate is not positive"),
         ):
             if names:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import chdtrc, fdtrc
 
 from simstat._checks import check_probability
 from simstat._types import Floats
@@ -20,8 +19,8 @@ from simstat.directions.check import Check, run_check
 from simstat.directions.linear import LinearFit, bootstrap_linear, fit_linear
 from simstat.directions.rows import Chunk, Moments, Rows
 from simstat.results.direction_terms import Constraints, Layout, read_layout
+from simstat.sums.estimates import Estimates, wald_reference
 from simstat.sums.sandwich import Covariance
-from simstat.sums.tails import critical_value, two_sided_pvalues
 
 if TYPE_CHECKING:
     from simstat.results.tables import Report, Table
@@ -144,8 +143,8 @@ class DirectionResults:
 
     @property
     def pvalues(self) -> pd.Series:
-        """Their two-sided Gaussian p-values, not corrected for multiplicity."""
-        return self._series(two_sided_pvalues(self._z, None))
+        """Their two-sided p-values, uncorrected: Gaussian or, with clusters, from Student's t."""
+        return self._series(self._estimates.pvalues)
 
     @property
     def signs(self) -> pd.Series:
@@ -153,9 +152,8 @@ class DirectionResults:
         return np.sign(self.params).fillna(0).astype(int)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Gaussian intervals for the slopes, in the columns 0 and 1."""
-        margin = critical_value(alpha, None) * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+        """Intervals for the slopes, in the columns 0 and 1."""
+        return pd.DataFrame(dict(enumerate(map(self._series, self._estimates.limits(alpha).T))))
 
     def cov_params(self) -> pd.DataFrame:
         """The slopes' covariance (Lemma 3.10)."""
@@ -204,10 +202,9 @@ class DirectionResults:
             groups = linear.clusters.min(initial=linear.nobs)
             if 0 < q < groups and values[0] > 1e-10:
                 statistic = (z @ vectors) ** 2 @ (1 / values)
-            # A covariance estimated from few clusters needs Hotelling's reference.
-            hotelling = statistic * (groups - q) / max(q * (groups - 1), 1)
-            p = fdtrc(q, groups - q, hotelling) if len(linear.clusters) else chdtrc(q, statistic)
-            rows[name] = statistic, q, p
+            clusters = int(groups) if len(linear.clusters) else None
+            df = None if linear.df is None or not q else 1 / np.mean(1 / linear.df[at])
+            rows[name] = statistic, q, wald_reference(statistic, max(q, 1), clusters, df).pvalue
         return pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df", "pvalue"])
 
     @property
@@ -273,6 +270,7 @@ class DirectionResults:
             "std_err": self.bse.to_numpy(),
             "z": self.tvalues.to_numpy(),
             "pvalue": pvalues,
+            "df": self._series(np.inf if self._linear.df is None else self._linear.df).to_numpy(),
             "sign": signs,
             "check_coef": check.slope,
             "check_std_err": np.where(tested, check.bse, np.nan),
@@ -329,10 +327,14 @@ class DirectionResults:
         return pd.Index(self._layout.names)
 
     @property
-    def _z(self) -> Floats:
-        return self._linear.coef / np.sqrt(np.diag(self._linear.cov))
+    def _estimates(self) -> Estimates:
+        return Estimates(self._linear.coef, np.sqrt(np.diag(self._linear.cov)), self._linear.df)
 
-    def _series(self, values: Floats) -> pd.Series:
+    @property
+    def _z(self) -> Floats:
+        return self._estimates.statistics
+
+    def _series(self, values: Floats | float) -> pd.Series:
         full = np.full(len(self._names), np.nan)
         full[self._linear.kept] = values
         return pd.Series(full, self._names)

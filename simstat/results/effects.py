@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from simstat._types import Change, Floats
 from simstat.inference import delta
 from simstat.results import coefficients
-from simstat.sums import tails
+from simstat.sums.estimates import Estimates
 
 if TYPE_CHECKING:
     from simstat.results.index import SIMResults
@@ -28,6 +29,8 @@ class MarginalEffects:
         Why an effect or its standard error is NaN; empty where neither is.
     discrete : Series
         Whether each effect is a change between two levels rather than a derivative.
+    baselines : Series
+        The level or range from which each such change is taken.
     """
 
     def __init__(self, results: SIMResults, X: Floats, changes: Iterable[Change], at: str) -> None:
@@ -35,8 +38,11 @@ class MarginalEffects:
         design, estimate = results.model.rows(), results.record.estimate
         inference = results.record.inference
         assert results.row_state is not None
-        self.at, self._df, self._response = at, inference.df, results.record.schema.response
-        rows: list[tuple[str, bool, str, str]] = []
+        self.at, self._response = at, results.record.schema.response
+        rows: list[tuple[str, bool, str, str, str]] = []
+        unsupported = coefficients.unsupported(estimate, inference)
+        # How far each effect moves each column, on average.
+        moves: list[Floats] = []
 
         def pooled(values: Floats) -> Floats:
             if at == "overall" or len(values) == 1:
@@ -44,54 +50,53 @@ class MarginalEffects:
             return np.average(values, axis=0, weights=design.mass, keepdims=True)
 
         def screened() -> Iterator[Change]:
-            for name, columns, high, low in changes:
+            for change in changes:
+                columns, high, low = change.columns, change.high, change.low
                 moved = columns[(high if low is None else high - low).any(axis=0)]
                 absent, doubtful = "", results.link_reason
                 if np.isnan(high).any() or (low is not None and np.isnan(low).any()):
                     absent = "it enters the formula through a step, or where a term is undefined"
-                elif np.isin(moved, estimate.aliased).all():
+                elif len(moved) and np.isin(moved, estimate.aliased).all():
                     absent = coefficients.ALIASED
                 elif low is None and estimate.link.kind == "isotonic":
                     absent = "an isotonic link has no useful slope"
-                elif inference.unsupported is not None and inference.unsupported[moved].any():
-                    doubtful = coefficients.UNSUPPORTED
-                rows.append((name, low is not None, absent, absent or doubtful))
-                high = np.nan_to_num(pooled(high))
-                yield Change(
-                    name, columns, high, None if low is None else np.nan_to_num(pooled(low))
+                else:
+                    doubtful = doubtful or max(unsupported[moved], default="")
+                moves.append(np.zeros(len(estimate.coef) + 1))
+                moves[-1][columns] = np.abs(high if low is None else high - low).mean(axis=0)
+                rows.append(
+                    (change.name, low is not None, change.baseline, absent, absent or doubtful)
                 )
+                high = np.nan_to_num(pooled(high))
+                low = None if low is None else np.nan_to_num(pooled(low))
+                yield replace(change, high=high, low=low)
 
         weights = (design.weights, design.counts) if at == "overall" else (None, None)
         values, gradients, sampling = delta.effects(
             estimate, pooled(X), screened(), *weights, results.row_state.covariance
         )
-        table = pd.DataFrame(rows, columns=["name", "discrete", "absent", "reason"])
+        table = pd.DataFrame(rows, columns=["name", "discrete", "baseline", "absent", "reason"])
         table = table.set_index("name").rename_axis(None)
         errors = np.full(len(values), np.nan)
         if inference.cov is not None:
             errors = np.sqrt(((gradients @ inference.cov) * gradients).sum(axis=1) + sampling)
+        df, unscaled = inference.df, coefficients.unscaled_covariance(estimate, inference)
+        if unscaled is not None:
+            df = inference.df_of(np.square(moves) * np.r_[unscaled.diagonal(), 0])
         self.reasons, self.discrete = table["reason"], table["discrete"]
+        self.baselines = table["baseline"]
         self.margeff = pd.Series(values, table.index).where(table["absent"] == "")
         self.margeff_se = pd.Series(errors, table.index).where(self.reasons == "")
-        self.tvalues = self.margeff / self.margeff_se
-        self.pvalues = tails.two_sided_pvalues(self.tvalues, self._df)
+        self._estimates = Estimates(self.margeff.to_numpy(), self.margeff_se.to_numpy(), df)
+        self.tvalues = pd.Series(self._estimates.statistics, table.index)
+        self.pvalues = pd.Series(self._estimates.pvalues, table.index)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        half = tails.critical_value(alpha, self._df) * self.margeff_se
-        return pd.DataFrame({0: self.margeff - half, 1: self.margeff + half})
+        return pd.DataFrame(self._estimates.limits(alpha), self.margeff.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        limits = self.conf_int(alpha)
-        return pd.DataFrame(
-            {
-                "dy/dx": self.margeff,
-                "Std. Err.": self.margeff_se,
-                "z": self.tvalues,
-                "Pr(>|z|)": self.pvalues,
-                "Conf. Int. Low": limits[0],
-                "Conf. Int. Hi.": limits[1],
-            }
-        )
+        names = ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Conf. Int. Hi."]
+        return pd.DataFrame(self._estimates.table(alpha), self.margeff.index, names)
 
     def summary(self, alpha: float = 0.05) -> Report:
         from simstat.results import summary, tables
@@ -99,11 +104,14 @@ class MarginalEffects:
         where = "averaged over the rows" if self.at == "overall" else "at the means"
         notes = summary.grouped_reasons(self.reasons)
         if self.discrete.any():
-            names = summary.listed(list(self.discrete.index[self.discrete]))
-            notes.insert(0, f"Discrete change from the first level: {names}.")
+            levels = self.baselines[self.discrete].items()
+            changes = [f"{name} from {baseline}" for name, baseline in levels]
+            notes.insert(0, f"Discrete changes: {summary.listed(changes)}.")
         title = f"Marginal effects on {self._response}, {where}"
         frame = self.summary_frame(alpha)
-        return tables.Report([summary.estimates(title, frame, "dy/dx", alpha, self._df, notes)])
+        return tables.Report(
+            [summary.estimates(title, frame, "dy/dx", alpha, self._estimates.df, notes)]
+        )
 
     def __repr__(self) -> str:
         return str(self.summary())

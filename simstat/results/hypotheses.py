@@ -10,6 +10,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from simstat._types import Floats
 from simstat.results.restrictions import read_restrictions
+from simstat.sums.estimates import Estimates, wald_reference
 
 if TYPE_CHECKING:
     from simstat.results.index import SIMResults
@@ -19,8 +20,9 @@ class UntestableError(ValueError):
     """The fit cannot support a test of this hypothesis."""
 
 
-def _contrast(results: SIMResults, matrix: Floats) -> tuple[Floats, Floats]:
-    """The contrasts' values and covariance, if every coefficient in them has a standard error."""
+def _contrast(results: SIMResults, spec: Any) -> tuple[Floats, Estimates, Floats]:
+    """The restrictions, their departures from the hypothesis, and the covariance under it."""
+    matrix, target = read_restrictions(spec, results.record.schema.names)
     found = results.coefficients
     used = np.flatnonzero(matrix.any(axis=0))
     for j in used:
@@ -30,25 +32,27 @@ def _contrast(results: SIMResults, matrix: Floats) -> tuple[Floats, Floats]:
             )
     if found.cov is None or not matrix.any(axis=1).all():
         raise ValueError("r_matrix has a restriction that involves no coefficient")
-    return matrix @ found.values, matrix[:, used] @ found.cov[np.ix_(used, used)] @ matrix[
-        :, used
-    ].T
+    # A restriction with nothing but zero on its right holds under every normalisation alike.
+    null = found.cov if found.null_cov is None else found.null_cov
+    cov, null_cov = (
+        matrix[:, used] @ c[np.ix_(used, used)] @ matrix[:, used].T for c in (found.cov, null)
+    )
+    df = results.record.inference.df_of(np.pad(matrix**2 * null.diagonal(), ((0, 0), (0, 1))))
+    null_errors = np.sqrt(np.where(target == 0, null_cov.diagonal(), cov.diagonal()))
+    departures = Estimates(matrix @ found.values - target, np.sqrt(cov.diagonal()), df, null_errors)
+    return matrix, departures, cov if target.any() else null_cov
 
 
 def t_test(results: SIMResults, spec: Any) -> ContrastResults:
-    matrix, target = read_restrictions(spec, results.record.schema.names)
-    effect, cov = _contrast(results, matrix)
-    sd, df = np.sqrt(cov.diagonal()), results.record.inference.df
-    if df is None:
-        return ContrastResults(
-            effect=effect, statistic=(effect - target) / sd, sd=sd, distribution="norm"
-        )
-    return ContrastResults(effect=effect, t=(effect - target) / sd, sd=sd, df_denom=df)
+    matrix, found, _ = _contrast(results, spec)
+    parts = {"effect": matrix @ results.coefficients.values, "sd": found.errors}
+    if found.df is None:
+        return ContrastResults(**parts, statistic=found.statistics, distribution="norm")
+    return ContrastResults(**parts, t=found.statistics, df_denom=found.df)
 
 
 def wald_test(results: SIMResults, spec: Any) -> ContrastResults:
-    matrix, target = read_restrictions(spec, results.record.schema.names)
-    effect, cov = _contrast(results, matrix)
+    matrix, found, cov = _contrast(results, spec)
     sd, df = np.sqrt(cov.diagonal()), results.record.inference.df
     scaled = matrix * np.nan_to_num(results.coefficients.errors) / sd[:, None]
     q = int(np.linalg.matrix_rank(scaled))
@@ -59,14 +63,14 @@ def wald_test(results: SIMResults, spec: Any) -> ContrastResults:
         )
     if df is not None and q > df:
         raise UntestableError(f"{df + 1} clusters cannot test {q} restrictions jointly")
-    z = (effect - target) / sd
+    z = found.values / sd
     statistic = float(z @ np.linalg.pinv(cov / np.outer(sd, sd), 1e-12, hermitian=True) @ z)
     if df is None:
         return ContrastResults(
             chi2=statistic, df_denom=q, statistic=statistic, distribution="chi2", dist_args=(q,)
         )
-    # Hotelling's scaling: the covariance was estimated from only so many clusters.
-    return ContrastResults(F=statistic * (df - q + 1) / (df * q), df_denom=df - q + 1, df_num=q)
+    test = wald_reference(statistic, q, df + 1, float(1 / np.mean(1 / found.df)))
+    return ContrastResults(F=test.statistic, df_denom=test.df_denom, df_num=q)
 
 
 def wald_test_terms(results: SIMResults) -> WaldTestResults:
@@ -79,13 +83,13 @@ def wald_test_terms(results: SIMResults) -> WaldTestResults:
         matrix = (columns[:, None] == np.arange(len(schema.names))).astype(np.float64)
         try:
             test = wald_test(results, matrix)
-            rows[term.name] = (float(test.statistic), float(test.pvalue), len(columns), "")
+            found = (float(test.statistic), float(test.pvalue), len(columns), test.df_denom, "")
         except UntestableError as error:
-            rows[term.name] = (np.nan, np.nan, len(columns), str(error))
-    names = ["statistic", "pvalue", "df_constraint", "reason"]
+            found = (np.nan, np.nan, len(columns), np.nan, str(error))
+        rows[term.name] = found
+    names = ["statistic", "pvalue", "df_constraint", "df_denom", "reason"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=names)
-    if (df := results.record.inference.df) is not None:
-        table.insert(3, "df_denom", df + 1 - table["df_constraint"])
+    table = table if results.use_t else table.drop(columns="df_denom")
     return _TermTests(None, "F" if results.use_t else "chi2", None, table=table)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
@@ -26,7 +26,7 @@ from simstat.links import fitting
 from simstat.links.link import Link
 from simstat.results import coefficients, retention
 from simstat.results.prediction import Prediction, link_band
-from simstat.sums import moments, tails
+from simstat.sums import moments
 from simstat.sums.sandwich import Covariance
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class Record:
     n_missing: int
     n_zero_weight: int
     weighted: bool
+    #: The observations behind the index's standard deviation, if more than the rows.
+    n_counted: int | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class SIMResults:
         self.derived = derived
         rule = coefficients.read_normalize(record.normalize, record.schema.names)
         self.coefficients = coefficients.normalise(
-            record.estimate, record.inference, rule, record.nobs
+            record.estimate, record.inference, rule, record.n_counted or record.nobs
         )
 
     @classmethod
@@ -85,19 +87,35 @@ class SIMResults:
         response = fitting.read_response(
             design.outcome, design.weights, design.counts, options.link.loss
         )
-        estimate, weights = fit_index(design.X, response, options)
+        estimate, weights = fit_index(design.X, response, options, covariance)
         if not estimate.converged:
             from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
             warnings.warn("the fit did not converge; see the summary", ConvergenceWarning, 3)
         sample = Sample.of(design.X, response, estimate, weights, covariance)
-        inference = assess.assess(sample, estimate, options.smoothings == (None,))
+        return cls.assessed(model, sample, estimate, normalize)
+
+    @classmethod
+    def assessed(cls, model: SIM, sample: Sample, estimate: Estimate, normalize: str) -> SIMResults:
+        design, inference = model.rows(), assess.assess(sample, estimate)
         dropped = (design.n_missing, design.n_dropped - design.n_missing)
         weighted = design.weights is not None
         record = Record(
             design.schema, estimate, inference, normalize, design.nobs, *dropped, weighted
         )
-        return cls(model, record, RowState(covariance, weights), {})
+        return cls(model, record, RowState(sample.covariance, sample.target.weights), {})
+
+    def as_sampled(self, model: SIM, covariance: Covariance) -> SIMResults:
+        """This fit to counted rows, assessed for ``model``, which has the counts as weights."""
+        design, estimate = model.rows(), self.record.estimate
+        response = fitting.read_response(design.outcome, design.weights, None, estimate.loss)
+        assert self.row_state is not None
+        # The loss is a sum over rows, so the penalty shrinks with their number.
+        estimate = estimate.with_penalties_times(design.nobs / self.nobs)
+        weights = moments.row_mass(design.weights, self.row_state.weights)
+        sample = Sample.of(design.X, response, estimate, weights, covariance)
+        found = self.assessed(model, sample, estimate, self.record.normalize)
+        return SIMResults(model, replace(found.record, n_counted=self.nobs), found.row_state, {})
 
     def sample(self) -> Sample:
         """The training rows as the numerical layers see them."""
@@ -135,12 +153,20 @@ class SIMResults:
 
     @property
     def tvalues(self) -> pd.Series:
-        return self._labelled(self.coefficients.values / self.coefficients.errors)
+        """The statistics of the tests that each coefficient is zero.
+
+        They do not depend on the normalisation, and so are not quite ``params / bse``.
+        """
+        return self._labelled(self.coefficients.estimates.statistics)
 
     @property
     def pvalues(self) -> pd.Series:
-        z = self.coefficients.values / self.coefficients.errors
-        return self._labelled(tails.two_sided_pvalues(z, self.record.inference.df))
+        return self._labelled(self.coefficients.estimates.pvalues)
+
+    @property
+    def dfs(self) -> pd.Series:
+        """Each coefficient's degrees of freedom: infinite, unless there are clusters."""
+        return self._labelled(np.inf if self.coefficients.df is None else self.coefficients.df)
 
     @property
     def reasons(self) -> pd.Series:
@@ -155,9 +181,7 @@ class SIMResults:
         return [schema.names[j] for j in self.record.estimate.aliased] + single_level
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        critical = tails.critical_value(alpha, self.record.inference.df)
-        values, half = self.coefficients.values, critical * self.coefficients.errors
-        return pd.DataFrame(np.column_stack([values - half, values + half]), index=self._names)
+        return pd.DataFrame(self.coefficients.estimates.limits(alpha), index=self._names)
 
     def cov_params(self) -> pd.DataFrame:
         cov = self.coefficients.cov

@@ -10,7 +10,8 @@ import pandas as pd
 from simstat._types import Floats, Matrix
 from simstat.inference import delta
 from simstat.inference.assess import NOISE_LEVELS
-from simstat.sums.tails import critical_value
+from simstat.sums.clusters import LONE_CLUSTER, ClusterSupport
+from simstat.sums.estimates import critical_value, pooled_df
 
 if TYPE_CHECKING:
     from simstat.results.index import SIMResults
@@ -29,16 +30,32 @@ class Prediction:
     def __init__(
         self, results: SIMResults, t: Floats, X: Matrix | None, labels: pd.Index | None
     ) -> None:
-        estimate, cov = results.record.estimate, results.record.inference.cov
+        estimate, inference = results.record.estimate, results.record.inference
         self._results, self._t, self._link = results, t, estimate.link
         self.row_labels, self.reason = labels, results.link_reason
-        self._working = self._link.working(t)[0]
-        if cov is None or self.reason:
-            self._errors = np.full(len(t), np.nan)
-        else:
-            self._errors = delta.curve_errors(estimate, cov, t, X if X is None else _dense(X))
+        self._working = self._link.supported(self._link.working(t)[0])
+        self._errors = np.full(len(t), np.nan)
+        self._df: Any = inference.df
+        if inference.cov is not None and not self.reason:
+            X = X if X is None else _dense(X)
+            self._errors = delta.curve_errors(estimate, inference.cov, t, X)
+            if inference.support is not None:
+                self._allow_for_clusters(inference.support, X)
         self.predicted_mean = self._link.respond(self._working)
         self.se_mean = self._errors * self._link.sensitivity(self._working)
+
+    def _allow_for_clusters(self, support: ClusterSupport, X: Floats | None) -> None:
+        estimate = self._results.record.estimate
+        self._df = support.df[-1]
+        if X is None or estimate.whitener is None:
+            return
+        # Under equal noise, the mean and each column would add these parts to the variance.
+        centred, ones = X - estimate.centre, np.ones(len(X))
+        parts = centred**2 * (estimate.whitener**2).sum(axis=1)
+        self._df = pooled_df(np.column_stack([parts, ones]), support.df)
+        lone = support.rests_on_one(np.column_stack([centred @ estimate.whitener, ones]))
+        if lone.any():
+            self._errors[lone], self.reason = np.nan, f"where missing, the mean {LONE_CLUSTER}"
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
         """Lower and upper limits for the mean or, if ``obs``, for a new observation.
@@ -46,7 +63,7 @@ class Prediction:
         The second follow the residuals' own distribution and spread along the index. They are
         NaN for a two-valued response.
         """
-        half = critical_value(alpha, self._results.record.inference.df) * self._errors
+        half = critical_value(alpha, self._df) * self._errors
         reach = np.column_stack([-half, half])
         if not obs:
             return self._link.respond(self._working[:, None] + reach)

@@ -53,7 +53,8 @@ def _without_rows(schema: Schema, rows: int) -> Schema:
 
     encoder = schema.encoder
     if not isinstance(encoder, FormulaEncoder):
-        return schema
+        forget = getattr(encoder, "without_rows", None)
+        return replace(schema, encoder=forget(rows)) if forget else schema
     if encoder.types is None:
         # Release 0.1 kept all of df for df.x.mean(). That cannot be reduced if a name is absent.
         with contextlib.suppress(ValueError):

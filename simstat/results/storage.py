@@ -36,7 +36,7 @@ from simstat.results.directions import DirectionResults
 from simstat.results.index import Record, RowState, SIMResults
 from simstat.sums.sandwich import Covariance
 
-FORMAT, VERSION = "simstat fit", 1
+FORMAT, VERSION = "simstat fit", 2
 _RECORDS = {
     kind.__name__: kind
     for kind in (
@@ -138,6 +138,8 @@ def _read(stream: IO[bytes], scope: Mapping[str, Any]) -> tuple[int, SIMResults 
             codec.decode(header[name], arrays, _RECORDS)
             for name in ("record", "design", "rows", "derived")
         )
+    if header["version"] == 1 and rows is not None:
+        rows = replace(rows, covariance=replace(rows.covariance, counts_clusters=False))
     schema = _supplied(record.schema, scope)
     if "directions" in derived:
         derived["directions"] = DirectionResults.from_state(derived["directions"])

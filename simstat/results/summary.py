@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ def grouped_reasons(reasons: pd.Series) -> list[str]:
 
 
 def estimates(
-    title: str, frame: pd.DataFrame, label: str, alpha: float, df: int | None, notes: list[str]
+    title: str, frame: pd.DataFrame, label: str, alpha: float, df: Any, notes: list[str]
 ) -> Table:
     """A table from the columns: estimate, standard error, statistic, p-value and two limits."""
     z = "z" if df is None else "t"
@@ -49,6 +49,9 @@ def estimates(
         [name, number(value), number(se), _statistic(ratio), pvalue(p), number(low), number(high)]
         for name, value, se, ratio, p, low, high in frame.itertuples()
     ]
+    if np.ndim(df) and len(shown := df[frame.iloc[:, 1].notna().to_numpy()]):
+        limits = dict.fromkeys(f"{value:.1f}" for value in (shown.min(), shown.max()))
+        notes = [*notes, f"Degrees of freedom, by the clusters behind each: {' to '.join(limits)}."]
     return _table(title, rows, headers, notes)
 
 
@@ -100,11 +103,15 @@ def _header(results: SIMResults) -> Table:
             notes.append(f"Refined from the linear fit and the margin solution ({settings}).")
         else:
             notes.append(f"Margin problem: {settings}; duality gap {report.gap:.0e}.")
+            notes.append(
+                "The coefficients are shrunk by a penalty, which can even change a sign. A "
+                "bootstrap shows their spread but not that bias; method='sls' has no penalty."
+            )
         if report.remedy:
             remedy = {"balance": "rows weighted to balance the", "ranks": "the ranks of the"}
             notes.append(f"It gave w = 0, so it was solved with {remedy[report.remedy]} response.")
-    if estimate.weighting == "rejected":
-        notes.append("The variance changes along the index, but weighting by it worsened the fit.")
+    if estimate.rivals:
+        notes.append("Another index fits about as well, and the intervals allow for it.")
     for label, column in results.dominant_rows[:12]:
         robust = column == record.schema.response and estimate.loss == "squared"
         advice = ", or use loss='huber'" if robust else ""
@@ -121,8 +128,9 @@ def _test(name: str, test: TestResult) -> str:
 
 
 def _index(results: SIMResults, alpha: float) -> Table:
-    parts = [results.params, results.bse, results.tvalues, results.pvalues, results.conf_int(alpha)]
-    frame = pd.concat(parts, axis=1, ignore_index=True)
+    found = results.coefficients
+    frame = pd.DataFrame(found.estimates.table(alpha), results.params.index)
+    frame[6] = results.dfs
     frame.iloc[results.record.estimate.aliased, 0] = np.nan
     rule = results.record.normalize
     scale = {"sd": "unit standard deviation", "norm": "unit length"}.get(rule, f"{rule} at ±1")
@@ -133,9 +141,11 @@ def _index(results: SIMResults, alpha: float) -> Table:
     if len(frame) > MAX_ROWS:
         frame = frame.loc[frame[0].abs().nlargest(_SHOWN_IF_WIDER).index]
         notes.append(f"The {_SHOWN_IF_WIDER} largest of {len(results.params)} coefficients.")
-    return estimates(
-        f"Index (scaled to {scale})", frame, "coef", alpha, results.record.inference.df, notes
-    )
+    if found.null_cov is not None and frame[1].notna().any():
+        notes.append("Tests of zero leave out the error of the scaling, which std err includes.")
+    dfs = frame.pop(6).to_numpy()
+    df = dfs if np.ndim(found.df) else found.df
+    return estimates(f"Index (scaled to {scale})", frame, "coef", alpha, df, notes)
 
 
 def _link(results: SIMResults, alpha: float) -> Table:
@@ -157,6 +167,8 @@ def _link(results: SIMResults, alpha: float) -> Table:
     ]
     smoothing = "" if np.isnan(link.smoothing) else f", smoothing {link.smoothing:.3g}"
     clipped = ", clipped to the response's range" if np.isfinite(link.bounds[0]) else ""
+    if not (clipped or results.record.schema.levels) and link.support[0] == 0:
+        clipped = ", never negative" if link.support[1] > 1 else ", within 0 and 1"
     straight = "logit" if results.record.schema.levels else "linear"
     notes = [
         f"{link.df:.1f} effective df{smoothing}; {link.extrapolate} beyond the data{clipped}.",

@@ -27,6 +27,8 @@ class Covariance:
     maxlags: int = 0
     #: Whether cluster and HAC covariances get statsmodels' small-sample factor.
     use_correction: bool = True
+    #: Whether the directions count the clusters behind each slope. Those of format 1 did not.
+    counts_clusters: bool = True
     #: Bootstrap only.
     reps: int = 499
     seed: int = 0
@@ -36,6 +38,10 @@ class Covariance:
     @property
     def n_groups(self) -> int | None:
         return min(int(codes.max()) + 1 for codes in self.groups) if self.groups else None
+
+    @property
+    def dependent(self) -> bool:
+        return bool(self.groups or self.maxlags)
 
     @property
     def leverage_power(self) -> float:
@@ -134,3 +140,10 @@ class Meat:
             factor = size / (size - 1) * (n - 1) / spare if corrected else 1
             meat += sign * factor * (totals.T @ totals)
         return meat
+
+
+def variance_of_sum(scores: Floats, counts: Floats | None, covariance: Covariance) -> float:
+    """For one score per row, centred and with its sampling weight."""
+    meat = Meat(covariance, counts, 1)
+    meat.add(scores[:, None], slice(None))
+    return max(float(meat.total(1)[0, 0]), 0.0)

@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from simstat import monotonicity_directions
 from simstat.sums.sandwich import Covariance, Meat
@@ -39,8 +40,11 @@ def test_matches_statsmodels(kind, keywords, weights):
     theirs = model.fit(cov_type=kind, cov_kwds=keywords, use_t=False)
     assert_allclose(ours.params, theirs.params[1:], rtol=1e-8)
     assert_allclose(ours.cov_params(), theirs.cov_params()[1:, 1:], rtol=1e-6)
-    assert_allclose(ours.pvalues, theirs.pvalues[1:], rtol=1e-6)
-    assert_allclose(ours.conf_int(0.1), theirs.conf_int(0.1)[1:], rtol=1e-6)
+    df = ours.summary_frame()["df"].to_numpy()
+    assert np.isfinite(df).all() == (kind == "cluster")
+    assert_allclose(ours.pvalues, 2 * stats.t.sf(abs(theirs.tvalues[1:]), df), rtol=1e-6)
+    half = stats.t.isf(0.05, df) * theirs.bse[1:]
+    assert_allclose(ours.conf_int(0.1).T, theirs.params[1:] + np.array([-half, half]), rtol=1e-6)
 
 
 def test_factor_is_tested_jointly():

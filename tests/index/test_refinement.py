@@ -8,6 +8,7 @@ from scipy.special import expit
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from simstat import SIM
+from simstat.index import search, start
 
 
 def test_the_fit_is_a_minimum_of_the_penalised_criterion(simulate):
@@ -42,14 +43,16 @@ def test_exact_data_is_recovered(simulate, angle):
     np.testing.assert_allclose(fit.fittedvalues, y, atol=1e-6)
 
 
-def test_auto_refines_from_ten_rows_per_coefficient(simulate):
+def test_auto_refines_from_three_rows_per_coefficient(simulate):
     X, y, _ = simulate(d=8)
-    assert [SIM(y[:n], X[:n]).fit().method for n in (6, 79, 80)] == ["margin", "margin", "sls"]
+    assert [SIM(y[:n], X[:n]).fit().method for n in (6, 23, 24)] == ["margin", "margin", "sls"]
+    assert SIM(y[:24], X[:24]).fit().get_margeff().margeff_se.notna().all()
+    assert "shrunk" in str(SIM(y[:23], X[:23]).fit().summary())
     with pytest.raises(ValueError, match="at least 12 rows"):
         SIM(y[:10], X[:10]).fit("sls")
 
 
-def test_variance_weights_are_used_only_where_they_help(simulate, angle):
+def test_variance_weights_sharpen_a_true_model(simulate, angle):
     gains = []
     for seed in range(12):
         X, mean, w = simulate(1000, link=np.exp, noise=0, seed=seed)
@@ -59,9 +62,38 @@ def test_variance_weights_are_used_only_where_they_help(simulate, angle):
         gains.append([angle(fit.params, w) for fit in fits])
     weighted, plain = np.mean(gains, axis=0)
     assert weighted < 0.6 * plain
-    assert SIM(mean + 0.3 * noise, X).fit().record.estimate.weighting == "none"
-    wrong = SIM(mean * (1 + 0.2 * noise) + 0.3 * X[:, 3], X)
-    assert wrong.fit(variance_weighting=True).record.estimate.weighting == "rejected"
+
+
+def test_errors_allow_for_the_variance_weights_being_estimated():
+    """Under a wrong model the weights decide what is estimated, so their own error counts."""
+    rng, fits, fixed = np.random.default_rng(0), [], []
+    for _ in range(150):
+        X = rng.normal(size=(500, 2))
+        y = X[:, 0] + 1.5 * X[:, 0] * X[:, 1] + np.exp(0.3 * X[:, 0]) * rng.standard_t(5, 500)
+        options = {"smoothing": 1e9, "normalize": "x1"}
+        fits.append(fit := SIM(y, X).fit(variance_weighting=True, **options))
+        fixed.append(SIM(y, X, weights=fit.row_state.weights).fit(**options).bse["x2"])
+    spread = np.std([fit.params["x2"] for fit in fits])
+    assert np.mean([fit.bse["x2"] for fit in fits]) == pytest.approx(spread, rel=0.15)
+    assert np.mean(fixed) < 0.8 * spread
+
+
+def test_a_start_is_taken_by_name_or_in_order(simulate, monkeypatch):
+    monkeypatch.setattr(start, "margin_direction", lambda *_: None)
+    monkeypatch.setattr(search, "_LEVEL", 0)
+    X, y, w = simulate(1000)
+    X[0, 0] = 99999
+    assert SIM(y, X).fit().rsquared < 0.5
+    for coefficients in (w, {"x2": -1, "x1": 1}):
+        assert SIM(y, X).fit(start=coefficients).rsquared > 0.85
+
+
+def test_the_margin_start_is_the_one_that_outliers_cannot_turn(simulate, monkeypatch):
+    X, y, _ = simulate(1000)
+    X[0, 0] = 99999
+    assert SIM(y, X).fit().rsquared > 0.85
+    monkeypatch.setattr(start, "margin_direction", lambda *_: None)
+    assert SIM(y, X).fit().rsquared < 0.5
 
 
 def test_huber_beats_squares_under_heavy_tails(simulate, angle):
@@ -165,6 +197,8 @@ def test_changing_the_inputs_afterwards_changes_nothing(simulate):
         {"validation": [True]},
         {"solver": "newton"},
         {"maxiter": 0},
+        {"start": [1, 2]},
+        {"start": {"x9": 1}},
     ],
     ids=str,
 )

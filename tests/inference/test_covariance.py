@@ -41,7 +41,7 @@ def test_a_straight_link_gives_statsmodels_errors_for_ratios(simulate, cov_type,
     np.testing.assert_allclose(fit.bse[1:], ratio_errors(ols), rtol=0.03 if two_way else 1e-4)
 
 
-def test_default_clustering_is_close_to_the_cluster_jackknife(simulate):
+def test_default_clustering_is_the_cluster_jackknife(simulate):
     X, y, _ = simulate(link=lambda t: t)
     rng = np.random.default_rng(1)
     X[:, 3], y = rng.normal(size=40)[GROUPS], y + 0.3 * rng.normal(size=40)[GROUPS]
@@ -53,7 +53,7 @@ def test_default_clustering_is_close_to_the_cluster_jackknife(simulate):
     ratios = np.array([b[2:] / b[1] for b in slopes])
     jackknife = np.sqrt(((ratios - fit.params.to_numpy()[1:]) ** 2).sum(axis=0))
     np.testing.assert_allclose(fit.bse[1:], jackknife, rtol=0.03)
-    np.testing.assert_allclose(fit.pvalues, 2 * stats.t.sf(abs(fit.tvalues), 39))
+    np.testing.assert_allclose(fit.pvalues, 2 * stats.t.sf(abs(fit.tvalues), fit.dfs))
 
 
 @pytest.mark.parametrize("binary", [False, True])

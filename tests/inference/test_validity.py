@@ -27,7 +27,8 @@ def test_pure_noise_rarely_gives_an_index():
 
 def test_a_few_discrete_predictors(simulate):
     X, y, _ = simulate()
-    assert_withheld(SIM(y, X[:, :3] > 0).fit(), "discrete")
+    assert_withheld(fit := SIM(y, X[:, :3] > 0).fit(), "discrete")
+    assert fit.get_margeff().margeff_se.notna().all()
 
 
 def test_a_margin_fit_without_a_bootstrap(simulate):

@@ -124,12 +124,13 @@ def test_huber_ignores_an_outlier(curve_data, kind):
 
 
 def test_rules_beyond_the_data():
-    t = np.linspace(0, 1, 50)
+    t = np.linspace(-1, 0, 50)
     ends = [-1e6, 1e6]
-    np.testing.assert_allclose(fit_link(t, t)(ends), [-0.4, 1.4], atol=0.01)
-    np.testing.assert_allclose(fit_link(t, t, extrapolate="constant")(ends), [0, 1], atol=1e-8)
+    np.testing.assert_allclose(fit_link(t, t)(ends), [-1.4, 0.4], atol=0.01)
+    np.testing.assert_allclose(fit_link(t, t, extrapolate="constant")(ends), [-1, 0], atol=1e-8)
     np.testing.assert_allclose(fit_link(t, t, extrapolate="linear")(ends), ends, rtol=1e-6)
-    np.testing.assert_array_equal(fit_link(t, t, extrapolate="linear", clip=True)(ends), [0, 1])
+    np.testing.assert_array_equal(fit_link(t, t, extrapolate="linear", clip=True)(ends), [-1, 0])
+    np.testing.assert_array_equal(fit_link(t, t + 1)(ends), [0, 1])
 
 
 def test_shapes_and_missing_values_are_kept(curve_data):

@@ -69,13 +69,6 @@ def test_a_straight_link_gives_the_predictions_and_effects_of_ols(wages):
     np.testing.assert_allclose(effects.margeff_se, ols.bse[effects.margeff.index], rtol=1e-3)
 
 
-def test_a_step_has_no_derivative(wages):
-    for data in (wages, wages.assign(educ=wages.educ.round())):
-        effects = SIM.from_formula("wage ~ I(educ > 12) + exper", data).fit().get_margeff()
-        assert effects.margeff.isna().tolist() == [True, False]
-        assert "through a step" in str(effects.summary())
-
-
 def test_the_band_does_not_depend_on_the_origin(simulate):
     X, y, _ = simulate()
     near, far = (SIM(y, X + shift).fit().link_band() for shift in (0, 2000))
@@ -96,10 +89,14 @@ def test_t_test(fit):
         fit.t_test("tenure = 0")
 
 
-def test_wald_tests(fit):
+def test_wald_tests(fit, wages):
     names = ["region[T.north]", "region[T.south]"]
-    b = fit.params[names]
-    statistic = b @ np.linalg.solve(fit.cov_params().loc[names, names], b)
+    b, away = fit.params[names], 0.1 + np.zeros(2)
+    expected = (b - away) @ np.linalg.solve(fit.cov_params().loc[names, names], b - away)
+    assert fit.wald_test([f"{name} = 0.1" for name in names]).statistic == pytest.approx(expected)
+    # A test of zero is the same under every normalisation.
+    other = SIM.from_formula(FORMULA, wages).fit(normalize="exper")
+    statistic = other.wald_test(names).statistic
     found = fit.wald_test([*names, names[0]])
     assert (found.statistic, found.pvalue) == pytest.approx(
         (statistic, stats.chi2.sf(statistic, 2))
@@ -120,7 +117,8 @@ def test_with_clusters_the_tests_refer_to_t_and_f(wages):
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
     fit = SIM.from_formula("wage ~ educ + exper + region", wages).fit(**options)
     terms = fit.wald_test_terms().summary_frame()
-    assert terms["df denom"].tolist() == [44, 44, 43]
+    assert terms["df denom"].between(38, 44).all()
+    assert terms.loc["exper", "df denom"] == pytest.approx(fit.dfs["exper"])
     for pvalue in (terms.loc["exper", "P>F"], fit.t_test("exper = 0").pvalue):
         assert pvalue == pytest.approx(fit.pvalues["exper"])
 
@@ -130,3 +128,13 @@ def test_the_band_never_falls(simulate):
     band = SIM(y, X).fit().link_band()
     assert (band[["mean_ci_lower", "mean_ci_upper"]].diff()[1:] >= 0).all(axis=None)
     assert band["mean"].between(band["mean_ci_lower"], band["mean_ci_upper"]).all()
+
+
+def test_a_straight_link_gives_the_tests_of_ols(wages):
+    formula = "wage ~ educ + exper + region"
+    ours = SIM.from_formula(formula, wages).fit(smoothing=1e9)
+    ols = smf.ols(formula, wages).fit(cov_type="HC3")
+    np.testing.assert_allclose(ours.tvalues, ols.tvalues[ours.tvalues.index], rtol=1e-4)
+    for hypothesis in ("region[T.north] = 0, region[T.south] = 0", "educ = 9 * exper"):
+        expected = ols.wald_test(hypothesis, scalar=True).statistic
+        assert ours.wald_test(hypothesis).statistic == pytest.approx(expected, rel=1e-4)

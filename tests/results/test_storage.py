@@ -127,11 +127,11 @@ def test_damaged_foreign_and_newer_files(fit, tmp_path):
     fit.save(path)
     whole = path.read_bytes()
     with np.load(path) as archive:
-        header = json.loads(archive["header"].tobytes()) | {"version": 2}
+        header = json.loads(archive["header"].tobytes()) | {"version": 3}
     for content in (b"", whole[:-30], whole[:2000], pickle.dumps(fit)):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="truncated or damaged"):
             SIMResults.load(path)
     np.savez(tmp_path / "newer.npz", header=np.frombuffer(json.dumps(header).encode(), np.uint8))
-    with pytest.raises(ValueError, match="version 2, from a newer simstat"):
+    with pytest.raises(ValueError, match="version 3, from a newer simstat"):
         SIMResults.load(tmp_path / "newer.npz")

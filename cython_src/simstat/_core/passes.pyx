@@ -137,6 +137,29 @@ def row_losses(int family, double cutoff, const double[::1] y, const double[::1]
     return result
 
 
+def offset_moments(const double[::1] breaks, const double[::1] index, const double[::1] weights):
+    """Per piece and k < 4, the weighted sum of the k-th power of the offset within the piece."""
+    cdef Py_ssize_t n = index.shape[0], block, start
+    cdef int i, k, count
+    cdef int piece[BLOCK]
+    cdef double offset[BLOCK]
+    cdef double term
+    require(breaks.shape[0] > 0 and weights.shape[0] == n)
+    result = np.zeros((breaks.shape[0] + 1, 4))
+    cdef double[:, ::1] out = result
+    with nogil:
+        for block in range((n + BLOCK - 1) // BLOCK):
+            start = block * BLOCK
+            count = min(n - start, <Py_ssize_t>BLOCK)
+            locate(&breaks[0], breaks.shape[0], &index[start], count, piece, offset)
+            for i in range(count):
+                term = weights[start + i]
+                for k in range(4):
+                    out[piece[i], k] += term
+                    term *= offset[i]
+    return result
+
+
 cdef struct Block:
     # One block of rows, as it passes from the curve's sums to the index's.
     int count

@@ -22,7 +22,8 @@ test_that("a labelled column made a factor has the factor's effects", {
   fit <- simfit(y ~ a + b + haven::as_factor(k), d)
   reference <- simfit(y ~ a + b + region, d)
   expect_same_fit(fit, reference)
-  expect_equal(marginal_effects(fit)[-1], marginal_effects(reference)[-1])
+  expect_equal(marginal_effects(fit)[2:8], marginal_effects(reference)[2:8])
+  expect_equal(marginal_effects(reference)$baseline, c("", "", "north", "north"))
   expect_equal(predict(remove_data(fit), transform(d, k = as.numeric(region))), fitted(fit))
 })
 

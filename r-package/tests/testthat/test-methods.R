@@ -95,9 +95,10 @@ test_that("marginal effects are the changes in the predictions", {
 
 test_that("Wald tests are the quadratic forms", {
   levels <- c("regionsouth", "regionwest")
-  statistic <- drop(coef(fit)[levels] %*% solve(vcov(fit)[levels, levels], coef(fit)[levels]))
+  gap <- coef(fit)[levels] - 0.1
+  statistic <- drop(gap %*% solve(vcov(fit)[levels, levels], gap))
+  expect_equal(wald_test(fit, paste(levels, "= 0.1"))$statistic[[1]], statistic)
   test <- wald_test(fit, paste(levels, "= 0"))
-  expect_equal(test$statistic[[1]], statistic)
   expect_equal(anova(fit)["region", 2:3], list(test$statistic, test$p.value), ignore_attr = TRUE)
   expect_equal(wald_test(fit, c(1, 1, 0, 0, 0), 0.1)$p.value, wald_test(fit, "a + b = 0.1")$p.value)
   expect_equal(wald_test(fit, "regionsouth = regionwest = 0")$p.value, test$p.value)

@@ -1,0 +1,85 @@
+"""The error that lies in the fit's choices, which neither a sandwich nor a bootstrap sees.
+
+A larger sample might show a bend that this one smoothed away, or prefer another optimum. Either
+moves the index as well as the link.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from simstat._types import Floats
+from simstat.index.estimate import Estimate
+from simstat.inference.delta import average_slope
+from simstat.inference.influence import Influence
+from simstat.links import criterion
+from simstat.links.criterion import REFIT, Curve
+from simstat.links.evidence import PLAUSIBLE, Evidence
+from simstat.sums import moments
+from simstat.sums.sandwich import Covariance
+
+# An alternative at this share of its squared distance lies just inside a 95% interval: one over
+# 1.96 squared, with a margin because the rival's own position is uncertain.
+_RIVAL_SHARE = 0.4
+
+
+def allowance(influence: Influence, estimate: Estimate, dependence: Covariance) -> Floats:
+    """What smoothing and rival optima add to the joint parameters' mean squared error."""
+    predictors, _, curve = influence.rows
+    # The penalty stands for a prior, under which it leaves this bias.
+    by_bends = influence.to_parameters[:, len(curve.direction) : -2]
+    cov = influence.dispersion * curve.smoothing * by_bends @ curve.basis.penalty @ by_bends.T
+    for other in _rougher(influence, estimate, dependence):
+        turn = predictors.whitener @ (other.direction - curve.direction)
+        step = np.r_[turn, other.coef - curve.coef, 0, 0]
+        cov += np.outer(step, step) / 2
+    for rival, standing in estimate.rivals:
+        step = _step_to(rival, influence)
+        cov += _RIVAL_SHARE * standing * np.outer(step, step)
+    return cov
+
+
+def _step_to(rival: Curve, influence: Influence) -> Floats:
+    """The step in the joint parameters that, to first order, gives the rival's average effects.
+
+    A rival has knots and a scale of its own, so its parameters cannot simply be subtracted.
+    """
+    predictors, target, curve = influence.rows
+    target = replace(target, weights=influence.sampling_weights)
+    own, other = (average_slope(predictors, target, c, Covariance()) for c in (curve, rival))
+    if own is None or other is None:
+        return np.zeros(len(influence.to_parameters))
+    turn = rival.direction * other.value / own.value - curve.direction
+    t = predictors.index(curve.direction)
+    # Turning the index also moves the link's level and average slope, and those are put back.
+    step = np.r_[predictors.whitener @ turn, np.zeros(len(curve.coef)), 0, turn @ curve.direction]
+    stretch = np.r_[np.zeros(len(predictors.centre)), curve.coef, 0, 0]
+    change = -(own.gradient @ step) / (own.gradient @ stretch)
+    moved = curve(t, slope=True) * predictors.index(turn) + change * curve(t)
+    step[len(predictors.centre)] = -moments.mean(moved, target.mass)
+    return step + change * stretch
+
+
+def _rougher(influence: Influence, estimate: Estimate, dependence: Covariance) -> Iterator[Curve]:
+    """The roughest plausible link, with the index held and with it free, in equal shares.
+
+    The prior allows for nothing once a straight line is chosen. A free index follows real bends
+    but also noise, and on real populations the truth lies between the two.
+    """
+    predictors, target, curve = influence.rows
+    if not estimate.chose_smoothing or curve.basis.size == 2:
+        return
+    t, link = predictors.index(curve.direction), Curve(*curve[:3])
+    evidence = Evidence(t, target, link, dependence, len(curve.direction) - 1)
+    if not len(evidence.information):
+        return
+    bends = evidence.bends(link)
+    penalty = min(bends.penalty(bends.variance_limits(PLAUSIBLE)[1]), curve.smoothing)
+    rough = evidence.refit(penalty, REFIT[0])._replace(direction=curve.direction)
+    yield rough
+    if estimate.method == "sls":
+        rough = criterion.descend(predictors, target, rough, *REFIT).curve
+    yield rough
