@@ -19,7 +19,6 @@ import pandas as pd
 
 from simstat._types import Floats
 from simstat.design import columns
-from simstat.design.dependence import read_covariance
 from simstat.index.fit import ROWS_TO_PREDICT
 from simstat.model import SIM
 
@@ -93,14 +92,12 @@ class _SIMEstimator(BaseEstimator):
         rows = counted.rows()
         if self.method == "auto" and rows.nobs < ROWS_TO_PREDICT * max(rows.X.shape[1], 3):
             options["method"] = "margin"
-        if counted is model:
-            self.results_ = model.fit(**options)
-        else:
+        self.results_ = model.fit(**options)
+        if counted is not model:
             # To scikit-learn whole numbers mean repeated rows. They may as well be a survey's
             # weights, so the errors take each row to have been seen once.
             repeated = counted.fit(**options | {"cov_type": "HC0", "cov_kwds": None})
-            covariance = read_covariance(model.rows(), self.cov_type, self.cov_kwds)
-            self.results_ = repeated.as_sampled(model, covariance)
+            self.results_ = self.results_.with_estimates_of(repeated)
         self.coef_ = self.results_.coefficients.values.copy()
         if (intercept := getattr(model.schema.encoder, "intercept", None)) is not None:
             self.coef_ = np.insert(self.coef_, intercept, 0)

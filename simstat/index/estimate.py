@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -66,13 +66,6 @@ class Estimate:
         if isinstance(X, np.ndarray):
             return passes.project(np.ascontiguousarray(X), self.centre, self.coef)
         return X @ self.coef - self.centre @ self.coef
-
-    def with_penalties_times(self, factor: float) -> Estimate:
-        def scaled(curve: Curve) -> Curve:
-            return curve._replace(smoothing=factor * curve.smoothing)
-
-        stages = self.first_stage and (scaled(self.first_stage[0]), scaled(self.first_stage[1]))
-        return replace(self, curve=scaled(self.curve), first_stage=stages)
 
     @property
     def rank(self) -> int:

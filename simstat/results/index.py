@@ -93,29 +93,20 @@ class SIMResults:
 
             warnings.warn("the fit did not converge; see the summary", ConvergenceWarning, 3)
         sample = Sample.of(design.X, response, estimate, weights, covariance)
-        return cls.assessed(model, sample, estimate, normalize)
-
-    @classmethod
-    def assessed(cls, model: SIM, sample: Sample, estimate: Estimate, normalize: str) -> SIMResults:
-        design, inference = model.rows(), assess.assess(sample, estimate)
+        inference = assess.assess(sample, estimate)
         dropped = (design.n_missing, design.n_dropped - design.n_missing)
         weighted = design.weights is not None
         record = Record(
             design.schema, estimate, inference, normalize, design.nobs, *dropped, weighted
         )
-        return cls(model, record, RowState(sample.covariance, sample.target.weights), {})
+        return cls(model, record, RowState(covariance, weights), {})
 
-    def as_sampled(self, model: SIM, covariance: Covariance) -> SIMResults:
-        """This fit to counted rows, assessed for ``model``, which has the counts as weights."""
-        design, estimate = model.rows(), self.record.estimate
-        response = fitting.read_response(design.outcome, design.weights, None, estimate.loss)
-        assert self.row_state is not None
-        # The loss is a sum over rows, so the penalty shrinks with their number.
-        estimate = estimate.with_penalties_times(design.nobs / self.nobs)
-        weights = moments.row_mass(design.weights, self.row_state.weights)
-        sample = Sample.of(design.X, response, estimate, weights, covariance)
-        found = self.assessed(model, sample, estimate, self.record.normalize)
-        return SIMResults(model, replace(found.record, n_counted=self.nobs), found.row_state, {})
+    def with_estimates_of(self, counted: SIMResults) -> SIMResults:
+        """These errors, about the index and link of a fit that took the weights for counts."""
+        other = counted.record.estimate
+        estimate = replace(self.record.estimate, coef=other.coef, link=other.link)
+        record = replace(self.record, estimate=estimate, n_counted=counted.nobs)
+        return SIMResults(self.model, record, self.row_state, {})
 
     def sample(self) -> Sample:
         """The training rows as the numerical layers see them."""
