@@ -27,7 +27,7 @@ from simstat.design.formula import FormulaEncoder, from_columns
 from simstat.design.operands import Operand
 from simstat.design.parsing import read_formula
 from simstat.design.rowwise import ROWS_TRIED
-from simstat.directions.rows import Chunk, Sums
+from simstat.sums.rows import Chunk, Sums
 from simstat.sums.sandwich import Covariance
 
 _FAN_IN = 8

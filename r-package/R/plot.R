@@ -46,10 +46,10 @@ axes <- function(x, y, defaults, ...) {
 }
 
 bin_means <- function(fit, y) {
-  mass <- if (!is.null(fit$weights %||% fit$freq_weights)) {
+  sample_weight <- if (!is.null(fit$weights %||% fit$freq_weights)) {
     (fit$weights %||% 1) * (fit$freq_weights %||% 1)
   }
-  engine("bin_means", x = doubles(fit$index), y = doubles(y), mass = doubles(mass))
+  engine("bin_means", x = doubles(fit$index), y = doubles(y), sample_weight = doubles(sample_weight))
 }
 
 shown_points <- function(fit, y) {

@@ -125,9 +125,11 @@ class _Variable:
         """The mean of a continuous variable, if the formula is defined there."""
         if not self.is_number or self.is_pair:
             return None
-        values, mass = self._numbers(), self.design.mass
+        values, sample_weight = self._numbers(), self.design.sample_weight
         present = ~np.isnan(values)
-        mean = moments.mean(values[present], None if mass is None else mass[present])
+        mean = moments.mean(
+            values[present], None if sample_weight is None else sample_weight[present]
+        )
         undefined = not self.is_bare and np.isnan(self._at(np.zeros(1, np.intp), [mean])).any()
         return None if undefined else mean
 

@@ -74,9 +74,9 @@ class Design:
     labelled: bool = False
 
     @cached_property
-    def mass(self) -> Floats | None:
+    def sample_weight(self) -> Floats | None:
         """Each row's weight in a sum over rows; it adds up to ``nobs``."""
-        return moments.row_mass(self.weights, self.counts)
+        return moments.sample_weights(self.weights, self.counts)
 
     @property
     def nobs(self) -> int:

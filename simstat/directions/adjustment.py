@@ -14,11 +14,11 @@ from simstat.directions.enrichment import enrich
 from simstat.directions.expansion import Expansion
 from simstat.directions.indexes import spline_basis
 from simstat.directions.pilot import Pilot
-from simstat.directions.rows import Block, Moments
 from simstat.directions.sample import PilotSample
 from simstat.directions.selection import Partialled, Selection, select
 from simstat.directions.ties import find_ties
 from simstat.sums import moments
+from simstat.sums.rows import Block, Moments
 
 #: The most terms for one predictor, which bounds the work for each row.
 MAX_TERMS = 40

@@ -18,10 +18,10 @@ from simstat._types import Floats, Ints
 from simstat.directions.adjustment import BLOCK_FACTOR, Adjustment, plan_adjustment
 from simstat.directions.contrasts import EXACT, Contrast, estimate
 from simstat.directions.pilot import draw_pilot
-from simstat.directions.rows import Chunk, Moments, Rows, Sums
 from simstat.directions.selection import Partialled
 from simstat.sums import moments
 from simstat.sums.clusters import PINNED_SHARE
+from simstat.sums.rows import Chunk, Moments, Rows, Sums
 from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 
 # A robust variance collapses when the few rows that matter happen to agree, as those of a rare
@@ -123,7 +123,7 @@ def _gram(plan: Adjustment, chunk: Chunk) -> Sums:
     sum_weights = nobs = trimmed = 0.0
     for block in chunk.blocks(width // BLOCK_FACTOR):
         values, inside = plan.evaluate(block, plan.expansion)
-        root = np.sqrt(block.mass * inside)
+        root = np.sqrt(block.sample_weight * inside)
         values *= root
         first += values @ root
         second += values @ values.T

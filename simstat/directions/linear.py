@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from simstat._types import Bools, Floats, Ints
-from simstat.directions.rows import Chunk, Moments, Rows, Sums
 from simstat.sums import moments
 from simstat.sums.clusters import PINNED_SHARE, cluster_support
 from simstat.sums.moments import whitener
 from simstat.sums.ordering import content_order
+from simstat.sums.rows import Chunk, Moments, Rows, Sums
 from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 
 # No standard error, in standard deviations of y, is below rounding. Otherwise an exact fit
@@ -67,7 +67,7 @@ def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
     precision = white.T @ white
     coef = white.T @ (white @ joint.cov[kept, d])
     meat, noise, pinned, peaks = rows.total(partial(_scores, joint, kept, white, coef, covariance))
-    bread = white / joint.mass
+    bread = white / joint.total_weight
     cov = bread.T @ meat.total(len(kept) + 1) @ bread
     cov[np.diag_indices_from(cov)] += _ROUNDING**2 * joint.cov[d, d] * np.diag(precision)
     pinned = pinned > PINNED_SHARE * np.diag(precision)
@@ -122,9 +122,11 @@ def _moments(chunk: Chunk) -> Sums:
     weighted = chunk.weights is not None or chunk.counts is not None
     # `covariance` splits its rows again, so these blocks can be several times the usual size.
     for block in chunk.blocks(chunk.X.shape[1] // 8 + 1):
-        if (mass := block.mass).any():
+        if (sample_weight := block.sample_weight).any():
             table = np.column_stack([block.X, block.y])
-            joint += Moments(mass.sum(), *moments.covariance(table, mass if weighted else None))
+            joint += Moments(
+                sample_weight.sum(), *moments.covariance(table, sample_weight if weighted else None)
+            )
             nobs += block.counts.sum()
     return joint, nobs
 
@@ -142,8 +144,8 @@ def _scores(
         centred = block.X[:, columns] - centre
         resid = block.y - joint.mean[-1] - centred @ coef
         scores = centred @ white.T
-        leverage = (1 + np.einsum("ij,ij->i", scores, scores)) * block.weights / joint.mass
-        squares = resid**2 * block.weights / joint.mass
+        leverage = (1 + np.einsum("ij,ij->i", scores, scores)) * block.weights / joint.total_weight
+        squares = resid**2 * block.weights / joint.total_weight
         worst, farthest = int(squares.argmax()), int(leverage.argmax())
         peaks.append((squares[worst], 0, block.rows.start + worst))
         if leverage[farthest] > _DOMINANT_SHARE:
@@ -152,13 +154,17 @@ def _scores(
             if len(np.unique(centred[:, j])) > 2:
                 far = centred[farthest, j] ** 2 / joint.cov[kept[j], kept[j]]
                 peaks.append(
-                    (0, far * block.weights[farthest] / joint.mass, block.rows.start + farthest)
+                    (
+                        0,
+                        far * block.weights[farthest] / joint.total_weight,
+                        block.rows.start + farthest,
+                    )
                 )
         if (alone := leverage > LEVERAGE_LIMIT).any():
-            pinned += block.weights[alone] / joint.mass @ (scores[alone] @ white) ** 2
+            pinned += block.weights[alone] / joint.total_weight @ (scores[alone] @ white) ** 2
             resid[alone], leverage[alone] = 0, 0
         if chunk.weights is not None:
-            noise = noise + (scores.T * (block.mass * block.weights)) @ scores
+            noise = noise + (scores.T * (block.sample_weight * block.weights)) @ scores
         scores *= (resid * block.weights / (1 - leverage) ** covariance.leverage_power)[:, None]
         meat.add(scores, block.rows)
     return meat, noise, pinned, peaks

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from simstat._types import Floats, Ints
-from simstat.directions.rows import Chunk, Moments, Rows, Sums
+from simstat.sums.rows import Chunk, Moments, Rows, Sums
 
 # These bound the memory and the time that choosing terms takes, whatever the data's size.
 _MAX_CELLS = 2_000_000
@@ -57,7 +57,7 @@ def draw_pilot(rows: Rows, joint: Moments, columns: Ints) -> Pilot:
     direction = np.sqrt(np.arange(len(both)) + np.pi)
     direction *= _WRAPS / np.sqrt((direction / sd) @ cov @ (direction / sd))
     pilot, square = rows.total(partial(_draw, size, columns, joint.mean[both], sd, direction))
-    if not abs(square / joint.mass / _WRAPS**2 - 1) < _CHANGED:
+    if not abs(square / joint.total_weight / _WRAPS**2 - 1) < _CHANGED:
         raise RuntimeError(
             "the data were changed in place after the linear fit and before its verdicts were "
             "first read; fit again, or pass a copy of the data"
@@ -79,10 +79,10 @@ def _draw(
         table /= sd
         # Unlike BLAS, einsum rounds equal rows alike wherever they stand.
         projection = np.einsum("ij,j->i", table, direction)
-        square += block.mass @ projection**2
+        square += block.sample_weight @ projection**2
         keys = (projection + np.euler_gamma) % 1
         drawn = keys <= limit
-        sums = np.column_stack([block.mass, block.mass * block.weights])
+        sums = np.column_stack([block.sample_weight, block.sample_weight * block.weights])
         waiting.append((keys[drawn], table[drawn], sums[drawn]))
         held += int(drawn.sum())
         if held > size or block.rows.stop == len(chunk.y):

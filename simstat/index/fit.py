@@ -10,7 +10,7 @@ from simstat.index import start
 from simstat.index.estimate import Estimate
 from simstat.index.margin_method import fit_margin
 from simstat.index.options import FitOptions
-from simstat.index.refine import Problem
+from simstat.index.refine import Refinement
 from simstat.index.search import finish, search
 from simstat.index.weighting import Weighting
 from simstat.links import fitting
@@ -37,7 +37,7 @@ def fit_index(
     """
     nobs = response.target.nobs
     tall = not sparse.issparse(X) and X.shape[1] < nobs
-    predictors = whiten(X, response.target.mass) if tall else None
+    predictors = whiten(X, response.target.sample_weight) if tall else None
     rank = X.shape[1] if predictors is None else len(predictors.kept)
     if options.method == "sls" and (predictors is None or nobs < rank + _SPARE_ROWS):
         raise ValueError(
@@ -59,9 +59,9 @@ def _allows_errors(response: Response, rank: int) -> bool:
     return nobs >= max(ROWS_PER_COEFFICIENT * rank, rank + _SPARE_ROWS)
 
 
-def whiten(X: Floats, mass: Floats | None) -> Predictors:
+def whiten(X: Floats, sample_weight: Floats | None) -> Predictors:
     """Whiten the columns that are not aliased."""
-    centre, cov = moments.covariance(X, mass)
+    centre, cov = moments.covariance(X, sample_weight)
     kept, factor = moments.independent_columns(centre, cov)
     if not len(kept):
         raise ValueError("every column of exog is constant in the rows used")
@@ -76,22 +76,22 @@ def _fit_sls(
     # A smoothing given for another kind of link is on another scale, so it is not used here.
     own_link = options.link.kind == "spline"
     smoothing = options.smoothings[0] if own_link else None
-    problem = Problem(predictors, response.target, smoothing, dependence, options.maxiter)
+    refinement = Refinement(predictors, response.target, smoothing, dependence, options.maxiter)
     starts = [start.linear_direction(predictors, response)]
     order = start.row_order(predictors, response, starts[0])
     if margin := start.margin_direction(predictors, response, order, options):
         starts.append(margin[0])
     if options.start is not None:
         given = np.array(options.start)
-        starts.append(start.given_direction(predictors, given, response.target.mass))
-    pilot = start.pilot(problem, response, order)
+        starts.append(start.given_direction(predictors, given, response.target.sample_weight))
+    pilot = start.pilot(refinement, response, order)
     del order
-    best, rivals = search(problem, pilot, starts)
+    best, rivals = search(refinement, pilot, starts)
     weighting = None
     if options.variance_weighting and best.target.family is Family.SQUARED and best.converged:
         weighting = Weighting.estimate(predictors, best.target, best.curve)
-        problem = problem._replace(target=weighting.apply(predictors, best.target))
-        best, rivals = finish(problem, [best, *(rival.fit for rival in rivals)])
+        refinement = refinement._replace(target=weighting.apply(predictors, best.target))
+        best, rivals = finish(refinement, [best, *(rival.fit for rival in rivals)])
 
     t = predictors.index(best.curve.direction)
     if own_link:

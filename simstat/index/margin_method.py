@@ -12,7 +12,7 @@ from simstat._types import Bools, Floats, Matrix
 from simstat.index import scaling, tuning
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.index.options import FitOptions
-from simstat.index.tuning import Problem
+from simstat.index.tuning import Training
 from simstat.links import basis, fitting
 from simstat.links.criterion import Family, Predictors
 from simstat.links.fitting import Response
@@ -33,7 +33,7 @@ def fit_margin(
 ) -> Estimate:
     check_rows(X.shape[0], MAX_ROWS, "method='margin'", "use method='sls'")
     kept = None if predictors is None else predictors.kept
-    scaled = scaling.standardise(X, response.target.mass, kept)
+    scaled = scaling.standardise(X, response.target.sample_weight, kept)
     everything = np.ones(X.shape[0], dtype=bool)
     solved = (
         options.cv[0][0] if options.refit != "all" and isinstance(options.cv, tuple) else everything
@@ -41,7 +41,9 @@ def fit_margin(
     linked = solved if options.refit == "none" else everything
 
     solution, report, smoothing = _solve(scaled.Z, response, solved, options)
-    origin, unit = moments.mean_and_sd(index := scaled.Z @ solution.w, response.target.mass)
+    origin, unit = moments.mean_and_sd(
+        index := scaled.Z @ solution.w, response.target.sample_weight
+    )
     t = (index - origin) / unit
     t, response = t[linked], response.take(linked)
     link, fit = fitting.fit_raw(t, response, options.link, smoothing)
@@ -68,24 +70,30 @@ def fit_margin(
     )
 
 
-def margin_problem(Z: Floats, response: Response, power: int, remedy: str) -> Problem:
-    y, mass = response.standardised, response.target.mass
+def margin_problem(Z: Floats, response: Response, power: int, remedy: str) -> Training:
+    y, sample_weight = response.standardised, response.target.sample_weight
     if remedy == "ranks":
-        y = scaling.ranks(y, mass)
+        y = scaling.ranks(y, sample_weight)
     elif response.target.family is Family.HUBER:
         y = np.clip(y, -_WINSOR, _WINSOR)
-    centre, spread = moments.mean_and_sd(y, mass)
+    centre, spread = moments.mean_and_sd(y, sample_weight)
     y = (y - centre) / (spread or 1.0)
-    return Problem(Z, y, scaling.balance(y, mass) if remedy == "balance" else mass, power, response)
+    return Training(
+        Z,
+        y,
+        scaling.balance(y, sample_weight) if remedy == "balance" else sample_weight,
+        power,
+        response,
+    )
 
 
 def _solve(
     Z: Floats, response: Response, rows: Bools, options: FitOptions
 ) -> tuple[MarginSolution, MarginReport, float | None]:
-    def solve(problem: Problem, cost: float) -> MarginSolution:
+    def solve(problem: Training, cost: float) -> MarginSolution:
         part = problem.take(rows)
         return solve_margin(
-            part.Z, part.y, cost, part.power, options.epsilon, part.mass, options.solver
+            part.Z, part.y, cost, part.power, options.epsilon, part.sample_weight, options.solver
         )
 
     # Whether w = 0 is optimal does not depend on the cost, so the lowest one tells.

@@ -33,7 +33,7 @@ class Refined(NamedTuple):
     converged: bool
 
 
-class Problem(NamedTuple):
+class Refinement(NamedTuple):
     """The rows to fit, and how."""
 
     predictors: Predictors
@@ -51,9 +51,11 @@ class Problem(NamedTuple):
         curvature = Curvature.GAUSS_NEWTON if link is None else Curvature.NEWTON
         rounds: list[Refined] = []
         for _ in range(_MAX_ROUNDS):
-            index, spent = predictors.index(direction), len(direction) - 1
+            index, index_df = predictors.index(direction), len(direction) - 1
             choices = (self.smoothing, self.dependence)
-            fit = fit_curve(index, target, "spline", *choices, start=link, spent=spent, tolerance=1)
+            fit = fit_curve(
+                index, target, "spline", *choices, start=link, index_df=index_df, tolerance=1
+            )
             target, budget = fit.target, max(self.maxiter - steps, 1)
             start = fit.curve._replace(direction=direction)
             found = criterion.descend(predictors, target, start, tolerance, budget, curvature)
@@ -76,9 +78,9 @@ class Problem(NamedTuple):
         every start back to the linear fit.
         """
         index = self.predictors.index(direction)
-        knots, spent = basis.for_index(index, self.target.counts), len(direction) - 1
+        knots, index_df = basis.for_index(index, self.target.counts), len(direction) - 1
         link, target, df = smooth(
-            index, self.target, knots, self.smoothing, spent=spent, tolerance=1
+            index, self.target, knots, self.smoothing, index_df=index_df, tolerance=1
         )
         link = link._replace(direction=direction)
         found = criterion.descend(self.predictors, target, link, *_EXPLORING)

@@ -33,10 +33,10 @@ class Scaled(NamedTuple):
         return coef
 
 
-def standardise(X: Matrix, mass: Floats | None, kept: Ints | None) -> Scaled:
+def standardise(X: Matrix, sample_weight: Floats | None, kept: Ints | None) -> Scaled:
     """Scale the ``kept`` columns, by default all that vary. A sparse ``X`` stays sparse."""
     n = X.shape[0]
-    share = np.full(n, 1 / n) if mass is None else mass / mass.sum()
+    share = np.full(n, 1 / n) if sample_weight is None else sample_weight / sample_weight.sum()
     if sparse.issparse(X):
         X = sparse.csc_array(X, copy=True)
         X.sum_duplicates()
@@ -71,18 +71,18 @@ def collapsed(w: Floats, cost: float) -> bool:
     return bool(np.sqrt(w @ w) < _COLLAPSE * min(cost, 1))
 
 
-def balance(y: Floats, mass: Floats | None) -> Floats:
+def balance(y: Floats, sample_weight: Floats | None) -> Floats:
     """Weights, of the same total, under which no value of ``y`` outweighs all the others."""
-    mass = np.ones(len(y)) if mass is None else mass
-    common = y == moments.quantiles(y, mass, np.array([0.5]))[0]
-    share = mass[common].sum() / mass.sum()
+    sample_weight = np.ones(len(y)) if sample_weight is None else sample_weight
+    common = y == moments.quantiles(y, sample_weight, np.array([0.5]))[0]
+    share = sample_weight[common].sum() / sample_weight.sum()
     if not 0.5 < share < 1:
-        return mass
-    return mass * np.where(common, 0.5 / share, 0.5 / (1 - share))
+        return sample_weight
+    return sample_weight * np.where(common, 0.5 / share, 0.5 / (1 - share))
 
 
-def ranks(y: Floats, mass: Floats | None) -> Floats:
+def ranks(y: Floats, sample_weight: Floats | None) -> Floats:
     """Mid-ranks, scaled so that without ties their standard deviation is one."""
     levels = np.unique(y, return_inverse=True)[1]
-    sizes = np.bincount(levels, mass)
+    sizes = np.bincount(levels, sample_weight)
     return (np.cumsum(sizes) - sizes / 2)[levels] * (np.sqrt(12) / sizes.sum())

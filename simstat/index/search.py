@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstat._types import Floats
-from simstat.index.refine import Problem, Refined
+from simstat.index.refine import Refined, Refinement
 from simstat.links import criterion
 from simstat.links.criterion import Predictors
 from simstat.links.evidence import broad_gain
@@ -36,7 +36,9 @@ class Rival(NamedTuple):
     standing: float
 
 
-def search(problem: Problem, pilot: Problem, starts: list[Floats]) -> tuple[Refined, list[Rival]]:
+def search(
+    refinement: Refinement, pilot: Refinement, starts: list[Floats]
+) -> tuple[Refined, list[Rival]]:
     """The best optimum on all the rows, and its rivals. The starts compete on the pilot rows.
 
     The first start must be the linear fit, which stays as it is unless its link is seen to bend.
@@ -49,15 +51,15 @@ def search(problem: Problem, pilot: Problem, starts: list[Floats]) -> tuple[Refi
         explored += map(pilot.explore, _further_starts(pilot.predictors, origin))
     ranking = _Ranking(pilot, [cautious, *explored])
     others = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
-    return finish(problem, [cautious, *others])
+    return finish(refinement, [cautious, *others])
 
 
-def finish(problem: Problem, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
-    """Take each of ``fits`` to its optimum in ``problem``, and rank them there."""
-    fits = [problem.refine(fit.curve.direction, fit.curve) for fit in fits]
+def finish(refinement: Refinement, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
+    """Take each of ``fits`` to its optimum in ``refinement``, and rank them there."""
+    fits = [refinement.refine(fit.curve.direction, fit.curve) for fit in fits]
     if len(fits) == 1:
         return fits[0], []
-    ranking = _Ranking(problem, fits)
+    ranking = _Ranking(refinement, fits)
     best, *others = ranking.distinct([])
     rivals = [Rival(fits[i], ranking.standing(i)) for i in others]
     return fits[best], [rival for rival in rivals if rival.standing and rival.fit.converged]
@@ -79,12 +81,12 @@ def _further_starts(predictors: Predictors, fit: Refined) -> list[Floats]:
 class _Ranking:
     """Fits compared row by row. Another optimum must beat the first in more than a few rows."""
 
-    def __init__(self, problem: Problem, fits: list[Refined]) -> None:
-        self.fits, self.dependence = fits, problem.dependence
+    def __init__(self, refinement: Refinement, fits: list[Refined]) -> None:
+        self.fits, self.dependence = fits, refinement.dependence
         # Huber losses can be compared only at one cutoff.
-        self.target = target = replace(problem.target, cutoff=min(f.target.cutoff for f in fits))
+        self.target = target = replace(refinement.target, cutoff=min(f.target.cutoff for f in fits))
         curves = (fit.curve for fit in fits)
-        self.losses = [target.losses(c(problem.predictors.index(c.direction))) for c in curves]
+        self.losses = [target.losses(c(refinement.predictors.index(c.direction))) for c in curves]
         self.dispersion = min(fit.dispersion for fit in fits)
         self.totals = self.dispersion * np.array([fit.df for fit in fits])
         for i in range(1, len(fits)):
@@ -97,7 +99,7 @@ class _Ranking:
         self.order = np.argsort(self.totals + 1e-6 * self.dispersion * np.arange(len(fits)))
 
     def _sum(self, values: Floats) -> float:
-        return moments.mean(values, self.target.mass) * self.target.nobs
+        return moments.mean(values, self.target.sample_weight) * self.target.nobs
 
     def differ(self, i: int, j: int) -> bool:
         """Whether two fits are further apart than a standard error for each parameter."""
@@ -116,7 +118,7 @@ class _Ranking:
     def standing(self, i: int) -> float:
         best, target = self.order[0], self.target
         excess = self.losses[i] - self.losses[best]
-        excess -= moments.mean(excess, target.mass)
+        excess -= moments.mean(excess, target.sample_weight)
         excess *= 1 if target.weights is None else target.weights
         variance = variance_of_sum(excess, target.counts, self.dependence) + 1e-300
         return float(

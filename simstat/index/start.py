@@ -10,7 +10,7 @@ from simstat._types import Floats, Ints
 from simstat.index import scaling
 from simstat.index.estimate import MarginReport
 from simstat.index.options import FitOptions
-from simstat.index.refine import Problem
+from simstat.index.refine import Refinement
 from simstat.links.criterion import Family, Predictors
 from simstat.links.fitting import Response
 from simstat.margin.solve import solve_margin
@@ -33,21 +33,25 @@ def bounded(response: Response) -> Floats:
 
 def linear_direction(predictors: Predictors, response: Response) -> Floats:
     """The least-squares direction, or an arbitrary one if the slope is nothing but rounding."""
-    y, mass = bounded(response), response.target.mass
-    scores = y - moments.mean(y, mass) if mass is None else mass * (y - moments.mean(y, mass))
+    y, sample_weight = bounded(response), response.target.sample_weight
+    scores = (
+        y - moments.mean(y, sample_weight)
+        if sample_weight is None
+        else sample_weight * (y - moments.mean(y, sample_weight))
+    )
     slope = (scores @ predictors.X - scores.sum() * predictors.centre) @ predictors.whitener
     if np.sqrt(slope @ slope) < 1e-12 * np.abs(scores).sum():
         slope = ordering.mixture(len(slope))
     return slope / np.sqrt(slope @ slope)
 
 
-def given_direction(predictors: Predictors, coef: Floats, mass: Floats | None) -> Floats:
+def given_direction(predictors: Predictors, coef: Floats, sample_weight: Floats | None) -> Floats:
     """The direction whose index is ``X @ coef``, whose aliased columns may have coefficients."""
     index = predictors.X @ coef
     if np.ptp(index) <= 1e-12 * np.abs(index).max():
         raise ValueError("start gives an index that is the same in every row")
-    index -= moments.mean(index, mass)
-    index *= 1 if mass is None else mass
+    index -= moments.mean(index, sample_weight)
+    index *= 1 if sample_weight is None else sample_weight
     slope = (index @ predictors.X) @ predictors.whitener
     return slope / np.sqrt(slope @ slope)
 
@@ -58,10 +62,12 @@ def row_order(predictors: Predictors, response: Response, linear: Floats) -> Int
     return np.argsort(response.standardised + predictors.index(mix))
 
 
-def _sampling_mass(response: Response) -> Floats | None:
+def _drawing_weight(response: Response) -> Floats | None:
     """Sampling a rare event in proportion could leave it out, so the two classes weigh alike."""
-    mass = response.target.mass
-    return scaling.balance(response.standardised, mass) if response.binary else mass
+    sample_weight = response.target.sample_weight
+    return (
+        scaling.balance(response.standardised, sample_weight) if response.binary else sample_weight
+    )
 
 
 def margin_direction(
@@ -73,12 +79,12 @@ def margin_direction(
     that no outlier can turn it.
     """
     size = int(np.clip(2 * predictors.whitener.shape[1], *_START_ROWS))
-    rows, times = ordering.systematic_sample(order, _sampling_mass(response), size)
+    rows, times = ordering.systematic_sample(order, _drawing_weight(response), size)
     ranks = scaling.ranks(response.standardised[rows], times)
     if not np.ptp(ranks):
         return None
     kept = predictors.kept
-    X = _pulled_in(predictors.X[rows][:, kept], times)
+    X = _winsorised(predictors.X[rows][:, kept], times)
     centre, cov = moments.covariance(X, times)
     felt, factor = moments.independent_columns(centre, cov)
     if not len(felt):
@@ -98,20 +104,20 @@ def margin_direction(
     return direction / np.sqrt(direction @ direction), report
 
 
-def _pulled_in(X: Floats, counts: Floats) -> Floats:
+def _winsorised(X: Floats, counts: Floats) -> Floats:
     """Each column held within its 5% and 95% points, widened by the distance between them."""
     low, high = np.quantile(X.repeat(counts.astype(np.intp), axis=0), [0.05, 0.95], axis=0)
     # A rare dummy has no such distance, and no far-out values either.
-    reach = np.where(high > low, high - low, np.inf)
-    return np.clip(X, low - reach, high + reach)
+    fence = np.where(high > low, high - low, np.inf)
+    return np.clip(X, low - fence, high + fence)
 
 
-def pilot(problem: Problem, response: Response, order: Ints) -> Problem:
+def pilot(refinement: Refinement, response: Response, order: Ints) -> Refinement:
     """All the rows if they are few, else an evenly spread sample of them."""
-    size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * problem.predictors.whitener.shape[1])
+    size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * refinement.predictors.whitener.shape[1])
     if response.target.nobs <= 2 * size:
-        return problem._replace(maxiter=_PILOT_STEPS)
-    rows, times = ordering.systematic_sample(order, _sampling_mass(response), size)
+        return refinement._replace(maxiter=_PILOT_STEPS)
+    rows, times = ordering.systematic_sample(order, _drawing_weight(response), size)
     target = replace(response.target, y=response.target.y[rows], weights=None, counts=times)
-    predictors = problem.predictors.take(rows)
-    return Problem(predictors, target, problem.smoothing, Covariance(), _PILOT_STEPS)
+    predictors = refinement.predictors.take(rows)
+    return Refinement(predictors, target, refinement.smoothing, Covariance(), _PILOT_STEPS)

@@ -30,21 +30,23 @@ _PATIENCE = 2
 _THREAD_CELLS = 4000
 
 
-class Problem(NamedTuple):
+class Training(NamedTuple):
     """The margin problem's data, and the response for the link."""
 
     Z: Floats
     y: Floats
-    mass: Floats | None
+    sample_weight: Floats | None
     power: int
     response: Response
 
-    def take(self, rows: Bools) -> Problem:
-        mass = None if self.mass is None else self.mass[rows]
-        return Problem(self.Z[rows], self.y[rows], mass, self.power, self.response.take(rows))
+    def take(self, rows: Bools) -> Training:
+        sample_weight = None if self.sample_weight is None else self.sample_weight[rows]
+        return Training(
+            self.Z[rows], self.y[rows], sample_weight, self.power, self.response.take(rows)
+        )
 
 
-def folds(problem: Problem, count: int | None) -> tuple[Split, ...]:
+def folds(problem: Training, count: int | None) -> tuple[Split, ...]:
     """Folds dealt along the rows' content: stratified, with equal rows in the same fold."""
     ranks = ordering.distinct_ranks(problem.y + _tie_break(problem))
     needed = count or math.ceil(_FOLDS * _HELD_OUT_ROWS / problem.response.target.nobs)
@@ -54,16 +56,16 @@ def folds(problem: Problem, count: int | None) -> tuple[Split, ...]:
     )
 
 
-def _tie_break(problem: Problem) -> Floats:
+def _tie_break(problem: Training) -> Floats:
     # Inner products alone, so that the order and signs of the columns do not matter either.
-    Z, y, mass = problem.Z, problem.y, problem.mass
-    trend = Z @ ((y if mass is None else y * mass) @ Z)
+    Z, y, sample_weight = problem.Z, problem.y, problem.sample_weight
+    trend = Z @ ((y if sample_weight is None else y * sample_weight) @ Z)
     lengths = np.einsum("ij,ij->i", Z, Z)
     tiny = 1e-7 * Z @ ordering.mixture(Z.shape[1])
     return trend / (64 * np.abs(trend).max() + 1e-3) + 1e-4 * lengths + tiny
 
 
-def search(problem: Problem, options: FitOptions) -> tuple[Floats, Floats]:
+def search(problem: Training, options: FitOptions) -> tuple[Floats, Floats]:
     """The costs tried, and the held-out error at each of them for each smoothing."""
     from joblib import Parallel, delayed
     from tqdm import tqdm
@@ -72,8 +74,10 @@ def search(problem: Problem, options: FitOptions) -> tuple[Floats, Floats]:
     splits = options.cv if isinstance(options.cv, tuple) else folds(problem, options.cv)
     cancel = Event()
     paths = [_fold_losses(problem, split, costs, options, cancel) for split in splits]
-    mass = problem.response.target.mass
-    total = sum(test.sum() if mass is None else mass[test].sum() for _, test in splits)
+    sample_weight = problem.response.target.sample_weight
+    total = sum(
+        test.sum() if sample_weight is None else sample_weight[test].sum() for _, test in splits
+    )
     jobs = options.n_jobs if problem.Z.size >= _THREAD_CELLS and len(paths) > 1 else 1
     errors: list[Floats] = []
     bar = tqdm(costs, desc="choosing C", delay=2, leave=False, disable=not options.progress)
@@ -84,7 +88,7 @@ def search(problem: Problem, options: FitOptions) -> tuple[Floats, Floats]:
             errors.append(np.sqrt(2 * sum(parallel(delayed(next)(p) for p in paths)) / total))
             if not options.costs and len(errors) > best(np.array(errors))[0] + _PATIENCE:
                 break
-    spread = moments.mean_and_sd(problem.response.standardised, mass)[1]
+    spread = moments.mean_and_sd(problem.response.standardised, sample_weight)[1]
     return np.array(costs[: len(errors)]), np.array(errors) / spread
 
 
@@ -94,22 +98,26 @@ def best(errors: Floats) -> tuple[int, int]:
 
 
 def _fold_losses(
-    problem: Problem, split: Split, costs: tuple[float, ...], options: FitOptions, cancel: Event
+    problem: Training, split: Split, costs: tuple[float, ...], options: FitOptions, cancel: Event
 ) -> Iterator[Floats]:
     """For each cost in turn, one solve and the summed held-out loss of each smoothing."""
     train, held = map(problem.take, split)
     target, truth = held.response.target, held.response.standardised
     family = Family.HUBER if target.family is Family.HUBER else Family.SQUARED
-    cutoff = robust_scale(problem.response.standardised, problem.response.target.mass) or 1.0
+    cutoff = (
+        robust_scale(problem.response.standardised, problem.response.target.sample_weight) or 1.0
+    )
 
     def loss(prediction: Floats) -> float:
         losses = passes.row_losses(family, cutoff, truth, prediction)[0]
-        return float(losses.sum() if target.mass is None else losses @ target.mass)
+        return float(
+            losses.sum() if target.sample_weight is None else losses @ target.sample_weight
+        )
 
     own = train.response._replace(offset=0.0, spread=1.0)
     own = own._replace(range=(own.standardised.min(), own.standardised.max()))
-    flat = loss(np.full(len(truth), moments.mean(own.standardised, own.target.mass)))
-    settings = (train.power, options.epsilon, train.mass, options.solver)
+    flat = loss(np.full(len(truth), moments.mean(own.standardised, own.target.sample_weight)))
+    settings = (train.power, options.epsilon, train.sample_weight, options.solver)
     path = (
         solve_path(train.Z, train.y, costs, *settings, cancel=cancel) if np.ptp(train.y) else None
     )

@@ -21,7 +21,7 @@ _KNOT_LEVELS = np.array([0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0])
 
 def residual_sizes(residuals: Floats, target: Target) -> Target:
     size = np.abs(residuals)
-    size += _FLOOR * moments.mean(size, target.mass) + 1e-9
+    size += _FLOOR * moments.mean(size, target.sample_weight) + 1e-9
     return Target(size, target.weights, target.counts, Family.SCALE)
 
 
@@ -54,6 +54,6 @@ class Weighting:
     def apply(self, predictors: Predictors, target: Target) -> Target:
         """``target`` with these weights too, scaled to average one."""
         precision = np.exp(-2 * self.log_scale(predictors.index(self.plain.direction)))
-        precision /= moments.mean(precision, target.mass)
+        precision /= moments.mean(precision, target.sample_weight)
         weights = precision if target.weights is None else precision * target.weights
         return replace(target, weights=weights)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstat._types import Bools, Floats, Matrix
-from simstat.directions.rows import Chunk
 from simstat.index.estimate import Estimate
 from simstat.index.fit import EVENTS_PER_COEFFICIENT
 from simstat.index.weighting import Weighting, noise_scale
-from simstat.inference import delta, diagnostics, doubt
+from simstat.inference import delta, diagnostics
+from simstat.inference.allowance import allowance
 from simstat.inference.influence import Influence, sandwich
 from simstat.inference.weights import WeightScores
 from simstat.links.criterion import Curve, Predictors, Target
@@ -21,6 +21,7 @@ from simstat.links.score_tests import TestResult
 from simstat.sums import moments
 from simstat.sums.clusters import ClusterSupport, cluster_support
 from simstat.sums.estimates import pooled_df
+from simstat.sums.rows import Chunk
 from simstat.sums.sandwich import Covariance
 
 #: The index is identified only if some predictor matters; the evidence must reach this level.
@@ -124,7 +125,7 @@ def assess(sample: Sample, estimate: Estimate) -> Inference:
     return replace(
         known,
         signal=signal,
-        cov=cov + doubt.allowance(influence, estimate, plan),
+        cov=cov + allowance(influence, estimate, plan),
         unsupported=found.unsupported,
         index_reason=_unidentified(sample, estimate, signal),
         slope=slope and slope[1:],
@@ -196,13 +197,17 @@ def link_tests(sample: Sample, estimate: Estimate) -> tuple[TestResult, TestResu
 
 def describe_noise(sample: Sample, estimate: Estimate) -> Noise:
     target, t = sample.response.target, estimate.index(sample.X)
-    spent = estimate.rank - 1 + estimate.link.df
+    model_df = estimate.rank - 1 + estimate.link.df
     # Residuals are smaller than the noise by what the fit took out of them.
     link, response = estimate.link, sample.response
     y = (response.offset - link.offset + response.spread * target.y) / link.spread
-    residuals = (y - link.supported(estimate.curve(t))) / np.sqrt(max(1 - spent / target.nobs, 0.1))
+    residuals = (y - link.supported(estimate.curve(t))) / np.sqrt(
+        max(1 - model_df / target.nobs, 0.1)
+    )
     log_scale = noise_scale(t, residuals, target)
-    quantiles = moments.quantiles(residuals * np.exp(-log_scale(t)), target.mass, NOISE_LEVELS)
+    quantiles = moments.quantiles(
+        residuals * np.exp(-log_scale(t)), target.sample_weight, NOISE_LEVELS
+    )
     return Noise(log_scale, quantiles)
 
 
@@ -211,17 +216,17 @@ def dominant_rows(X: Matrix, response: Response) -> list[tuple[int, int | None]]
     target, found = response.target, []
     if target.nobs < 20 or not isinstance(X, np.ndarray):
         return []
-    mass = np.ones(len(X)) if target.mass is None else target.mass
+    sample_weight = np.ones(len(X)) if target.sample_weight is None else target.sample_weight
     for position, table in ((None, response.standardised[:, None]), (0, X)):
-        centre = mass @ table / mass.sum()
+        centre = sample_weight @ table / sample_weight.sum()
         total, largest = np.zeros((2, len(centre)))
         for rows in moments.blocks(*table.shape):
             squares = (table[rows] - centre) ** 2
-            total += mass[rows] @ squares
-            np.maximum(largest, (squares * mass[rows, None]).max(axis=0), out=largest)
+            total += sample_weight[rows] @ squares
+            np.maximum(largest, (squares * sample_weight[rows, None]).max(axis=0), out=largest)
         for j in np.flatnonzero(largest > 0.5 * total):
             # A rare level of a dummy is not an outlier.
             if len(np.unique(table[:, j])) > 2:
-                row = int(np.argmax(mass * (table[:, j] - centre[j]) ** 2))
+                row = int(np.argmax(sample_weight * (table[:, j] - centre[j]) ** 2))
                 found.append((row, None if position is None else int(j)))
     return found

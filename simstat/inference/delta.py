@@ -59,7 +59,7 @@ def average_slope(
     """None if the link is flat."""
     t, knots = predictors.index(curve.direction), curve.basis
     slopes, bends = curve(t, slope=True), knots.second_derivative(curve.coef, t)
-    share = np.full(len(t), 1.0) if target.mass is None else target.mass.copy()
+    share = np.full(len(t), 1.0) if target.sample_weight is None else target.sample_weight.copy()
     by_value = np.zeros(knots.size)
     if target.family is Family.BINOMIAL:
         p = expit(curve(t))
@@ -67,7 +67,7 @@ def average_slope(
         bends += slopes * tilt
         by_value = knots.weighted_sums(t, share * tilt)
         slopes *= p * (1 - p)
-    if not (total := target.nobs * moments.mean(slopes, target.mass)) > 0:
+    if not (total := target.nobs * moments.mean(slopes, target.sample_weight)) > 0:
         return None
     bends *= share
     by_index = bends @ predictors.X - bends.sum() * predictors.centre

@@ -43,7 +43,7 @@ def any_signal(predictors: Predictors, response: Response, covariance: Covarianc
     # A few huge responses would swamp the variance and hide the signal in all the others.
     low, high = moments.quantiles(y, target.counts, np.array([0.01, 0.99]))
     y = np.clip(y, low, high) if low < high and not response.binary else y
-    centre, spread = moments.mean_and_sd(y, target.mass)
+    centre, spread = moments.mean_and_sd(y, target.sample_weight)
     results = []
     for way in one_way(covariance):
         # Independent two-valued responses cannot be heteroskedastic under the null, and a
@@ -125,10 +125,12 @@ def _falling_link(
     count = int(min(_SHAPE_BINS, target.nobs // 30))
     cuts = np.unique(moments.quantiles(t, target.counts, np.arange(1, count) / max(count, 1)))
     bins = np.unique(np.searchsorted(cuts, t - 1e-9), return_inverse=True)[1]
-    sizes = np.bincount(bins, target.mass)
+    sizes = np.bincount(bins, target.sample_weight)
     if len(sizes) < 2:
         return untested("too few rows")
-    means = np.bincount(bins, y if target.mass is None else y * target.mass) / sizes
+    means = (
+        np.bincount(bins, y if target.sample_weight is None else y * target.sample_weight) / sizes
+    )
     scores = (y - means[bins]) / sizes[bins] * (1 if target.weights is None else target.weights)
     lower, upper = np.triu_indices(len(sizes), 1)
     results = []

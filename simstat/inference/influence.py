@@ -67,7 +67,7 @@ class Influence:
         self.to_parameters = np.zeros(np.add(in_columns.shape, 2))
         self.to_parameters[:-2, :-2], self.to_parameters[-2:, -2:] = in_columns, np.eye(2)
         #: The coefficients' variance that rows fitting themselves account for; ``scores`` sets it.
-        self.blind = np.zeros(len(predictors.centre))
+        self.self_fitted_variance = np.zeros(len(predictors.centre))
 
     def scores(
         self, power: float = 0, clusters: Ints | None = None
@@ -78,12 +78,15 @@ class Influence:
         to this ``power`` or, given ``clusters``, by leaving the row's whole cluster out.
         """
         predictors, target, curve = self.rows
-        d, self.blind = len(curve.direction), np.zeros_like(self.blind)
+        d, self.self_fitted_variance = (
+            len(curve.direction),
+            np.zeros_like(self.self_fitted_variance),
+        )
         shifts = None if clusters is None else self._cluster_shifts(clusters)
         for rows, t, jacobian, score, curvature in jacobian_blocks(*self.rows):
             weight = 1.0 if target.weights is None else target.weights[rows]
-            pull = jacobian @ self.hat
-            leverage = weight * curvature * np.einsum("ij,ij->i", pull, jacobian)
+            per_residual = jacobian @ self.hat
+            leverage = weight * curvature * np.einsum("ij,ij->i", per_residual, jacobian)
             if clusters is not None and shifts is not None:
                 score += curvature * np.einsum("ij,ij->i", jacobian, shifts[clusters[rows]])
             score *= weight / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
@@ -93,8 +96,8 @@ class Influence:
                 score[alone] = 0
             elif alone.any():
                 score[alone] = np.sqrt(self.dispersion * weight * curvature)[alone]
-                moved = score[alone, None] * pull[alone, :d] @ predictors.whitener.T
-                self.blind += (moved**2).sum(axis=0)
+                moved = score[alone, None] * per_residual[alone, :d] @ predictors.whitener.T
+                self.self_fitted_variance += (moved**2).sum(axis=0)
             scores = np.empty((len(t), jacobian.shape[1] + 2))
             np.multiply(jacobian, score[:, None], out=scores[:, :-2])
             if self.earlier_stages is not None:
@@ -119,8 +122,8 @@ class Influence:
         names, starts = np.unique(clusters[heavy], return_index=True)
         for cluster, members in zip(names, np.split(heavy, starts[1:]), strict=False):
             _, jacobian, _, curvature = linearise(*self.rows, members)
-            mass = 1.0 if target.mass is None else target.mass[members]
-            rotated = jacobian @ self.root * np.sqrt(mass * curvature)[:, None]
+            sample_weight = 1.0 if target.sample_weight is None else target.sample_weight[members]
+            rotated = jacobian @ self.root * np.sqrt(sample_weight * curvature)[:, None]
             # The cluster's share of the information in each of these directions is lost with it.
             _, roots, directions = np.linalg.svd(rotated, full_matrices=False)
             # Where it has all of it, the other clusters say nothing and the estimate stays put.
@@ -150,7 +153,10 @@ def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
 
     if target.family is Family.BINOMIAL:
         return Uncertainty(cov, _allow_for_separation(influence, cov), errors.trace())
-    unsupported = influence.blind > _UNSUPPORTED_SHARE * cov.diagonal()[: len(influence.blind)]
+    unsupported = (
+        influence.self_fitted_variance
+        > _UNSUPPORTED_SHARE * cov.diagonal()[: len(influence.self_fitted_variance)]
+    )
     # A loose dummy loosens the index's scale too, but it is the dummy that rests on the row.
     dummies = _dummies(predictors.X, unsupported)
     return Uncertainty(cov, dummies if dummies.any() else unsupported, errors.trace())
@@ -170,17 +176,17 @@ def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
     predictors, _, curve = influence.rows
     whitener, d = predictors.whitener, len(curve.direction)
     coef, variance = whitener @ curve.direction, cov.diagonal()[: len(whitener)].copy()
-    pulls = whitener @ influence.hat[:d] * influence.dispersion
-    expected = np.einsum("ij,ij->i", pulls[:, :d], whitener)
+    model_cov = whitener @ influence.hat[:d] * influence.dispersion
+    expected = np.einsum("ij,ij->i", model_cov[:, :d], whitener)
     separated = _dummies(predictors.X, variance < _UNSUPPORTED_SHARE * expected)
     others = np.divide(coef, variance, out=np.zeros_like(coef), where=~separated & (variance > 0))
     for j in np.flatnonzero(separated):
         # Such a coefficient could be anything large. Moving it shifts and rescales the index of
         # all the other rows, which is no doubt about them, so the normalisation moves along.
-        move = whitener @ pulls[j, :d]
+        move = whitener @ model_cov[j, :d]
         stretch = move @ others / (coef @ others or 1)
         shift = (np.median(predictors.X[:, j]) - predictors.centre[j]) * (move - stretch * coef)[j]
-        joint = np.r_[move, pulls[j, d:], shift, stretch]
+        joint = np.r_[move, model_cov[j, d:], shift, stretch]
         cov += np.outer(joint, joint) / expected[j]
     return separated
 

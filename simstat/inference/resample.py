@@ -51,16 +51,16 @@ class _Refit:
             coef, t = drawn.whitener @ found.curve.direction, drawn.index(found.curve.direction)
         else:
             report, scaled = self.margin
-            Z, y, mass, power, _ = margin_problem(
+            Z, y, sample_weight, power, _ = margin_problem(
                 scaled.Z[rows], response, report.power, report.remedy
             )
-            w = solve_margin(Z, y, report.C, power, report.epsilon, mass, report.solver).w
+            w = solve_margin(Z, y, report.C, power, report.epsilon, sample_weight, report.solver).w
             if scaling.collapsed(w, report.C):
                 return failed
-            w = w / moments.mean_and_sd(scaled.Z @ w, self.response.target.mass)[1]
+            w = w / moments.mean_and_sd(scaled.Z @ w, self.response.target.sample_weight)[1]
             coef, t = scaled.coef(w), Z @ w
             found = criterion.descend(t, target, Curve(*self.curve[:3]), *criterion.REFIT)
-        centre_and_spread = moments.mean_and_sd(t, response.target.mass)
+        centre_and_spread = moments.mean_and_sd(t, response.target.sample_weight)
         return np.r_[coef, found.curve.coef, centre_and_spread] if found.converged else failed
 
 
@@ -70,7 +70,7 @@ def bootstrap_covariance(
     """The draws' mean squares about the estimate, or None if too many of them failed."""
     curve, margin = estimate.curve, None
     if estimate.method == "margin" and estimate.margin is not None:
-        scaled = scaling.standardise(predictors.X, response.target.mass, estimate.free)
+        scaled = scaling.standardise(predictors.X, response.target.sample_weight, estimate.free)
         margin = (estimate.margin, scaled)
     order = start.row_order(predictors, response, curve.direction)
     weighting = estimate.first_stage and Weighting(*estimate.first_stage)

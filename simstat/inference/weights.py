@@ -40,22 +40,24 @@ class WeightScores:
         last_by_scale = np.zeros((size, scale.basis.size))
         last_by_plain = np.zeros((size, len(first.bread)))
         scale_by_plain = np.zeros((scale.basis.size, len(first.bread)))
-        plain_mass = np.ones(len(t)) if plain.mass is None else plain.mass
+        plain_weight = np.ones(len(t)) if plain.sample_weight is None else plain.sample_weight
         for rows in moments.blocks(len(t), size):
             _, jacobian, score, _ = linearise(predictors, weighted, curve, rows)
             _, plain_jacobian, residual, _ = linearise(predictors, plain, stages.plain, rows)
             Z, functions = predictors.whitened(rows), scale.basis.matrix(t[rows])
             precision, slope = np.exp(-scale(t[rows])), scale(t[rows], slope=True)
-            relative, mass = self.sizes.y[rows] * precision, plain_mass[rows]
+            relative, sample_weight = self.sizes.y[rows] * precision, plain_weight[rows]
             # Each weight is exp(-2 * scale).
-            by_log_scale = jacobian.T * (-2 * score * weighted.mass[rows])  # type: ignore[index]
+            by_log_scale = jacobian.T * (-2 * score * weighted.sample_weight[rows])  # type: ignore[index]
             last_by_scale += by_log_scale @ functions
             last_by_plain[:, :d] += (by_log_scale * slope) @ Z
             scale_by_plain -= (
-                functions.T * (mass * precision * np.sign(residual))
+                functions.T * (sample_weight * precision * np.sign(residual))
             ) @ plain_jacobian
             by_index = scale.basis.matrix(t[rows], slope=True).T * (relative - 1)
-            scale_by_plain[:, :d] += (by_index - functions.T * (relative * slope)) * mass @ Z
+            scale_by_plain[:, :d] += (
+                (by_index - functions.T * (relative * slope)) * sample_weight @ Z
+            )
         self.from_scale = last_by_scale @ second_bread
         self.from_plain = (last_by_plain + self.from_scale @ scale_by_plain) @ first.bread
 

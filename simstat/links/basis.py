@@ -70,8 +70,8 @@ def for_index(index: Floats, counts: Floats | None, kind: str = "spline") -> Bas
     intervals = min(round(3 * nobs**0.2), MAX_INTERVALS)
     # Equal steps in normal scores: even knots for a Gaussian index, and knots that stretch
     # with the tail for a skewed one, where equal shares of the rows would leave a single piece.
-    reach = -ndtri(min(1.5 / nobs, 0.1))
-    levels = ndtr(np.linspace(-reach, reach, intervals + 1))
+    outermost = -ndtri(min(1.5 / nobs, 0.1))
+    levels = ndtr(np.linspace(-outermost, outermost, intervals + 1))
     levels[0], levels[-1] = 0, 1
     breaks = moments.quantiles(index, counts, levels)
     breaks[-1] = index.max()
@@ -88,15 +88,24 @@ def follow_curve(
     heights = curve(breaks)
     limit = MAX_RISE * (heights[-1] - heights[0])
 
-    def halvings(low: float, high: float, values: Floats, mass: Floats | None) -> list[float]:
+    def halvings(
+        low: float, high: float, values: Floats, sample_weight: Floats | None
+    ) -> list[float]:
         if np.ptp(curve(np.array([low, high]))) <= limit:
             return []
         inside = (values > low) & (values < high)
-        values, mass = values[inside], None if mass is None else mass[inside]
-        if (len(values) if mass is None else mass.sum()) < _ROWS_TO_HALVE:
+        values, sample_weight = (
+            values[inside],
+            None if sample_weight is None else sample_weight[inside],
+        )
+        if (len(values) if sample_weight is None else sample_weight.sum()) < _ROWS_TO_HALVE:
             return []
-        middle = moments.quantiles(values, mass, np.array([0.5]))[0]
-        return [*halvings(low, middle, values, mass), middle, *halvings(middle, high, values, mass)]
+        middle = moments.quantiles(values, sample_weight, np.array([0.5]))[0]
+        return [
+            *halvings(low, middle, values, sample_weight),
+            middle,
+            *halvings(middle, high, values, sample_weight),
+        ]
 
     steep = np.flatnonzero(np.diff(heights) > limit)
     added = [at for k in steep for at in halvings(breaks[k], breaks[k + 1], index, counts)]

@@ -61,8 +61,8 @@ class Target:
         return len(self.y) if self.counts is None else float(self.counts.sum())
 
     @property
-    def mass(self) -> Floats | None:
-        return moments.row_mass(self.weights, self.counts)
+    def sample_weight(self) -> Floats | None:
+        return moments.sample_weights(self.weights, self.counts)
 
     def losses(self, fitted: Floats) -> Floats:
         return passes.row_losses(self.family, self.cutoff, self.y, fitted)[0]
@@ -107,10 +107,10 @@ class Curve(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """The unpenalised loss, its steepest descent, and a curvature matrix."""
+    """The unpenalised loss, its score (minus its gradient), and a curvature matrix."""
 
     loss: float
-    descent: Floats
+    score: Floats
     hessian: Floats
     #: The variance of the scores over their curvature: the noise variance, for squared loss.
     dispersion: float
@@ -139,17 +139,17 @@ def sums(source: Predictors | Floats, target: Target, curve: Curve, curvature: C
         *rows, curve.basis.breaks, table @ curve.coef, target.family, target.cutoff, curvature
     )
     flat = table.reshape(-1, table.shape[2])
-    descent = by_piece[:, 8:].ravel() @ flat
+    score = by_piece[:, 8:].ravel() @ flat
     hessian = flat.T @ (by_piece[:, _HANKEL] @ table).reshape(flat.shape)
     if isinstance(source, Predictors):
         whitener, d = source.whitener, len(curve.direction)
-        joint = np.empty((d + len(descent),) * 2)
+        joint = np.empty((d + len(score),) * 2)
         joint[:d, :d] = whitener.T @ outer[:, :-1] @ whitener
         joint[d:, :d] = flat.T @ cross @ whitener
         joint[:d, d:] = joint[d:, :d].T
         joint[d:, d:] = hessian
-        descent, hessian = np.concatenate([outer[:, -1] @ whitener, descent]), joint
-    return Sums(loss, descent, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
+        score, hessian = np.concatenate([outer[:, -1] @ whitener, score]), joint
+    return Sums(loss, score, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
 
 
 def linearise(
@@ -174,15 +174,15 @@ def jacobian_blocks(
 
 
 def penalised(curve: Curve, local: Sums, curvature: Curvature) -> tuple[Floats, Floats]:
-    """The descent and Hessian with the penalty, for moves that keep the direction's length."""
+    """The score and Hessian with the penalty, for moves that keep the direction's length."""
     d, w = len(curve.direction), curve.direction
     penalty = curve.smoothing * curve.basis.penalty
-    descent, hessian = local.descent.copy(), local.hessian.copy()
-    descent[d:] -= penalty @ curve.coef
+    score, hessian = local.score.copy(), local.hessian.copy()
+    score[d:] -= penalty @ curve.coef
     hessian[d:, d:] += penalty
     if d:
-        radial = w @ descent[:d]
-        descent[:d] -= radial * w
+        radial = w @ score[:d]
+        score[:d] -= radial * w
         stiffness = max(abs(hessian[:d, :d].trace()) / d, local.dispersion)
         if curvature is Curvature.NEWTON:
             # Staying on the sphere bends the path, which adds to the curvature along it.
@@ -191,7 +191,7 @@ def penalised(curve: Curve, local: Sums, curvature: Curvature) -> tuple[Floats, 
         hessian[:, :d] -= np.outer(hessian[:, :d] @ w, w)
         # Nothing pushes along the direction itself; any stiffness there keeps it invertible.
         hessian[:d, :d] += stiffness * np.outer(w, w)
-    return descent, hessian
+    return score, hessian
 
 
 def inverse_root(matrix: Floats) -> Floats:
@@ -231,7 +231,7 @@ def curvature_ratios(
     return root @ vectors, ratios, local
 
 
-def newton_step(curve: Curve, descent: Floats, hessian: Floats) -> Floats:
+def newton_step(curve: Curve, score: Floats, hessian: Floats) -> Floats:
     """Minimise the quadratic model, keeping the increments nonnegative. Alters ``hessian``."""
     d = len(curve.direction)
     free = d + 1
@@ -239,7 +239,7 @@ def newton_step(curve: Curve, descent: Floats, hessian: Floats) -> Floats:
     diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
     if curve.basis.monotone:
         # An increment pressed against zero stays there, so the model need not be convex in it.
-        diagonal[free:][(increments == 0) & (descent[free:] < 0)] *= 100
+        diagonal[free:][(increments == 0) & (score[free:] < 0)] *= 100
     # The loss is convex in the curve, so it is the index's block that may need real damping.
     damping = 1e-9 * np.abs(diagonal) + 1e-20
     damping[:d] = 1e6 * damping[:d].sum() / max(d, 1)
@@ -251,7 +251,7 @@ def newton_step(curve: Curve, descent: Floats, hessian: Floats) -> Floats:
         diagonal += damping
         damping *= 3
         factor, failed = lapack.dpotrf(hessian)
-    step = lapack.dpotrs(factor, descent)[0]
+    step = lapack.dpotrs(factor, score)[0]
     if curve.basis.monotone and (wanted := increments + step[free:]).min() < 0:
         corner = factor[free:, free:]
         norms = np.sqrt((corner * corner).sum(axis=0))
@@ -287,15 +287,15 @@ def descend(
     local = sums(source, target, curve, curvature)
     first = local.loss
     for iteration in range(1, max_iterations + 1):
-        descent, hessian = penalised(curve, local, curvature)
-        step = newton_step(curve, descent, hessian)
-        promised = descent @ step
+        score, hessian = penalised(curve, local, curvature)
+        step = newton_step(curve, score, hessian)
+        promised = score @ step
         current = objective(curve, local)
         # Nothing can be seen below the rounding in a sum over rows, or in a stiff penalty.
         sizes = np.abs(curve.coef)
         penalty_size = curve.smoothing * sizes @ np.abs(curve.basis.penalty) @ sizes
         if promised <= tolerance * local.dispersion + 1e-13 * abs(current) + 1e-15 * penalty_size:
-            loss = local.loss - 0.5 * float(local.descent @ step)
+            loss = local.loss - 0.5 * float(local.score @ step)
             return Descent(
                 moved(curve, step), loss, first - loss, local.dispersion, iteration, True
             )
@@ -305,7 +305,7 @@ def descend(
         for _ in range(4 if exact else 25):
             trial = moved(curve, step)
             there = sums(source, target, trial, curvature)
-            if objective(trial, there) <= current - 1e-4 * (descent @ step):
+            if objective(trial, there) <= current - 1e-4 * (score @ step):
                 curve, local = trial, there
                 break
             step *= 0.35

@@ -80,11 +80,11 @@ class Evidence:
     """What the rows say about a curve's bends. Only their noise depends on the curve."""
 
     def __init__(
-        self, index: Floats, target: Target, curve: Curve, dependence: Covariance, spent: int
+        self, index: Floats, target: Target, curve: Curve, dependence: Covariance, index_df: int
     ) -> None:
-        """``spent`` is the degrees of freedom that went into the index."""
+        """``index_df`` is the degrees of freedom that went into the index."""
         self.index, self.target, self.curve, self.dependence = index, target, curve, dependence
-        self.spent = spent
+        self.index_df = index_df
         self.local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
         self.gram = smoothing.with_mean_curvature(self.local, index, target, curve).hessian
         unit, share, vectors = smoothing.diagonalise(self.gram, curve.basis.penalty)
@@ -92,7 +92,7 @@ class Evidence:
         felt = share > 1e-13
         self.information = (unit * share / (1 - share))[felt]
         self.to_bends = (vectors * np.sqrt(unit / (1 - share)))[:, felt] / self.information
-        self.estimate = (self.local.descent + self.gram @ curve.coef) @ self.to_bends
+        self.estimate = (self.local.score + self.gram @ curve.coef) @ self.to_bends
 
     def bends(self, curve: Curve) -> Bends:
         """With the noise that the residuals from ``curve`` show."""
@@ -101,7 +101,7 @@ class Evidence:
             # Few clusters give a rough estimate, so dependence may only add to the noise.
             meats.append(self._dependent_meat(curve))
         noise = np.max([((m @ self.to_bends) * self.to_bends).sum(axis=0) for m in meats], axis=0)
-        spare = max(self.target.nobs - self.spent - self.df(curve.smoothing), 1)
+        spare = max(self.target.nobs - self.index_df - self.df(curve.smoothing), 1)
         noise = np.maximum(noise, criterion.MIN_DISPERSION / self.information)
         return Bends(self.information, self.estimate, noise * self.target.nobs / spare)
 
@@ -131,7 +131,9 @@ class Evidence:
         if target.family is Family.BINOMIAL:
             # The variance is known, which matters where events are too few to show it.
             weights = target.weights
-            return self.gram * (1.0 if weights is None else moments.mean(weights, target.mass))
+            return self.gram * (
+                1.0 if weights is None else moments.mean(weights, target.sample_weight)
+            )
         return criterion.sums(self.index, target, curve, Curvature.SQUARED_SCORES).hessian
 
     def _dependent_meat(self, curve: Curve) -> Floats:
@@ -155,7 +157,7 @@ def fit_curve(
     dependence: Covariance,
     *,
     start: Curve | None = None,
-    spent: int = 0,
+    index_df: int = 0,
     tolerance: float = 1e-8,
 ) -> Smoothed:
     """Choose the knots and, unless it is given, the penalty, and fit the curve.
@@ -171,10 +173,10 @@ def fit_curve(
             elif attempt:
                 break
         fit = smoothing.smooth(
-            index, target, knots, penalty, start=start, spent=spent, tolerance=tolerance
+            index, target, knots, penalty, start=start, index_df=index_df, tolerance=tolerance
         )
         if penalty is None and knots.size > 2:
-            fit = _on_evidence(index, fit, dependence, spent, tolerance)
+            fit = _on_evidence(index, fit, dependence, index_df, tolerance)
         start, rises = fit.curve, np.diff(fit.curve(knots.breaks))
         if not knots.monotone or rises.max() <= 2 * basis.MAX_RISE * rises.sum():
             break
@@ -182,7 +184,7 @@ def fit_curve(
 
 
 def _on_evidence(
-    index: Floats, fit: Smoothed, dependence: Covariance, spent: int, tolerance: float
+    index: Floats, fit: Smoothed, dependence: Covariance, index_df: int, tolerance: float
 ) -> Smoothed:
     """Choose the penalty again, with the noise taken from the residuals.
 
@@ -190,7 +192,7 @@ def _on_evidence(
     bend as noise. So the choice is made from both, and the rougher one must earn its place.
     """
     target = fit.target
-    evidence = Evidence(index, target, fit.curve, dependence, spent)
+    evidence = Evidence(index, target, fit.curve, dependence, index_df)
     if not len(evidence.information):
         return fit
     curve = evidence.settle(fit.curve, tolerance)

@@ -75,13 +75,15 @@ def read_response(y: Floats, weights: Floats | None, counts: Floats | None, loss
         events = (y == high).astype(np.float64)
         # One pseudo-observation at the overall rate, spread over all the rows, keeps the log
         # odds finite when a predictor separates the classes.
-        softened = (plain.nobs * events + moments.mean(events, plain.mass)) / (plain.nobs + 1)
+        softened = (plain.nobs * events + moments.mean(events, plain.sample_weight)) / (
+            plain.nobs + 1
+        )
         target = Target(softened, weights, counts, Family.BINOMIAL)
         return Response(target, low, high - low, events, (low, high))
-    offset, spread = moments.mean_and_sd(y, plain.mass)
+    offset, spread = moments.mean_and_sd(y, plain.sample_weight)
     if loss == "huber":
-        offset = float(moments.quantiles(y, plain.mass, np.array([0.5]))[0])
-        spread = robust_scale(y - offset, plain.mass) or spread
+        offset = float(moments.quantiles(y, plain.sample_weight, np.array([0.5]))[0])
+        spread = robust_scale(y - offset, plain.sample_weight) or spread
     standardised = (y - offset) / (spread or 1.0)
     family = Family.HUBER if loss == "huber" else Family.SQUARED
     target = Target(standardised, weights, counts, family)
@@ -131,11 +133,11 @@ def _supported(link: Link, t: Floats, response: Response) -> Link:
     The fitted values then keep their mean and their covariance with the curve. Cutting alone
     would raise the mean and shrink every average effect.
     """
-    curve, mass = link.working(t)[0], response.target.mass
+    curve, sample_weight = link.working(t)[0], response.target.sample_weight
     if np.array_equal(link.supported(curve), curve):
         return link
     line = np.array([np.ones(len(t)), curve])
-    weighted, coef = line if mass is None else line * mass, np.array([0.0, 1.0])
+    weighted, coef = line if sample_weight is None else line * sample_weight, np.array([0.0, 1.0])
     for _ in range(_SUPPORT_STEPS):
         cut = link.supported(moved := coef @ line)
         free = cut == moved
@@ -174,9 +176,9 @@ def fit_standardised(
 
 def _isotonic(t: Floats, response: Response, options: LinkOptions) -> Link:
     """Isotonic regression on the pooled ties, joined by straight lines."""
-    y, mass = response.standardised, response.target.mass
+    y, sample_weight = response.standardised, response.target.sample_weight
     ranks = ordering.distinct_ranks(t)
-    weights = plain = np.ones(len(y)) if mass is None else mass
+    weights = plain = np.ones(len(y)) if sample_weight is None else sample_weight
     fitted = np.zeros(len(y))
     huber = response.target.family is Family.HUBER
     if huber:
@@ -218,7 +220,7 @@ def fit_raw(
     dependence: Covariance | None = None,
 ) -> tuple[Link, Smoothed | None]:
     """:func:`fit_standardised` for an index in any units."""
-    origin, unit = moments.mean_and_sd(index, response.target.mass)
+    origin, unit = moments.mean_and_sd(index, response.target.sample_weight)
     unit = unit or 1.0
     link, fit = fit_standardised((index - origin) / unit, response, options, smoothing, dependence)
     return on_index(link, origin, unit), fit

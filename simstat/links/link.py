@@ -81,10 +81,10 @@ class Link:
             run = tangents * np.clip(t[outside] - ends[side], -1e150, 1e150)
             if self.extrapolate != "linear":
                 # A link that bends within the data is less to be trusted beyond it.
-                reach = EXTRAPOLATIONS[self.extrapolate] / max(self.df - 1, 1)
-                reach *= abs(heights[1] - heights[0])
-                used = np.tanh(run / reach) if reach else np.ones(len(run))
-                run, tangents = reach * used, tangents * (1 - used**2)
+                limit = EXTRAPOLATIONS[self.extrapolate] / max(self.df - 1, 1)
+                limit *= abs(heights[1] - heights[0])
+                used = np.tanh(run / limit) if limit else np.ones(len(run))
+                run, tangents = limit * used, tangents * (1 - used**2)
             values[outside] = heights[side] + run
             if slope:
                 slopes[outside] = tangents

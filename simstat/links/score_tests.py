@@ -60,14 +60,16 @@ def added_variables(
     covariance: Covariance,
 ) -> TestResult:
     """Test that the columns ``added(rows, index)`` explain nothing that the fit leaves over."""
-    size, mass = len(curve.direction) + curve.basis.size, target.mass
+    size, sample_weight = len(curve.direction) + curve.basis.size, target.sample_weight
     if target.family is Family.BINOMIAL:
         # The pseudo-observation that steadies the fit is no evidence.
         target = replace(target, y=np.round(target.y))
     gram = np.zeros(())
     for rows, t, jacobian, _, curvature in jacobian_blocks(predictors, target, curve):
         both = np.hstack([jacobian, added(rows, t)])
-        both *= np.sqrt(curvature if mass is None else curvature * mass[rows])[:, None]
+        both *= np.sqrt(curvature if sample_weight is None else curvature * sample_weight[rows])[
+            :, None
+        ]
         gram = gram + both.T @ both
     explained = criterion.inverse(gram[:size, :size]) @ gram[:size, size:]
     scale = np.sqrt(gram.diagonal()[size:]) + 1e-150
@@ -86,7 +88,7 @@ def added_variables(
     known = target.family is Family.BINOMIAL and meats[0][1].kind == "HC1"
     for rows, t, jacobian, score, curvature in jacobian_blocks(predictors, target, curve):
         rest = added(rows, t) @ novel - jacobian @ explained
-        total += (score if mass is None else score * mass[rows]) @ rest
+        total += (score if sample_weight is None else score * sample_weight[rows]) @ rest
         score = np.sqrt(curvature) if known else score
         rest *= (score if target.weights is None else score * target.weights[rows])[:, None]
         for meat, _ in meats:

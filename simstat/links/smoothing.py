@@ -31,9 +31,9 @@ class Smoothed(NamedTuple):
     df: float
 
 
-def robust_scale(residuals: Floats, mass: Floats | None) -> float:
+def robust_scale(residuals: Floats, sample_weight: Floats | None) -> float:
     """The median absolute residual as a Gaussian deviation, unless most residuals vanish."""
-    half, most = moments.quantiles(np.abs(residuals), mass, np.array([0.5, 0.9]))
+    half, most = moments.quantiles(np.abs(residuals), sample_weight, np.array([0.5, 0.9]))
     return max(half / 0.6745, most / 16.45)
 
 
@@ -44,40 +44,40 @@ def smooth(
     smoothing: float | None = None,
     *,
     start: Curve | None = None,
-    spent: int = 0,
+    index_df: int = 0,
     tolerance: float = 1e-8,
 ) -> Smoothed:
     """Fit a curve, alternating with the choice of smoothing and of Huber's cutoff.
 
-    ``start`` is an earlier curve to begin from, and ``spent`` the degrees of freedom that went
+    ``start`` is an earlier curve to begin from, and ``index_df`` the degrees of freedom that went
     into the index, by which its residuals are too small.
     """
     curve = Curve(basis, _starting_coef(basis, target, start), 0.0)
     df = 1.0
     for round_ in range(_MAX_ROUNDS):
-        inflation = target.nobs / max(target.nobs - df - spent, 1)
+        inflation = target.nobs / max(target.nobs - df - index_df, 1)
         if target.family is Family.HUBER:
-            scale = robust_scale(target.y - curve(index), target.mass) * np.sqrt(inflation)
+            scale = robust_scale(target.y - curve(index), target.sample_weight) * np.sqrt(inflation)
             target = replace(target, cutoff=_HUBER_DEVIATIONS * max(scale, 1e-6))
         local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
         dispersion = local.dispersion * inflation
         if target.family is Family.BINOMIAL:
             weights = target.weights
-            dispersion = 1.0 if weights is None else moments.mean(weights, target.mass)
+            dispersion = 1.0 if weights is None else moments.mean(weights, target.sample_weight)
         chosen, df = _choose_smoothing(
             curve, with_mean_curvature(local, index, target, curve), dispersion, smoothing
         )
         curve = curve._replace(smoothing=chosen)
-        descent, hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
-        step = criterion.newton_step(curve, descent, hessian)
+        score, hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
+        step = criterion.newton_step(curve, score, hessian)
         # Choices made from residuals that this step barely changes are final.
-        settled = float(descent @ step) < 0.05 * target.nobs * dispersion
+        settled = float(score @ step) < 0.05 * target.nobs * dispersion
         if target.family is Family.SQUARED:
             curve = criterion.moved(curve, step)
         else:
             settled = settled and (round_ > 1 or start is not None)
-            reach = tolerance if settled or round_ == _MAX_ROUNDS - 1 else 0.01 * target.nobs
-            curve = criterion.descend(index, target, curve, reach, 50).curve
+            precision = tolerance if settled or round_ == _MAX_ROUNDS - 1 else 0.01 * target.nobs
+            curve = criterion.descend(index, target, curve, precision, 50).curve
         if settled:
             break
     return Smoothed(curve, target, df)
@@ -94,9 +94,9 @@ def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
         if basis.monotone:
             coef[1:] = np.maximum(coef[1:], 0)
     elif target.family is Family.BINOMIAL:
-        coef[0] = logit(moments.mean(target.y, target.mass))
+        coef[0] = logit(moments.mean(target.y, target.sample_weight))
     elif target.family is Family.SCALE:
-        coef[0] = np.log(moments.mean(target.y, target.mass))
+        coef[0] = np.log(moments.mean(target.y, target.sample_weight))
     return coef
 
 
@@ -126,7 +126,7 @@ def _choose_smoothing(
     if fixed is None:
         low, high = max(0.01 * ratio[0], 1e-10), max(300 * ratio[-1], 1e-6)
         grid = low * (high / low) ** _GRID
-        signal = ((local.descent + gram @ curve.coef) @ vectors) ** 2 / (1 - share)
+        signal = ((local.score + gram @ curve.coef) @ vectors) ** 2 / (1 - share)
         total = ratio + grid[:, None]
         score = (np.log(total / grid[:, None]) - signal / (dispersion * total)).sum(axis=1)
         fixed = unit * grid[score.argmin()]

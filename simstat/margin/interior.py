@@ -100,10 +100,10 @@ def _step(
 
     def toward(products: Floats | float) -> tuple[float, Floats, Floats, Floats]:
         """A safe length for the Newton step to surplus * multipliers == products, and the step."""
-        pull = products / surplus - multipliers
-        dx = lu_solve(factor, residual + A.transpose_times(pull))
+        centring = products / surplus - multipliers
+        dx = lu_solve(factor, residual + A.transpose_times(centring))
         d_surplus = A.times(dx)
-        d_multipliers = pull - D * d_surplus
+        d_multipliers = centring - D * d_surplus
         fastest = -min((d_surplus / surplus).min(), (d_multipliers / multipliers).min())
         return DAMPING / max(fastest, DAMPING), dx, d_surplus, d_multipliers
 

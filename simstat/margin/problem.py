@@ -110,6 +110,6 @@ class Problem:
         multipliers = multipliers[used]
         load = np.bincount(low, multipliers, n) + np.bincount(high, multipliers, n)
         excess = np.maximum(load / (C * self.weights), 1)
-        pull = multipliers / np.maximum(excess[low], excess[high]) * self.pair_costs(low, high)
-        w = (np.bincount(high, pull, n) - np.bincount(low, pull, n)) @ self.X
-        return float(pull.sum() - 0.5 * (w @ w))
+        flows = multipliers / np.maximum(excess[low], excess[high]) * self.pair_costs(low, high)
+        w = (np.bincount(high, flows, n) - np.bincount(low, pull, n)) @ self.X
+        return float(flows.sum() - 0.5 * (w @ w))

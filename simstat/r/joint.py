@@ -11,7 +11,8 @@ from __future__ import annotations
 import numpy as np
 
 from simstat._types import Floats
-from simstat.inference import assess, delta, doubt, influence
+from simstat.inference import assess, delta, influence
+from simstat.inference.allowance import allowance
 from simstat.results import coefficients
 from simstat.results.index import SIMResults
 from simstat.sums.sandwich import Covariance, Meat
@@ -63,7 +64,7 @@ def sandwich_parts(results: SIMResults) -> tuple[Floats, Floats]:
     if predictors is None or estimate.method == "margin":
         return np.full((len(sample.target.y), d), np.nan), np.full(d, np.nan)
     plan, by_row = Covariance("HC3"), assess.influence_of(sample, estimate)
-    cov = influence.sandwich(by_row, plan).cov + doubt.allowance(by_row, estimate, plan)
+    cov = influence.sandwich(by_row, plan).cov + allowance(by_row, estimate, plan)
     jacobian = _jacobian(results)[:d]
     to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, d)
     moves = np.vstack([scores @ to_reported for _, scores in by_row.scores(plan.leverage_power)])

@@ -143,5 +143,5 @@ def tuning(results: SIMResults) -> Message:
     return {"C": curve.index, "smoothing": labels, "errors": curve.to_numpy()}
 
 
-def bin_means(x: Floats, y: Floats, mass: Floats | None = None) -> dict[str, Any]:
-    return dict(zip("xy", plots.bin_means(x, y, mass), strict=True))
+def bin_means(x: Floats, y: Floats, sample_weight: Floats | None = None) -> dict[str, Any]:
+    return dict(zip("xy", plots.bin_means(x, y, sample_weight), strict=True))

@@ -86,11 +86,14 @@ def normalise(estimate: Estimate, inference: Inference, rule: str | int, nobs: i
         jacobian = unit * delta.rescaling(coef, -divisor)
         cov = jacobian @ inference.cov @ jacobian.T
         # Like any test of zero, whether the divisor is clear of zero is judged without the scaling.
-        doubt, by_coef = 0.0, divisor[: len(coef)]
+        relative_error, by_coef = 0.0, divisor[: len(coef)]
         if (unscaled := unscaled_covariance(estimate, inference)) is not None:
-            null_cov, doubt = unscaled * unit**2, np.sqrt(abs(by_coef @ unscaled @ by_coef))
+            null_cov, relative_error = (
+                unscaled * unit**2,
+                np.sqrt(abs(by_coef @ unscaled @ by_coef)),
+            )
         reasons = unsupported(estimate, inference)
-        if doubt > 1 / _DIVISOR_Z or (isinstance(rule, int) and reasons[rule]):
+        if relative_error > 1 / _DIVISOR_Z or (isinstance(rule, int) and reasons[rule]):
             reasons[:] = "the normalisation divides by an imprecise coefficient; use normalize='sd'"
         if rule == "norm":
             # Near ±1 a coefficient's error is of second order, which the delta method misses.

@@ -17,9 +17,9 @@ from simstat.design.design import Design
 from simstat.directions import planning, verdicts
 from simstat.directions.check import Check, run_check
 from simstat.directions.linear import LinearFit, bootstrap_linear, fit_linear
-from simstat.directions.rows import Chunk, Moments, Rows
 from simstat.results.direction_terms import Constraints, Layout, read_layout
 from simstat.sums.estimates import Estimates, wald_reference
+from simstat.sums.rows import Chunk, Moments, Rows
 from simstat.sums.sandwich import Covariance
 
 if TYPE_CHECKING:

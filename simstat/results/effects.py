@@ -47,7 +47,7 @@ class MarginalEffects:
         def pooled(values: Floats) -> Floats:
             if at == "overall" or len(values) == 1:
                 return values
-            return np.average(values, axis=0, weights=design.mass, keepdims=True)
+            return np.average(values, axis=0, weights=design.sample_weight, keepdims=True)
 
         def screened() -> Iterator[Change]:
             for change in changes:

@@ -261,9 +261,9 @@ class SIMResults:
         """One minus the residual over the total sum of squares, both weighted."""
 
         def compute(sample: Sample) -> float:
-            mass, spread = sample.response.target.mass, moments.mean_and_sd
-            unexplained = moments.mean(self.resid.to_numpy() ** 2, mass)
-            return 1 - unexplained / spread(self.model.endog, mass)[1] ** 2
+            sample_weight, spread = sample.response.target.sample_weight, moments.mean_and_sd
+            unexplained = moments.mean(self.resid.to_numpy() ** 2, sample_weight)
+            return 1 - unexplained / spread(self.model.endog, sample_weight)[1] ** 2
 
         return self._derive("rsquared", compute)
 
@@ -279,8 +279,11 @@ class SIMResults:
 
         def compute(sample: Sample) -> dict[str, float]:
             percents = np.array([5, 25, 50, 75, 95])
-            index, mass = self.fitted_index.to_numpy(), sample.response.target.mass
-            values = moments.quantiles(index, mass, percents / 100)
+            index, sample_weight = (
+                self.fitted_index.to_numpy(),
+                sample.response.target.sample_weight,
+            )
+            values = moments.quantiles(index, sample_weight, percents / 100)
             return {f"{p}%": float(value) for p, value in zip(percents, values, strict=True)}
 
         return self._derive("index_quantiles", compute)

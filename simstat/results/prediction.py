@@ -64,16 +64,16 @@ class Prediction:
         NaN for a two-valued response.
         """
         half = critical_value(alpha, self._df) * self._errors
-        reach = np.column_stack([-half, half])
+        margins = np.column_stack([-half, half])
         if not obs:
-            return self._link.respond(self._working[:, None] + reach)
+            return self._link.respond(self._working[:, None] + margins)
         noise = self._results.noise
         if noise is None:
-            return reach * np.nan
+            return margins * np.nan
         tails = np.interp([alpha / 2, 1 - alpha / 2], NOISE_LEVELS, noise.quantiles)
         scale = np.exp(noise.log_scale(np.clip(self._t, *self._link.domain)))
-        reach = np.hypot(reach, np.outer(scale, tails)) * [-1, 1]
-        return self._link.respond(self._working[:, None] + reach)
+        margins = np.hypot(margins, np.outer(scale, tails)) * [-1, 1]
+        return self._link.respond(self._working[:, None] + margins)
 
     def summary_frame(self, alpha: float = 0.05, *, obs: bool = True) -> pd.DataFrame:
         columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from simstat._types import Bools, Floats
-from simstat.directions.rows import Chunk, Rows, Sums
+from simstat.sums.rows import Chunk, Rows, Sums
 from simstat.sums.sandwich import Covariance
 
 LONE_CLUSTER = "rests on a single cluster, whose own noise the data cannot show"
@@ -58,7 +58,7 @@ def _sums(centre: Floats, whitener: Floats, chunk: Chunk) -> Sums:
         shares.add(
             (np.column_stack([Z @ whitener.T, ones]) * block.weights[:, None]) ** 2, block.rows
         )
-        Z = np.column_stack([Z, ones]) * np.sqrt(block.mass)[:, None]
+        Z = np.column_stack([Z, ones]) * np.sqrt(block.sample_weight)[:, None]
         for codes, gram in zip(chunk.groups, grams, strict=True):
             tags = codes[block.rows].astype(np.uint64) * _SPREADER / 2.0**64 - 0.5
             tagged = Z * tags[:, None]

@@ -22,7 +22,7 @@ def blocks(rows: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
-def row_mass(weights: Floats | None, counts: Floats | None) -> Floats | None:
+def sample_weights(weights: Floats | None, counts: Floats | None) -> Floats | None:
     """Each row's weight in a sum over rows; None if they all weigh one."""
     if weights is None or counts is None:
         return counts if weights is None else weights
@@ -37,28 +37,30 @@ def two_values(values: Floats) -> tuple[float, float] | None:
     return (low, high) if low < high and ((values == low) | (values == high)).all() else None
 
 
-def mean(values: Floats, mass: Floats | None) -> float:
-    return float(values.mean() if mass is None else values @ mass / mass.sum())
+def mean(values: Floats, sample_weight: Floats | None) -> float:
+    return float(
+        values.mean() if sample_weight is None else values @ sample_weight / sample_weight.sum()
+    )
 
 
-def mean_and_sd(values: Floats, mass: Floats | None) -> tuple[float, float]:
+def mean_and_sd(values: Floats, sample_weight: Floats | None) -> tuple[float, float]:
     """The weighted mean, and the standard deviation with the total weight as divisor."""
-    centre = mean(values, mass)
-    return centre, mean((values - centre) ** 2, mass) ** 0.5
+    centre = mean(values, sample_weight)
+    return centre, mean((values - centre) ** 2, sample_weight) ** 0.5
 
 
-def quantiles(values: Floats, mass: Floats | None, levels: Floats) -> Floats:
+def quantiles(values: Floats, sample_weight: Floats | None, levels: Floats) -> Floats:
     """Order statistics at ``levels``; a row of weight k counts as k rows."""
     # The nudge settles a level that falls exactly between two rows, whatever the rounding.
     levels = levels * (1 - 1e-11)
-    if mass is None:
+    if sample_weight is None:
         return np.sort(values)[(levels * len(values)).astype(np.intp)]
     order = np.argsort(values)
-    running = np.cumsum(mass[order])
+    running = np.cumsum(sample_weight[order])
     return values[order[np.searchsorted(running, levels * running[-1], side="right")]]
 
 
-def covariance(X: Floats, mass: Floats | None) -> tuple[Floats, Floats]:
+def covariance(X: Floats, sample_weight: Floats | None) -> tuple[Floats, Floats]:
     """The weighted column means and covariance matrix (divisor: the total weight)."""
     n, d = X.shape
     # Summing about a value from the data keeps a column's digits when it sits far from zero.
@@ -66,12 +68,12 @@ def covariance(X: Floats, mass: Floats | None) -> tuple[Floats, Floats]:
     first, second = np.zeros(d), np.zeros((d, d))
     for rows in blocks(n, d):
         block = X[rows] - origin
-        root = np.ones(len(block)) if mass is None else np.sqrt(mass[rows])
-        if mass is not None:
+        root = np.ones(len(block)) if sample_weight is None else np.sqrt(sample_weight[rows])
+        if sample_weight is not None:
             block *= root[:, None]
         first += root @ block
         second += block.T @ block
-    total = n if mass is None else mass.sum()
+    total = n if sample_weight is None else sample_weight.sum()
     first /= total
     return origin + first, second / total - np.outer(first, first)
 

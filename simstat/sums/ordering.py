@@ -30,14 +30,14 @@ def distinct_ranks(key: Floats) -> Ints:
     return ranks
 
 
-def systematic_sample(order: Ints, mass: Floats | None, size: int) -> tuple[Ints, Floats]:
+def systematic_sample(order: Ints, sample_weight: Floats | None, size: int) -> tuple[Ints, Floats]:
     """``size`` evenly spaced draws along ``order``: the rows, and how often each was drawn."""
     # The irrational offset keeps the draws off the boundaries between rows.
     positions = (np.arange(size) + np.sqrt(0.27)) / size
-    if mass is None:
+    if sample_weight is None:
         picks = (positions * len(order)).astype(np.intp)
     else:
-        running = np.cumsum(mass[order])
+        running = np.cumsum(sample_weight[order])
         picks = np.searchsorted(running, positions * running[-1])
     distinct, times = np.unique(picks, return_counts=True)
     return order[distinct], times.astype(np.float64)

@@ -42,8 +42,8 @@ def test_the_row_pass_gives_the_derivatives_of_its_loss(family):
 
     at, steps = rng.normal(size=9) / 3, 1e-6 * np.eye(9)
     gradient = [(sums(at + h).loss - sums(at - h).loss) / 2e-6 for h in steps]
-    hessian = [(sums(at - h).descent - sums(at + h).descent) / 2e-6 for h in steps]
-    np.testing.assert_allclose(-sums(at).descent, gradient, rtol=1e-5, atol=1e-6)
+    hessian = [(sums(at - h).score - sums(at + h).score) / 2e-6 for h in steps]
+    np.testing.assert_allclose(-sums(at).score, gradient, rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(sums(at).hessian, hessian, rtol=1e-5, atol=1e-6)
 
 

@@ -188,7 +188,7 @@ cdef kernel add_curve_sums(
     Totals* totals,
 ) noexcept nogil:
     cdef int i
-    cdef double x, weight, mass, g, h, loss_sum = 0, squares = 0, information = 0
+    cdef double x, weight, sample_weight, g, h, loss_sum = 0, squares = 0, information = 0
     cdef double power[4 * BLOCK]
     cdef const double* c
     cdef double* out
@@ -197,15 +197,15 @@ cdef kernel add_curve_sums(
         x, c = block.offset[i], pieces + 4 * block.piece[i]
         loss = row_loss(family, cutoff, y[i], c[0] + x * (c[1] + x * (c[2] + x * c[3])))
         weight = weights[i] if weights else 1
-        mass = weight * counts[i] if counts else weight
-        g = mass * loss.score
-        loss_sum += mass * loss.value
+        sample_weight = weight * counts[i] if counts else weight
+        g = sample_weight * loss.score
+        loss_sum += sample_weight * loss.value
         squares += g * weight * loss.score
-        information += mass * loss.exact
+        information += sample_weight * loss.exact
         if curvature == SQUARED_SCORES:
             h = g * weight * loss.score
         else:
-            h = mass * (loss.exact if curvature == NEWTON else loss.safe)
+            h = sample_weight * (loss.exact if curvature == NEWTON else loss.safe)
         block.score[i], block.curvature[i] = g, h
         out = power + 4 * i
         out[0], out[1], out[2], out[3] = 1, x, x * x, x * x * x
@@ -245,7 +245,7 @@ cdef kernel add_index_sums(
     double* outer,
 ) noexcept nogil:
     cdef int i, j, width = padded(d + 1), vectors = width // LANES
-    cdef double x, second, slope, pull, own, one = 1
+    cdef double x, second, slope, mixed, own, one = 1
     cdef const double* c
     cdef lanes z
     cdef lanes* out
@@ -253,16 +253,16 @@ cdef kernel add_index_sums(
         x, c = block.offset[i], pieces + 4 * block.piece[i]
         second = block.score[i] if exact else 0
         slope = c[1] + x * (2 * c[2] + 3 * x * c[3])
-        pull = block.curvature[i] * slope
-        own = pull * slope - second * (2 * c[2] + 6 * x * c[3])
+        mixed = block.curvature[i] * slope
+        own = mixed * slope - second * (2 * c[2] + 6 * x * c[3])
         out = <lanes*>cross + 4 * vectors * block.piece[i]
         for j in range(vectors):
             z = (<lanes*>centred)[i * vectors + j]
             (<lanes*>scaled)[i * vectors + j] = own * z
-            out[j] += pull * z
-            out[vectors + j] += (pull * x - second) * z
-            out[2 * vectors + j] += x * (pull * x - 2 * second) * z
-            out[3 * vectors + j] += x * x * (pull * x - 3 * second) * z
+            out[j] += mixed * z
+            out[vectors + j] += (mixed * x - second) * z
+            out[2 * vectors + j] += x * (mixed * x - 2 * second) * z
+            out[3 * vectors + j] += x * x * (mixed * x - 3 * second) * z
         scaled[i * width + d] = block.score[i] * slope
     # In BLAS's column order: outer' += scaled' centred.
     dgemm(

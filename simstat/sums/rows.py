@@ -56,7 +56,7 @@ class Block:
     counts: Floats
 
     @property
-    def mass(self) -> Floats:
+    def sample_weight(self) -> Floats:
         return self.weights * self.counts
 
 
@@ -64,15 +64,15 @@ class Block:
 class Moments:
     """The weighted means and covariances of some columns, joined by ``+``."""
 
-    mass: float = 0.0
+    total_weight: float = 0.0
     mean: Any = 0.0
     cov: Any = 0.0
 
     def __add__(self, other: Moments) -> Moments:
-        if not (self.mass and other.mass):
-            return self if self.mass else other
-        mass = self.mass + other.mass
-        share, step = other.mass / mass, other.mean - self.mean
+        if not (self.total_weight and other.total_weight):
+            return self if self.total_weight else other
+        total_weight = self.total_weight + other.total_weight
+        share, step = other.total_weight / total_weight, other.mean - self.mean
         cov = (1 - share) * self.cov + share * other.cov
         cov += np.outer(share * (1 - share) * step, step)
-        return Moments(mass, self.mean + share * step, cov)
+        return Moments(total_weight, self.mean + share * step, cov)

@@ -59,7 +59,7 @@ def _step_to(rival: Curve, influence: Influence) -> Floats:
     stretch = np.r_[np.zeros(len(predictors.centre)), curve.coef, 0, 0]
     change = -(own.gradient @ step) / (own.gradient @ stretch)
     moved = curve(t, slope=True) * predictors.index(turn) + change * curve(t)
-    step[len(predictors.centre)] = -moments.mean(moved, target.mass)
+    step[len(predictors.centre)] = -moments.mean(moved, target.sample_weight)
     return step + change * stretch
 
 
