@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from simstat.directions.planning import required_nobs as required_nobs
     from simstat.directions.planning import sign_stability as sign_stability
-    from simstat.links.fitting import fit_link as fit_link
+    from simstat.link_fitting import fit_link as fit_link
     from simstat.links.link import Link as Link
     from simstat.margin.risk import assignment_risk as assignment_risk
     from simstat.margin.solve import solve_margin as solve_margin
@@ -33,7 +33,7 @@ _HOMES = {
     "assignment_risk": "simstat.margin.risk",
     "Link": "simstat.links.link",
     "UntestableError": "simstat.results.hypotheses",
-    "fit_link": "simstat.links.fitting",
+    "fit_link": "simstat.link_fitting",
     "SIMRegressor": "simstat.sklearn",
     "SIMClassifier": "simstat.sklearn",
 }

@@ -111,5 +111,5 @@ class Problem:
         load = np.bincount(low, multipliers, n) + np.bincount(high, multipliers, n)
         excess = np.maximum(load / (C * self.weights), 1)
         flows = multipliers / np.maximum(excess[low], excess[high]) * self.pair_costs(low, high)
-        w = (np.bincount(high, flows, n) - np.bincount(low, pull, n)) @ self.X
+        w = (np.bincount(high, flows, n) - np.bincount(low, flows, n)) @ self.X
         return float(flows.sum() - 0.5 * (w @ w))

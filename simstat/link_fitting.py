@@ -1,0 +1,64 @@
+"""Fitting a link on its own, to an index that the user gives."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simstat._checks import check_choice
+from simstat.design import build, columns
+from simstat.links.fitting import LinkOptions, check_smoothing, fit_raw, read_response
+from simstat.links.link import KINDS, Link
+from simstat.sums.sandwich import Covariance
+
+
+def fit_link(
+    index: ArrayLike,
+    y: ArrayLike,
+    kind: str = "spline",
+    loss: str = "squared",
+    weights: ArrayLike | None = None,
+    *,
+    smoothing: float | None = None,
+    extrapolate: str = "damped",
+    clip: bool = False,
+) -> Link:
+    """Fit an increasing function of ``index`` to ``y``.
+
+    Parameters
+    ----------
+    index, y : array_like, shape (n,)
+        Rows with a missing value are dropped. The splines model a two-valued ``y`` on the log
+        odds.
+    kind : {"spline", "smoothing_spline", "linear_spline", "isotonic"}
+        ``"smoothing_spline"`` is the classical cubic one, and is alone in not being monotone.
+    loss : {"squared", "huber"}
+    weights : array_like, shape (n,), optional
+        Sampling weights; their scale does not matter.
+    smoothing : float, optional
+        The weight of the roughness penalty, for a standardised index. By default the link
+        bends only as far as the data give evidence for it.
+    extrapolate : {"damped", "constant", "linear"}
+        The rule beyond the data; see :class:`~simstat.links.link.Link`.
+    clip : bool
+        Keep predictions within the range of ``y``.
+
+    Examples
+    --------
+    >>> link = fit_link([1, 2, 2, 2, 3], [0, 5, 5, 5, 1], kind="isotonic")
+    >>> link([1, 2, 3]).round(12) + 0
+    array([0., 4., 4.])
+    """
+
+    check_choice("kind", kind, KINDS)
+    check_smoothing(smoothing)
+    options = LinkOptions(kind, loss, extrapolate, clip)
+    series = columns.as_series(index, "index")
+    exog = {"index": columns.numbers(series, "index")}
+    if hasattr(index, "iloc"):
+        # Its row labels must match the response's.
+        exog = series.to_frame("index")
+    design = build.from_arrays(y, exog, weights=weights)
+    values = np.ascontiguousarray(design.X[:, 0])
+    if np.ptp(values) <= 1e-15 * abs(values[0]):
+        raise ValueError("index is constant, so no link can be fitted to it")
+    response = read_response(design.outcome, design.weights, None, loss)
+    return fit_raw(values, response, options, smoothing, Covariance())[0]
