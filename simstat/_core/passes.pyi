@@ -16,5 +16,6 @@ def accumulate(
     pieces: Floats,
     family: int,
     cutoff: float,
+    given: Floats | None,
     curvature: int,
 ) -> tuple[tuple[float, float, float], Floats, Floats, Floats]: ...

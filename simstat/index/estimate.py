@@ -8,6 +8,7 @@ import numpy as np
 
 from simstat._core import passes
 from simstat._types import Floats, Ints, Matrix
+from simstat.index.layout import Layout
 from simstat.links.criterion import Curve
 from simstat.links.link import Link
 
@@ -39,6 +40,8 @@ class Estimate:
     """The fit on the standardised index ``t = (x - centre) @ coef``, which has unit variance."""
 
     method: str
+    #: The name of the response's family.
+    family: str
     loss: str
     coef: Floats
     centre: Floats
@@ -66,6 +69,10 @@ class Estimate:
         if isinstance(X, np.ndarray):
             return passes.project(np.ascontiguousarray(X), self.centre, self.coef)
         return X @ self.coef - self.centre @ self.coef
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(len(self.coef), self.curve.basis.size)
 
     @property
     def rank(self) -> int:

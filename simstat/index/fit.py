@@ -14,7 +14,7 @@ from simstat.index.refine import Refinement
 from simstat.index.search import finish, search
 from simstat.index.weighting import Weighting
 from simstat.links import fitting
-from simstat.links.criterion import Family, Predictors
+from simstat.links.criterion import Predictors
 from simstat.links.fitting import Response
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance
@@ -88,7 +88,7 @@ def _fit_sls(
     del order
     best, rivals = search(refinement, pilot, starts)
     weighting = None
-    if options.variance_weighting and best.target.family is Family.SQUARED and best.converged:
+    if options.variance_weighting and best.target.family.quadratic and best.converged:
         weighting = Weighting.estimate(predictors, best.target, best.curve)
         refinement = refinement._replace(target=weighting.apply(predictors, best.target))
         best, rivals = finish(refinement, [best, *(rival.fit for rival in rivals)])
@@ -112,7 +112,8 @@ def _fit_sls(
         ),
         link=link,
         curve=best.curve,
-        cutoff=best.target.cutoff,
+        family=best.target.family.name,
+        cutoff=best.target.family.cutoff,
         converged=best.converged,
         iterations=best.iterations,
         margin=margin[1] if margin else None,

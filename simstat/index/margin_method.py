@@ -14,7 +14,7 @@ from simstat.index.estimate import Estimate, MarginReport
 from simstat.index.options import FitOptions
 from simstat.index.tuning import Training
 from simstat.links import basis, fitting
-from simstat.links.criterion import Family, Predictors
+from simstat.links.criterion import Predictors
 from simstat.links.fitting import Response
 from simstat.links.smoothing import smooth
 from simstat.margin.problem import MAX_ROWS, check_rows
@@ -62,7 +62,8 @@ def fit_margin(
         aliased=np.setdiff1d(np.arange(len(coef)), scaled.kept, assume_unique=True),
         link=link,
         curve=curve,
-        cutoff=fit.target.cutoff,
+        family=fit.target.family.name,
+        cutoff=fit.target.family.cutoff,
         converged=solution.converged,
         iterations=solution.pivots,
         margin=report,
@@ -74,7 +75,7 @@ def margin_problem(Z: Floats, response: Response, power: int, remedy: str) -> Tr
     y, sample_weight = response.standardised, response.target.sample_weight
     if remedy == "ranks":
         y = scaling.ranks(y, sample_weight)
-    elif response.target.family is Family.HUBER:
+    elif response.target.family.robust:
         y = np.clip(y, -_WINSOR, _WINSOR)
     centre, spread = moments.mean_and_sd(y, sample_weight)
     y = (y - centre) / (spread or 1.0)

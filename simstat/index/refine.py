@@ -89,5 +89,5 @@ class Refinement(NamedTuple):
 
 def _only_worse(new: Refined, old: Refined) -> bool:
     """Whether new knots gave a link that is no simpler and fits worse, or no optimum at all."""
-    comparable = new.target.cutoff == old.target.cutoff and new.df > old.df - 1
+    comparable = new.target.family == old.target.family and new.df > old.df - 1
     return (comparable and new.loss > old.loss) or not new.converged

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -84,7 +83,7 @@ class _Ranking:
     def __init__(self, refinement: Refinement, fits: list[Refined]) -> None:
         self.fits, self.dependence = fits, refinement.dependence
         # Huber losses can be compared only at one cutoff.
-        self.target = target = replace(refinement.target, cutoff=min(f.target.cutoff for f in fits))
+        self.target = target = min((fit.target for fit in fits), key=lambda t: t.family.cutoff)
         curves = (fit.curve for fit in fits)
         self.losses = [target.losses(c(refinement.predictors.index(c.direction))) for c in curves]
         self.dispersion = min(fit.dispersion for fit in fits)

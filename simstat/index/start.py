@@ -11,7 +11,7 @@ from simstat.index import scaling
 from simstat.index.estimate import MarginReport
 from simstat.index.options import FitOptions
 from simstat.index.refine import Refinement
-from simstat.links.criterion import Family, Predictors
+from simstat.links.criterion import Predictors
 from simstat.links.fitting import Response
 from simstat.margin.solve import solve_margin
 from simstat.sums import moments, ordering
@@ -27,7 +27,7 @@ _PILOT_STEPS = 50
 
 def bounded(response: Response) -> Floats:
     """The standardised response, with its outliers pulled in under Huber's loss."""
-    robust = response.target.family is Family.HUBER
+    robust = response.target.family.robust
     return np.clip(response.standardised, -3, 3) if robust else response.standardised
 
 

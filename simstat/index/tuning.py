@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstat._core import passes
 from simstat._types import Bools, Floats, Split
+from simstat.families.gaussian import Gaussian
+from simstat.families.huber import Huber, robust_scale
 from simstat.index import scaling
 from simstat.index.options import FitOptions
 from simstat.links import fitting
-from simstat.links.criterion import Family
 from simstat.links.fitting import Response
-from simstat.links.smoothing import robust_scale
 from simstat.margin.solve import solve_path
 from simstat.sums import moments, ordering
 
@@ -103,13 +102,12 @@ def _fold_losses(
     """For each cost in turn, one solve and the summed held-out loss of each smoothing."""
     train, held = map(problem.take, split)
     target, truth = held.response.target, held.response.standardised
-    family = Family.HUBER if target.family is Family.HUBER else Family.SQUARED
-    cutoff = (
-        robust_scale(problem.response.standardised, problem.response.target.sample_weight) or 1.0
-    )
+    whole = problem.response
+    cutoff = robust_scale(whole.standardised, whole.target.sample_weight) or 1.0
+    family = Huber(cutoff) if target.family.robust else Gaussian()
 
     def loss(prediction: Floats) -> float:
-        losses = passes.row_losses(family, cutoff, truth, prediction)[0]
+        losses = family.loss(truth, prediction)[0]
         return float(
             losses.sum() if target.sample_weight is None else losses @ target.sample_weight
         )

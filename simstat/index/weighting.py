@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstat._types import Floats
+from simstat.families.gamma import Gamma
 from simstat.links import basis, criterion
-from simstat.links.criterion import REFIT, Curve, Family, Predictors, Target
+from simstat.links.criterion import REFIT, Curve, Predictors, Target
 from simstat.links.smoothing import smooth
 from simstat.sums import moments
 
@@ -22,7 +23,7 @@ _KNOT_LEVELS = np.array([0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0])
 def residual_sizes(residuals: Floats, target: Target) -> Target:
     size = np.abs(residuals)
     size += _FLOOR * moments.mean(size, target.sample_weight) + 1e-9
-    return Target(size, target.weights, target.counts, Family.SCALE)
+    return Target(size, target.weights, target.counts, Gamma())
 
 
 def noise_scale(t: Floats, residuals: Floats, target: Target) -> Curve:

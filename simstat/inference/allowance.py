@@ -30,11 +30,11 @@ def allowance(influence: Influence, estimate: Estimate, dependence: Covariance) 
     """What smoothing and rival optima add to the joint parameters' mean squared error."""
     predictors, _, curve = influence.rows
     # The penalty stands for a prior, under which it leaves this bias.
-    by_bends = influence.to_parameters[:, len(curve.direction) : -2]
+    by_bends = influence.to_parameters[:, influence.score_layout.link]
     cov = influence.dispersion * curve.smoothing * by_bends @ curve.basis.penalty @ by_bends.T
     for other in _rougher(influence, estimate, dependence):
         turn = predictors.whitener @ (other.direction - curve.direction)
-        step = np.r_[turn, other.coef - curve.coef, 0, 0]
+        step = influence.layout.join(index=turn, link=other.coef - curve.coef)
         cov += np.outer(step, step) / 2
     for rival, standing in estimate.rivals:
         step = _step_to(rival, influence)
@@ -48,18 +48,18 @@ def _step_to(rival: Curve, influence: Influence) -> Floats:
     A rival has knots and a scale of its own, so its parameters cannot simply be subtracted.
     """
     predictors, target, curve = influence.rows
-    target = replace(target, weights=influence.sampling_weights)
+    layout, target = influence.layout, replace(target, weights=influence.sampling_weights)
     own, other = (average_slope(predictors, target, c, Covariance()) for c in (curve, rival))
     if own is None or other is None:
-        return np.zeros(len(influence.to_parameters))
+        return layout.join()
     turn = rival.direction * other.value / own.value - curve.direction
     t = predictors.index(curve.direction)
     # Turning the index also moves the link's level and average slope, and those are put back.
-    step = np.r_[predictors.whitener @ turn, np.zeros(len(curve.coef)), 0, turn @ curve.direction]
-    stretch = np.r_[np.zeros(len(predictors.centre)), curve.coef, 0, 0]
+    step = layout.join(index=predictors.whitener @ turn, sd=turn @ curve.direction)
+    stretch = layout.join(link=curve.coef)
     change = -(own.gradient @ step) / (own.gradient @ stretch)
     moved = curve(t, slope=True) * predictors.index(turn) + change * curve(t)
-    step[len(predictors.centre)] = -moments.mean(moved, target.sample_weight)
+    step[layout.link.start] = -moments.mean(moved, target.sample_weight)
     return step + change * stretch
 
 

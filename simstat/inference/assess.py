@@ -52,7 +52,8 @@ class Sample(NamedTuple):
         weights: Floats | None,
         covariance: Covariance,
     ) -> Sample:
-        target = replace(response.target, weights=weights, cutoff=estimate.cutoff)
+        family = replace(response.target.family, cutoff=estimate.cutoff)
+        target = replace(response.target, weights=weights, family=family)
         return cls(X, response, target, covariance)
 
     def predictors(self, estimate: Estimate) -> Predictors | None:

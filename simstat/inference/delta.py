@@ -7,11 +7,11 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from simstat._types import Change, Floats
 from simstat.index.estimate import Estimate
-from simstat.links.criterion import Curve, Family, Predictors, Target
+from simstat.index.layout import Layout
+from simstat.links.criterion import Curve, Predictors, Target
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, variance_of_sum
 
@@ -19,19 +19,14 @@ from simstat.sums.sandwich import Covariance, variance_of_sum
 _STEP = 1e-5
 
 
-def divisor_gradient(coef: Floats, rule: str | int, size: int) -> Floats:
+def divisor_gradient(coef: Floats, rule: str | int, layout: Layout) -> Floats:
     """In the joint parameters, the gradient of the log of what normalises ``coef``.
 
     ``rule`` is "sd", "norm" or a column's position.
     """
-    gradient = np.zeros(size)
     if isinstance(rule, int):
-        gradient[rule] = 1 / coef[rule]
-    elif rule == "norm":
-        gradient[: len(coef)] = coef / (coef @ coef)
-    else:
-        gradient[-1] = 1
-    return gradient
+        return layout.join(index=(np.arange(len(coef)) == rule) / coef[rule])
+    return layout.join(index=coef / (coef @ coef)) if rule == "norm" else layout.join(sd=1)
 
 
 def rescaling(coef: Floats, log_gradient: Floats) -> Floats:
@@ -57,21 +52,24 @@ def average_slope(
     predictors: Predictors, target: Target, curve: Curve, covariance: Covariance
 ) -> Slope | None:
     """None if the link is flat."""
-    t, knots = predictors.index(curve.direction), curve.basis
-    slopes, bends = curve(t, slope=True), knots.second_derivative(curve.coef, t)
-    share = np.full(len(t), 1.0) if target.sample_weight is None else target.sample_weight.copy()
-    by_value = np.zeros(knots.size)
-    if target.family is Family.BINOMIAL:
-        p = expit(curve(t))
-        share, tilt = share * p * (1 - p), slopes * (1 - 2 * p)
-        bends += slopes * tilt
-        by_value = knots.weighted_sums(t, share * tilt)
-        slopes *= p * (1 - p)
+    t, knots, family = predictors.index(curve.direction), curve.basis, target.family
+    working, curve_slopes = curve(t), curve(t, slope=True)
+    share = 1.0 if target.sample_weight is None else target.sample_weight
+    # Each row's slope is the mean's in the working value times the curve's in the index.
+    by_slope, by_value = (
+        family.mean_slope(working),
+        share * family.mean_bend(working) * curve_slopes,
+    )
+    slopes = by_slope * curve_slopes
     if not (total := target.nobs * moments.mean(slopes, target.sample_weight)) > 0:
         return None
-    bends *= share
-    by_index = bends @ predictors.X - bends.sum() * predictors.centre
-    gradient = np.r_[by_index, by_value + knots.weighted_sums(t, share, slope=True), 0, 0] / total
+    by_slope = share * by_slope
+    by_index = by_slope * knots.second_derivative(curve.coef, t) + by_value * curve_slopes
+    gradient = Layout.of(len(predictors.centre), knots.size).join(
+        index=(by_index @ predictors.X - by_index.sum() * predictors.centre) / total,
+        link=(knots.weighted_sums(t, by_value) + knots.weighted_sums(t, by_slope, slope=True))
+        / total,
+    )
     weight = 1.0 if target.weights is None else target.weights
     scores = weight * (slopes / total - 1 / target.nobs)
     return Slope(total / target.nobs, gradient, variance_of_sum(scores, target.counts, covariance))
@@ -83,16 +81,16 @@ def curve_errors(estimate: Estimate, cov: Floats, t: Floats, X: Floats | None = 
     With ``X`` they are for the mean at those rows, whose index is ``t``. Without, they are for
     the link at ``t`` standard deviations from the mean index, whatever the true index is.
     """
-    curve, d = estimate.curve, len(estimate.coef)
-    block = cov[d:, d:] if X is None else cov[:-2, :-2]
+    curve, layout = estimate.curve, estimate.layout
     errors = np.empty(len(t))
-    for rows in moments.blocks(len(t), len(block)):
-        slope, functions = curve(t[rows], slope=True)[:, None], curve.basis.matrix(t[rows])
+    for rows in moments.blocks(len(t), layout.size):
+        slope = curve(t[rows], slope=True)[:, None]
         if X is None:
-            gradient = np.hstack([functions, slope, slope * t[rows, None]])
+            moves = {"mean": slope, "sd": slope * t[rows, None]}
         else:
-            gradient = np.hstack([slope * (X[rows] - estimate.centre), functions])
-        errors[rows] = np.einsum("ij,ij->i", gradient @ block, gradient)
+            moves = {"index": slope * (X[rows] - estimate.centre)}
+        gradient = layout.join((len(slope),), link=curve.basis.matrix(t[rows]), **moves)
+        errors[rows] = np.einsum("ij,ij->i", gradient @ cov, gradient)
     return np.sqrt(np.maximum(errors, 0))
 
 
@@ -137,7 +135,7 @@ def effects(
             spline += sign * basis.weighted_sums(at, response)
         net = slopes[0] - slopes[1]
         index = sum(net[rows] @ (X[rows] - estimate.centre) for rows in moments.blocks(*X.shape))
-        gradient = np.r_[index, spline, net.sum() if n == 1 else 0, 0]
+        gradient = estimate.layout.join(index=index, link=spline, mean=net.sum() if n == 1 else 0)
         return _Shift(means[0] - means[1], gradient, (slopes[0], slopes[1]))
 
     def sampling_variance(change: Floats) -> float:
@@ -170,7 +168,7 @@ def effects(
             slope = (moved.slopes[0] + moved.slopes[1]) / 2
             direct = slope @ high if len(high) > 1 else slope.sum() * high[0]
         gradient = scale * moved.gradient
-        gradient[columns] += direct
+        gradient[estimate.layout.index][columns] += direct
         found.append((scale * (share @ moved.change), gradient, scale**2 * variance))
     values, gradients, variances = zip(*found, strict=True)
     return np.array(values), np.array(gradients), np.array(variances)

@@ -1,8 +1,6 @@
-"""The joint covariance of the index and the link, by the sandwich or by the bootstrap.
+"""The joint covariance of the index and the link, by the sandwich.
 
-Everything reported later is a function of one parameter vector: the index coefficients, the
-link's spline coefficients, and the mean and standard deviation of the index. The last two are
-sample moments that fix the normalisation, and they too vary from sample to sample.
+Everything reported later is a function of the parameters that ``Layout`` lists.
 """
 
 from __future__ import annotations
@@ -13,8 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstat._types import Bools, Floats, Ints
+from simstat.index.layout import Layout
 from simstat.links import criterion
-from simstat.links.criterion import Curve, Family, Predictors, Target, jacobian_blocks, linearise
+from simstat.links.criterion import Curve, Predictors, Target, jacobian_blocks, linearise
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
 
@@ -63,9 +62,15 @@ class Influence:
         self.hat = self.root @ self.root.T
         self.bread = self.root / np.maximum(ratios, _MIN_CURVATURE) @ self.root.T
         self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
-        in_columns = np.vstack([predictors.whitener @ self.bread[:d], self.bread[d:]])
-        self.to_parameters = np.zeros(np.add(in_columns.shape, 2))
-        self.to_parameters[:-2, :-2], self.to_parameters[-2:, -2:] = in_columns, np.eye(2)
+        #: Of the parameters, and of the scores, in which the index is whitened.
+        self.layout = Layout.of(len(predictors.centre), curve.basis.size)
+        self.score_layout = scored = Layout.of(d, curve.basis.size)
+        self.to_parameters = np.zeros((self.layout.size, scored.size))
+        self.to_parameters[self.layout.fitted, scored.fitted] = np.vstack(
+            [predictors.whitener @ self.bread[scored.index], self.bread[scored.link]]
+        )
+        self.to_parameters[self.layout.mean, scored.mean] = 1
+        self.to_parameters[self.layout.sd, scored.sd] = 1
         #: The coefficients' variance that rows fitting themselves account for; ``scores`` sets it.
         self.self_fitted_variance = np.zeros(len(predictors.centre))
 
@@ -77,11 +82,8 @@ class Influence:
         The fit shrinks the residuals. They are restored by dividing by one minus the leverage
         to this ``power`` or, given ``clusters``, by leaving the row's whole cluster out.
         """
-        predictors, target, curve = self.rows
-        d, self.self_fitted_variance = (
-            len(curve.direction),
-            np.zeros_like(self.self_fitted_variance),
-        )
+        predictors, target, _ = self.rows
+        scored, self.self_fitted_variance[:] = self.score_layout, 0
         shifts = None if clusters is None else self._cluster_shifts(clusters)
         for rows, t, jacobian, score, curvature in jacobian_blocks(*self.rows):
             weight = 1.0 if target.weights is None else target.weights[rows]
@@ -91,20 +93,22 @@ class Influence:
                 score += curvature * np.einsum("ij,ij->i", jacobian, shifts[clusters[rows]])
             score *= weight / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
             alone = leverage > _SELF_FITTED
-            if target.family is Family.BINOMIAL:
+            if target.family.two_valued:
                 # One outcome is always predicted perfectly; see ``_allow_for_separation``.
                 score[alone] = 0
             elif alone.any():
                 score[alone] = np.sqrt(self.dispersion * weight * curvature)[alone]
-                moved = score[alone, None] * per_residual[alone, :d] @ predictors.whitener.T
+                moved = (
+                    score[alone, None] * per_residual[alone, scored.index] @ predictors.whitener.T
+                )
                 self.self_fitted_variance += (moved**2).sum(axis=0)
-            scores = np.empty((len(t), jacobian.shape[1] + 2))
-            np.multiply(jacobian, score[:, None], out=scores[:, :-2])
+            scores = np.empty((len(t), scored.size))
+            np.multiply(jacobian, score[:, None], out=scores[:, scored.fitted])
             if self.earlier_stages is not None:
-                scores[:, :-2] += self.earlier_stages(rows)
+                scores[:, scored.fitted] += self.earlier_stages(rows)
             share = 1.0 if self.sampling_weights is None else self.sampling_weights[rows]
-            scores[:, -2] = share / target.nobs * t
-            scores[:, -1] = share / target.nobs * (t * t - 1) / 2
+            scores[:, scored.mean] = (share / target.nobs * t)[:, None]
+            scores[:, scored.sd] = (share / target.nobs * (t * t - 1) / 2)[:, None]
             yield rows, scores
 
     def _cluster_shifts(self, clusters: Ints) -> Floats:
@@ -133,13 +137,13 @@ class Influence:
 
 
 def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
-    predictors, target, curve = influence.rows
-    d, groups = len(curve.direction), covariance.groups
+    predictors, target, _ = influence.rows
+    layout, scored, groups = influence.layout, influence.score_layout, covariance.groups
     # The cluster jackknife takes the place of the usual factor, which is too small when clusters
     # are unequal or predictors vary mostly between them.
     jackknife = len(groups) == 1 and covariance.use_correction
     plan = replace(covariance, use_correction=False) if jackknife else covariance
-    meat = Meat(plan, target.counts, len(influence.hat) + 2)
+    meat = Meat(plan, target.counts, scored.size)
     for rows, scores in influence.scores(plan.leverage_power, groups[0] if jackknife else None):
         meat.add(scores, rows)
     middle = meat.total(influence.df)
@@ -148,15 +152,13 @@ def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
     )
     # Errors in the direction also shorten its projection on the truth. That is of second order,
     # but it is most of the error in a coefficient that dominates the index.
-    errors = influence.bread[:d] @ middle[:-2, :-2] @ influence.bread[:d].T
-    cov[-1, -1] += errors.trace() ** 2 / 4 + np.sum(errors * errors) / 2
+    to_direction = influence.bread[scored.index]
+    errors = to_direction @ middle[scored.fitted, scored.fitted] @ to_direction.T
+    cov[layout.sd, layout.sd] += errors.trace() ** 2 / 4 + np.sum(errors * errors) / 2
 
-    if target.family is Family.BINOMIAL:
+    if target.family.two_valued:
         return Uncertainty(cov, _allow_for_separation(influence, cov), errors.trace())
-    unsupported = (
-        influence.self_fitted_variance
-        > _UNSUPPORTED_SHARE * cov.diagonal()[: len(influence.self_fitted_variance)]
-    )
+    unsupported = influence.self_fitted_variance > _UNSUPPORTED_SHARE * cov.diagonal()[layout.index]
     # A loose dummy loosens the index's scale too, but it is the dummy that rests on the row.
     dummies = _dummies(predictors.X, unsupported)
     return Uncertainty(cov, dummies if dummies.any() else unsupported, errors.trace())
@@ -174,19 +176,19 @@ def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
     Where the classes separate the residuals vanish, and take the sandwich with them.
     """
     predictors, _, curve = influence.rows
-    whitener, d = predictors.whitener, len(curve.direction)
-    coef, variance = whitener @ curve.direction, cov.diagonal()[: len(whitener)].copy()
-    model_cov = whitener @ influence.hat[:d] * influence.dispersion
-    expected = np.einsum("ij,ij->i", model_cov[:, :d], whitener)
+    whitener, layout, scored = predictors.whitener, influence.layout, influence.score_layout
+    coef, variance = whitener @ curve.direction, cov.diagonal()[layout.index].copy()
+    model_cov = whitener @ influence.hat[scored.index] * influence.dispersion
+    expected = np.einsum("ij,ij->i", model_cov[:, scored.index], whitener)
     separated = _dummies(predictors.X, variance < _UNSUPPORTED_SHARE * expected)
     others = np.divide(coef, variance, out=np.zeros_like(coef), where=~separated & (variance > 0))
     for j in np.flatnonzero(separated):
         # Such a coefficient could be anything large. Moving it shifts and rescales the index of
         # all the other rows, which is no doubt about them, so the normalisation moves along.
-        move = whitener @ model_cov[j, :d]
+        move = whitener @ model_cov[j, scored.index]
         stretch = move @ others / (coef @ others or 1)
         shift = (np.median(predictors.X[:, j]) - predictors.centre[j]) * (move - stretch * coef)[j]
-        joint = np.r_[move, model_cov[j, d:], shift, stretch]
+        joint = layout.join(index=move, link=model_cov[j, scored.link], mean=shift, sd=stretch)
         cov += np.outer(joint, joint) / expected[j]
     return separated
 

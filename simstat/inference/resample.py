@@ -9,6 +9,7 @@ import numpy as np
 from simstat._types import Floats
 from simstat.index import scaling, start
 from simstat.index.estimate import Estimate, MarginReport
+from simstat.index.layout import Layout
 from simstat.index.margin_method import margin_problem
 from simstat.index.weighting import Weighting
 from simstat.links import criterion
@@ -40,7 +41,8 @@ class _Refit:
         target = replace(self.target.take(rows), counts=times[rows])
         response = self.response.take(rows)
         response = response._replace(target=replace(response.target, counts=times[rows]))
-        failed = np.full(len(self.predictors.centre) + len(self.curve.coef) + 2, np.nan)
+        layout = Layout.of(len(self.predictors.centre), len(self.curve.coef))
+        failed = np.full(layout.size, np.nan)
         if not np.ptp(target.y):
             return failed
         if self.margin is None:
@@ -60,8 +62,9 @@ class _Refit:
             w = w / moments.mean_and_sd(scaled.Z @ w, self.response.target.sample_weight)[1]
             coef, t = scaled.coef(w), Z @ w
             found = criterion.descend(t, target, Curve(*self.curve[:3]), *criterion.REFIT)
-        centre_and_spread = moments.mean_and_sd(t, response.target.sample_weight)
-        return np.r_[coef, found.curve.coef, centre_and_spread] if found.converged else failed
+        mean, sd = moments.mean_and_sd(t, response.target.sample_weight)
+        drawn_fit = layout.join(index=coef, link=found.curve.coef, mean=mean, sd=sd)
+        return drawn_fit if found.converged else failed
 
 
 def bootstrap_covariance(
@@ -76,7 +79,9 @@ def bootstrap_covariance(
     weighting = estimate.first_stage and Weighting(*estimate.first_stage)
     refit = _Refit(predictors, response, target, curve, margin, weighting)
     draws = bootstrap(refit, order, target.counts, plan)
-    errors = draws[~np.isnan(draws[:, 0])] - np.r_[estimate.coef, curve.coef, 0, 1]
+    errors = draws[~np.isnan(draws[:, 0])] - estimate.layout.join(
+        index=estimate.coef, link=curve.coef, sd=1
+    )
     if len(errors) < (1 - _MAX_FAILED) * len(draws):
         return None
     return errors.T @ errors / len(errors)

@@ -8,7 +8,7 @@ coordinates (empty for a given index), followed by the curve's coefficients.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -18,6 +18,8 @@ from scipy.optimize import nnls
 
 from simstat._core import passes
 from simstat._types import Floats, Ints
+from simstat.families.base import Family
+from simstat.families.gaussian import Gaussian
 from simstat.links.basis import Basis
 from simstat.sums import moments
 
@@ -30,13 +32,6 @@ _NEWTON_RANGE = 3.0
 REFIT = (1e-2, 100)
 _HANKEL = np.add.outer(np.arange(4), np.arange(4))
 _NO_DIRECTION = np.empty(0)
-
-
-class Family(IntEnum):
-    SQUARED = 0
-    HUBER = 1
-    BINOMIAL = 2
-    SCALE = 3
 
 
 class Curvature(IntEnum):
@@ -52,9 +47,7 @@ class Target:
     y: Floats
     weights: Floats | None = None
     counts: Floats | None = None
-    family: Family = Family.SQUARED
-    #: Where Huber's loss turns from quadratic to linear.
-    cutoff: float = 1.0
+    family: Family = field(default_factory=Gaussian)
 
     @property
     def nobs(self) -> float:
@@ -64,8 +57,13 @@ class Target:
     def sample_weight(self) -> Floats | None:
         return moments.sample_weights(self.weights, self.counts)
 
+    @property
+    def known_dispersion(self) -> float:
+        """The variance of the scores over their curvature, where the family fixes it."""
+        return 1.0 if self.weights is None else moments.mean(self.weights, self.sample_weight)
+
     def losses(self, fitted: Floats) -> Floats:
-        return passes.row_losses(self.family, self.cutoff, self.y, fitted)[0]
+        return self.family.loss(self.y, fitted)[0]
 
     def take(self, rows: np.ndarray) -> Target:
         weights, counts = (None if v is None else v[rows] for v in (self.weights, self.counts))
@@ -134,9 +132,14 @@ def sums(source: Predictors | Floats, target: Target, curve: Curve, curvature: C
         X, centre, coef = source.X, source.centre, source.whitener @ curve.direction
     else:
         index = source
+    family, given = target.family, None
+    if family.kernel is None:
+        at = source.index(curve.direction) if isinstance(source, Predictors) else source
+        given = family.loss(target.y, curve(at)).T.ravel()
     rows = (X, centre, coef, index, target.y, target.weights, target.counts)
-    (loss, squares, information), by_piece, cross, outer = passes.accumulate(
-        *rows, curve.basis.breaks, table @ curve.coef, target.family, target.cutoff, curvature
+    loss = (family.kernel or 0, family.cutoff, given)
+    (total, squares, information), by_piece, cross, outer = passes.accumulate(
+        *rows, curve.basis.breaks, table @ curve.coef, *loss, curvature
     )
     flat = table.reshape(-1, table.shape[2])
     score = by_piece[:, 8:].ravel() @ flat
@@ -149,7 +152,7 @@ def sums(source: Predictors | Floats, target: Target, curve: Curve, curvature: C
         joint[:d, d:] = joint[d:, :d].T
         joint[d:, d:] = hessian
         score, hessian = np.concatenate([outer[:, -1] @ whitener, score]), joint
-    return Sums(loss, score, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
+    return Sums(total, score, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
 
 
 def linearise(
@@ -160,9 +163,7 @@ def linearise(
     t = Z @ curve.direction
     functions = curve.basis.matrix(t)
     Z *= curve(t, slope=True)[:, None]
-    _, score, curvature = passes.row_losses(
-        target.family, target.cutoff, target.y[rows], functions @ curve.coef
-    )
+    _, score, curvature = target.family.loss(target.y[rows], functions @ curve.coef)
     return t, np.hstack([Z, functions]), score, curvature
 
 

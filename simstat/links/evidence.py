@@ -13,10 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstat._core import passes
 from simstat._types import Floats
 from simstat.links import basis, criterion, smoothing
-from simstat.links.criterion import Curvature, Curve, Family, Target
+from simstat.links.criterion import Curvature, Curve, Target
 from simstat.links.smoothing import Smoothed
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
@@ -110,7 +109,7 @@ class Evidence:
 
     def refit(self, penalty: float, tolerance: float) -> Curve:
         curve = self.curve._replace(smoothing=penalty)
-        if self.target.family is not Family.SQUARED:
+        if not self.target.family.quadratic:
             return criterion.descend(self.index, self.target, curve, tolerance, 50).curve
         model = criterion.penalised(curve, self.local, Curvature.GAUSS_NEWTON)
         return criterion.moved(curve, criterion.newton_step(curve, *model))
@@ -121,19 +120,16 @@ class Evidence:
             bends, before = self.bends(curve), self.df(curve.smoothing)
             curve = self.refit(bends.penalty(bends.variance_limits(_EVIDENCE)[0]), tolerance)
             # A two-valued response's noise does not depend on the residuals.
-            known = self.target.family is Family.BINOMIAL and not self.dependence.dependent
+            known = self.target.family.two_valued and not self.dependence.dependent
             if known or abs(self.df(curve.smoothing) - before) < _SETTLED_DF:
                 break
         return curve
 
     def _row_meat(self, curve: Curve) -> Floats:
         target = self.target
-        if target.family is Family.BINOMIAL:
+        if target.family.two_valued:
             # The variance is known, which matters where events are too few to show it.
-            weights = target.weights
-            return self.gram * (
-                1.0 if weights is None else moments.mean(weights, target.sample_weight)
-            )
+            return self.gram * target.known_dispersion
         return criterion.sums(self.index, target, curve, Curvature.SQUARED_SCORES).hessian
 
     def _dependent_meat(self, curve: Curve) -> Floats:
@@ -142,7 +138,7 @@ class Evidence:
         for rows in moments.blocks(len(target.y), size):
             functions = curve.basis.matrix(self.index[rows])
             fitted = functions @ curve.coef
-            score = passes.row_losses(target.family, target.cutoff, target.y[rows], fitted)[1]
+            score = target.family.loss(target.y[rows], fitted)[1]
             if target.weights is not None:
                 score *= target.weights[rows]
             meat.add(functions * score[:, None], rows)
@@ -197,7 +193,7 @@ def _on_evidence(
         return fit
     curve = evidence.settle(fit.curve, tolerance)
     df = evidence.df(curve.smoothing)
-    if df > 2 + _SETTLED_DF and target.family is not Family.BINOMIAL:
+    if df > 2 + _SETTLED_DF and not target.family.two_valued:
         line = evidence.refit(_STRAIGHT * evidence.information.max(), tolerance)
         stiff = evidence.settle(line, tolerance)
         extra = df - evidence.df(stiff.smoothing)

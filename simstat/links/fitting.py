@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from simstat import families
 from simstat._checks import check_choice
 from simstat._types import Floats
+from simstat.families.base import Family
+from simstat.families.gaussian import Gaussian
 from simstat.links import basis
-from simstat.links.criterion import Curve, Family, Target
+from simstat.links.criterion import Curve, Target
 from simstat.links.evidence import fit_curve
 from simstat.links.link import EXTRAPOLATIONS, KINDS, Link
-from simstat.links.smoothing import Smoothed, robust_scale, smooth
+from simstat.links.smoothing import Smoothed, smooth
 from simstat.sums import moments, ordering
 from simstat.sums.sandwich import Covariance
 
@@ -49,7 +52,7 @@ class Response(NamedTuple):
 
     @property
     def binary(self) -> bool:
-        return self.target.family is Family.BINOMIAL
+        return self.target.family.two_valued
 
     @property
     def rarer(self) -> float:
@@ -67,26 +70,11 @@ class Response(NamedTuple):
 
 
 def read_response(y: Floats, weights: Floats | None, counts: Floats | None, loss: str) -> Response:
-    """Standardise ``y`` and choose its loss: the likelihood if it is two-valued."""
-    plain = Target(y, weights, counts)
-    low, high = float(y.min()), float(y.max())
-    if moments.two_values(y):
-        events = (y == high).astype(np.float64)
-        # One pseudo-observation at the overall rate, spread over all the rows, keeps the log
-        # odds finite when a predictor separates the classes.
-        softened = (plain.nobs * events + moments.mean(events, plain.sample_weight)) / (
-            plain.nobs + 1
-        )
-        target = Target(softened, weights, counts, Family.BINOMIAL)
-        return Response(target, low, high - low, events, (low, high))
-    offset, spread = moments.mean_and_sd(y, plain.sample_weight)
-    if loss == "huber":
-        offset = float(moments.quantiles(y, plain.sample_weight, np.array([0.5]))[0])
-        spread = robust_scale(y - offset, plain.sample_weight) or spread
-    standardised = (y - offset) / (spread or 1.0)
-    family = Family.HUBER if loss == "huber" else Family.SQUARED
-    target = Target(standardised, weights, counts, family)
-    return Response(target, offset, spread, standardised, (low, high))
+    """Choose the family for ``y``, and put ``y`` in its units."""
+    plain = Target(y, weights, counts, families.for_response(y, loss))
+    offset, spread, standardised, fitted = plain.family.prepare(y, plain.sample_weight, plain.nobs)
+    extremes = (float(y.min()), float(y.max()))
+    return Response(replace(plain, y=fitted), offset, spread, standardised, extremes)
 
 
 def smoothed_link(
@@ -94,7 +82,7 @@ def smoothed_link(
 ) -> Link:
     """The link of a curve fitted to the standardised index ``t``."""
     breaks, pieces = curve.basis.breaks, curve.basis.table @ curve.coef
-    return _link(t, response, options, breaks, pieces, response.binary, df, curve.smoothing)
+    return _link(t, response, options, breaks, pieces, response.target.family, df, curve.smoothing)
 
 
 def _link(
@@ -103,7 +91,7 @@ def _link(
     options: LinkOptions,
     breaks: Floats,
     pieces: Floats,
-    logistic: bool,
+    family: Family,
     df: float,
     smoothing: float,
 ) -> Link:
@@ -116,14 +104,15 @@ def _link(
         unit=1.0,
         offset=response.offset,
         spread=response.spread,
-        logistic=logistic,
+        family=family.name,
         df=df,
         smoothing=float(smoothing),
         extrapolate="constant" if options.kind == "isotonic" else options.extrapolate,
         bounds=response.range if options.clip else (-np.inf, np.inf),
         support=response.support,
     )
-    return link if logistic or not np.isfinite(link.support[0]) else _supported(link, t, response)
+    bounded = family.identity and np.isfinite(link.support[0])
+    return _supported(link, t, response) if bounded else link
 
 
 def _supported(link: Link, t: Floats, response: Response) -> Link:
@@ -179,11 +168,11 @@ def _isotonic(t: Floats, response: Response, options: LinkOptions) -> Link:
     ranks = ordering.distinct_ranks(t)
     weights = plain = np.ones(len(y)) if sample_weight is None else sample_weight
     fitted = np.zeros(len(y))
-    huber = response.target.family is Family.HUBER
+    huber = response.target.family.robust
     if huber:
         # Isotonic residuals are too small to set the cutoff by, so a spline's are used.
         start = smooth(t, response.target, basis.for_index(t, response.target.counts))
-        fitted, cutoff = start.curve(t), start.target.cutoff
+        fitted, cutoff = start.curve(t), start.target.family.cutoff
     for _ in range(200 if huber else 1):
         if huber:
             weights = plain * cutoff / np.maximum(np.abs(y - fitted), cutoff)
@@ -201,7 +190,7 @@ def _isotonic(t: Floats, response: Response, options: LinkOptions) -> Link:
     pieces = np.zeros((len(breaks) + 1, 4))
     pieces[0, 0], pieces[1:, 0] = heights[0], heights
     pieces[1:-1, 1] = np.diff(heights) / np.diff(breaks)
-    return _link(t, response, options, breaks, pieces, False, len(fit.blocks) - 1.0, np.nan)
+    return _link(t, response, options, breaks, pieces, Gaussian(), len(fit.blocks) - 1.0, np.nan)
 
 
 def on_index(link: Link, origin: float, unit: float) -> Link:

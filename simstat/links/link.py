@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
+from simstat import families
 from simstat._core import passes
 from simstat._types import Floats
 
@@ -44,10 +44,10 @@ class Link:
     #: The standardised index is ``(index - origin) / unit``.
     origin: float
     unit: float
-    #: The mean is ``offset + spread * curve``, after the logistic function if ``logistic``.
+    #: The mean is ``offset + spread * m``, where the curve is m on this family's working scale.
     offset: float
     spread: float
-    logistic: bool
+    family: str
     df: float
     smoothing: float
     extrapolate: str = "damped"
@@ -92,13 +92,13 @@ class Link:
 
     def supported(self, working: Floats) -> Floats:
         """The nearest working values whose means the response's support allows."""
-        if self.logistic:
+        if not families.named(self.family).identity:
             return working
         return np.clip(working, *(np.subtract(self.support, self.offset) / self.spread))
 
     def respond(self, working: Floats) -> Floats:
         """From the working scale to the response's."""
-        mean = self.offset + self.spread * (expit(working) if self.logistic else working)
+        mean = self.offset + self.spread * families.named(self.family).mean(working)
         low, high = zip(self.bounds, self.support, strict=True)
         return np.clip(mean, max(low), min(high), out=mean)
 
@@ -106,7 +106,7 @@ class Link:
         """The derivative of :meth:`respond`, as it is just inside the support."""
         mean = self.respond(working)
         inside = self.spread * ((mean > self.bounds[0]) & (mean < self.bounds[1]))
-        return inside * expit(working) * expit(-working) if self.logistic else inside
+        return inside * families.named(self.family).mean_slope(working)
 
     def _curve(self, t: Floats, slope: bool) -> Floats:
         return passes.evaluate(self.breaks, self.pieces[:, :, None], t, slope)[:, 0]

@@ -10,7 +10,7 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.links import criterion
-from simstat.links.criterion import Curve, Family, Predictors, Target, jacobian_blocks
+from simstat.links.criterion import Curve, Predictors, Target, jacobian_blocks
 from simstat.sums.estimates import wald_reference
 from simstat.sums.sandwich import Covariance, Meat
 
@@ -61,7 +61,7 @@ def added_variables(
 ) -> TestResult:
     """Test that the columns ``added(rows, index)`` explain nothing that the fit leaves over."""
     size, sample_weight = len(curve.direction) + curve.basis.size, target.sample_weight
-    if target.family is Family.BINOMIAL:
+    if target.family.two_valued:
         # The pseudo-observation that steadies the fit is no evidence.
         target = replace(target, y=np.round(target.y))
     gram = np.zeros(())
@@ -85,7 +85,7 @@ def added_variables(
     meats, total = [(Meat(way, target.counts, q), way) for way in one_way(covariance)], np.zeros(q)
     # The variance of an independent two-valued response is known, and a rare event leaves too few
     # rows to estimate it.
-    known = target.family is Family.BINOMIAL and meats[0][1].kind == "HC1"
+    known = target.family.two_valued and meats[0][1].kind == "HC1"
     for rows, t, jacobian, score, curvature in jacobian_blocks(predictors, target, curve):
         rest = added(rows, t) @ novel - jacobian @ explained
         total += (score if sample_weight is None else score * sample_weight[rows]) @ rest

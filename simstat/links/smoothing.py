@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import logit
 
 from simstat._types import Floats
+from simstat.families.gaussian import Gaussian
 from simstat.links import criterion
 from simstat.links.basis import Basis
-from simstat.links.criterion import Curvature, Curve, Family, Sums, Target
+from simstat.links.criterion import Curvature, Curve, Sums, Target
 from simstat.sums import moments
 
-# Huber's loss is 95% efficient under Gaussian noise when it turns at this many deviations.
-_HUBER_DEVIATIONS = 1.345
-# The share of Gaussian residuals within the cutoff, which is the mean curvature of the loss.
-_HUBER_CURVATURE = 0.82
+# Steps along a logarithmic scale.
 _GRID = np.linspace(0, 1, 60)
 _MAX_ROUNDS = 12
+# The smoothing is final once a step removes less than this share of the noise's variance. Until
+# then a curve is fitted only to within the second share.
+_SETTLED_GAIN, _INTERIM_GAIN = 0.05, 0.01
 
 
 class Smoothed(NamedTuple):
@@ -29,12 +29,6 @@ class Smoothed(NamedTuple):
     target: Target
     #: The curve's effective degrees of freedom.
     df: float
-
-
-def robust_scale(residuals: Floats, sample_weight: Floats | None) -> float:
-    """The median absolute residual as a Gaussian deviation, unless most residuals vanish."""
-    half, most = moments.quantiles(np.abs(residuals), sample_weight, np.array([0.5, 0.9]))
-    return max(half / 0.6745, most / 16.45)
 
 
 def smooth(
@@ -56,14 +50,12 @@ def smooth(
     df = 1.0
     for round_ in range(_MAX_ROUNDS):
         inflation = target.nobs / max(target.nobs - df - index_df, 1)
-        if target.family is Family.HUBER:
-            scale = robust_scale(target.y - curve(index), target.sample_weight) * np.sqrt(inflation)
-            target = replace(target, cutoff=_HUBER_DEVIATIONS * max(scale, 1e-6))
+        if target.family.robust:
+            tuned = target.family.tuned(target.y - curve(index), target.sample_weight, inflation)
+            target = replace(target, family=tuned)
         local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
-        dispersion = local.dispersion * inflation
-        if target.family is Family.BINOMIAL:
-            weights = target.weights
-            dispersion = 1.0 if weights is None else moments.mean(weights, target.sample_weight)
+        known = target.family.two_valued
+        dispersion = target.known_dispersion if known else local.dispersion * inflation
         chosen, df = _choose_smoothing(
             curve, with_mean_curvature(local, index, target, curve), dispersion, smoothing
         )
@@ -71,12 +63,14 @@ def smooth(
         score, hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
         step = criterion.newton_step(curve, score, hessian)
         # Choices made from residuals that this step barely changes are final.
-        settled = float(score @ step) < 0.05 * target.nobs * dispersion
-        if target.family is Family.SQUARED:
+        settled = float(score @ step) < _SETTLED_GAIN * target.nobs * dispersion
+        if target.family.quadratic:
             curve = criterion.moved(curve, step)
         else:
             settled = settled and (round_ > 1 or start is not None)
-            precision = tolerance if settled or round_ == _MAX_ROUNDS - 1 else 0.01 * target.nobs
+            precision = (
+                tolerance if settled or round_ == _MAX_ROUNDS - 1 else _INTERIM_GAIN * target.nobs
+            )
             curve = criterion.descend(index, target, curve, precision, 50).curve
         if settled:
             break
@@ -93,22 +87,20 @@ def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
         coef[0], coef[1:] = control[0], np.diff(control)
         if basis.monotone:
             coef[1:] = np.maximum(coef[1:], 0)
-    elif target.family is Family.BINOMIAL:
-        coef[0] = logit(moments.mean(target.y, target.sample_weight))
-    elif target.family is Family.SCALE:
-        coef[0] = np.log(moments.mean(target.y, target.sample_weight))
+    elif not target.family.identity:
+        coef[0] = target.family.working(moments.mean(target.y, target.sample_weight))
     return coef
 
 
 def with_mean_curvature(local: Sums, index: Floats, target: Target, curve: Curve) -> Sums:
-    """Under Huber's loss, give every row the average curvature.
+    """Under a robust loss, give every row the average curvature.
 
     An outlier has next to none, so fitting it would otherwise seem to be worth any roughness.
     """
-    if target.family is not Family.HUBER:
+    if (share := target.family.mean_curvature) is None:
         return local
-    squared = criterion.sums(index, replace(target, family=Family.SQUARED), curve, Curvature.NEWTON)
-    return local._replace(hessian=_HUBER_CURVATURE * squared.hessian)
+    squared = criterion.sums(index, replace(target, family=Gaussian()), curve, Curvature.NEWTON)
+    return local._replace(hessian=share * squared.hessian)
 
 
 def _choose_smoothing(

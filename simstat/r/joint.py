@@ -23,7 +23,7 @@ def _jacobian(results: SIMResults) -> Floats:
     estimate, record = results.record.estimate, results.record
     coef, d, size = estimate.coef, len(estimate.coef), estimate.curve.basis.size
     rule = coefficients.read_normalize(record.normalize, record.schema.names)
-    divisor = delta.divisor_gradient(coef, rule, d + size + 2)
+    divisor = delta.divisor_gradient(coef, rule, estimate.layout)
     reported = results.coefficients.unit * delta.rescaling(coef, -divisor)
     return np.vstack([reported, divisor, np.eye(size, len(divisor), d)])
 

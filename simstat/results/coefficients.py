@@ -82,7 +82,7 @@ def normalise(estimate: Estimate, inference: Inference, rule: str | int, nobs: i
     reasons = np.full(len(coef), inference.reason or inference.index_reason, dtype=object)
     cov = null_cov = None
     if inference.cov is not None and not inference.index_reason:
-        divisor = delta.divisor_gradient(coef, rule, len(inference.cov))
+        divisor = delta.divisor_gradient(coef, rule, estimate.layout)
         jacobian = unit * delta.rescaling(coef, -divisor)
         cov = jacobian @ inference.cov @ jacobian.T
         # Like any test of zero, whether the divisor is clear of zero is judged without the scaling.

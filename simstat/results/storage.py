@@ -55,6 +55,19 @@ _RECORDS = {
         *(Estimate, MarginReport, Link, Curve, Basis, Inference, TestResult, Noise),
     )
 }
+
+
+def _link(logistic: bool = False, **fields: Any) -> Link:
+    fields.setdefault("family", "binomial" if logistic else "gaussian")
+    return Link(**fields)
+
+
+def _estimate(**fields: Any) -> Estimate:
+    return Estimate(**{"family": fields["link"].family} | fields)
+
+
+# Version 1 did not name the family.
+_READERS: dict[str, Any] = _RECORDS | {"Link": _link, "Estimate": _estimate}
 File = str | os.PathLike[str] | IO[bytes]
 
 
@@ -135,7 +148,7 @@ def _read(stream: IO[bytes], scope: Mapping[str, Any]) -> tuple[int, SIMResults 
         if header["version"] > VERSION:
             return header["version"], None
         record, design, rows, derived = (
-            codec.decode(header[name], arrays, _RECORDS)
+            codec.decode(header[name], arrays, _READERS)
             for name in ("record", "design", "rows", "derived")
         )
     if header["version"] == 1 and rows is not None:

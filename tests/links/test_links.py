@@ -8,8 +8,12 @@ from scipy.special import huber
 from sklearn.isotonic import IsotonicRegression
 
 from simstat import fit_link
+from simstat.families.binomial import Binomial
+from simstat.families.gamma import Gamma
+from simstat.families.gaussian import Gaussian
+from simstat.families.huber import Huber
 from simstat.links import basis, criterion, smoothing
-from simstat.links.criterion import Curvature, Curve, Family, Predictors, Target
+from simstat.links.criterion import Curvature, Curve, Predictors, Target
 
 MONOTONE = ["spline", "linear_spline", "isotonic"]
 KINDS = [*MONOTONE, "smoothing_spline"]
@@ -30,11 +34,11 @@ def test_basis_is_the_running_sum_of_scipys_b_splines():
     np.testing.assert_allclose(basis.from_breaks(breaks).matrix(at), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("family", list(Family))
+@pytest.mark.parametrize("family", [Gaussian(), Huber(0.3), Binomial(), Gamma()])
 def test_the_row_pass_gives_the_derivatives_of_its_loss(family):
     rng = np.random.default_rng(1)
     predictors = Predictors(rng.normal(size=(300, 5)), rng.normal(size=5), rng.normal(size=(5, 3)))
-    target = Target(rng.random(300), rng.random(300), rng.integers(3, size=300) + 1.0, family, 0.3)
+    target = Target(rng.random(300), rng.random(300), rng.integers(3, size=300) + 1.0, family)
     knots = basis.from_breaks(np.array([-30, -1, 0.5, 30.0]))
 
     def sums(at):
@@ -47,12 +51,12 @@ def test_the_row_pass_gives_the_derivatives_of_its_loss(family):
     np.testing.assert_allclose(sums(at).hessian, hessian, rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("family", [Family.SQUARED, Family.HUBER])
+@pytest.mark.parametrize("family", [Gaussian(), Huber()])
 def test_monotone_spline_minimises_its_criterion(curve_data, family):
     t, y = curve_data
     knots = basis.for_index(t, None)
     curve, target, _ = smoothing.smooth(t, Target(y, family=family), knots, 0.01)
-    cutoff = target.cutoff if family is Family.HUBER else np.inf
+    cutoff = target.family.cutoff if family.robust else np.inf
 
     def objective(coef):
         loss = huber(cutoff, y - knots.matrix(t) @ coef).sum()

@@ -2,11 +2,12 @@
 
 from libc.math cimport exp, fabs, log
 
+# The numbers are the families' ``kernel`` attributes.
 cdef enum Family:
     SQUARED = 0
     HUBER = 1
     BINOMIAL = 2    # the curve is the log odds
-    SCALE = 3       # the curve is the log of a positive response's mean
+    GAMMA = 3       # the curve is the log of a positive response's mean
 
 cdef struct RowLoss:
     double value
@@ -25,7 +26,7 @@ cdef inline RowLoss row_loss(int family, double cutoff, double y, double eta) no
         return RowLoss(
             log(1 + e) + (eta if eta > 0 else 0) - y * eta, y - p, r, max(r, 0.25 * y * (1 - y))
         )
-    if family == SCALE:
+    if family == GAMMA:
         # A trial step can overshoot; the bound lets it be refused without overflowing.
         e = y * exp(min(-eta, 200.0))
         return RowLoss(e + eta, e - 1, e, e if e > 1 else 1)

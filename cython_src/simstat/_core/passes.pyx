@@ -183,6 +183,7 @@ cdef kernel add_curve_sums(
     const double* pieces,
     int family,
     double cutoff,
+    const double* given,
     int curvature,
     double* by_piece,
     Totals* totals,
@@ -195,7 +196,10 @@ cdef kernel add_curve_sums(
     cdef RowLoss loss
     for i in range(block.count):
         x, c = block.offset[i], pieces + 4 * block.piece[i]
-        loss = row_loss(family, cutoff, y[i], c[0] + x * (c[1] + x * (c[2] + x * c[3])))
+        if given:
+            loss = RowLoss(given[3 * i], given[3 * i + 1], given[3 * i + 2], given[3 * i + 2])
+        else:
+            loss = row_loss(family, cutoff, y[i], c[0] + x * (c[1] + x * (c[2] + x * c[3])))
         weight = weights[i] if weights else 1
         sample_weight = weight * counts[i] if counts else weight
         g = sample_weight * loss.score
@@ -283,6 +287,7 @@ def accumulate(
     const double[:, ::1] pieces,
     int family,
     double cutoff,
+    const double[::1] given,
     int curvature,
 ):
     """Every sum that a Newton step on the curve, and on ``coef`` if ``X`` is given, needs.
@@ -296,13 +301,15 @@ def accumulate(
     - per piece and k < 4, the sum of z (h s' x^k - g k x^(k-1));
     - the sum of z z' (h s'^2 - g s''), with the sum of z g s' as a last column.
 
-    The terms in g of the last two are left out unless ``curvature`` is NEWTON.
+    The terms in g of the last two are left out unless ``curvature`` is NEWTON. A family with no
+    compiled loss has ``given`` hold each row's loss, score and second derivative in turn.
     """
     cdef Py_ssize_t n = y.shape[0], number, start
     cdef int d = 0 if X is None else X.shape[1], width = padded(d + 1)
     require(1 < pieces.shape[0] == breaks.shape[0] + 1 and pieces.shape[1] == 4)
     require(X.shape[0] == n and centre.shape[0] == coef.shape[0] == d if d else len(index) == n)
     require((weights is None or len(weights) == n) and (counts is None or len(counts) == n))
+    require(given is None or len(given) == 3 * n)
     curve_sums = np.zeros((pieces.shape[0], 12))
     cross_sums, index_sums = np.zeros((4 * pieces.shape[0], width)), np.zeros((d, width))
     cdef double[:, ::1] by_piece = curve_sums, cross = cross_sums, outer = index_sums
@@ -324,7 +331,8 @@ def accumulate(
             locate(&breaks[0], breaks.shape[0], position, block.count, block.piece, block.offset)
             add_curve_sums(
                 &block, &y[start], from_row(weights, start), from_row(counts, start),
-                &pieces[0, 0], family, cutoff, curvature, &by_piece[0, 0], &totals,
+                &pieces[0, 0], family, cutoff, from_row(given, 3 * start), curvature,
+                &by_piece[0, 0], &totals,
             )
             if d:
                 add_index_sums(

@@ -1,0 +1,79 @@
+"""What the solver and the inference need to know about a family."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from simstat._core import passes
+from simstat._types import Floats
+
+
+class Prepared(NamedTuple):
+    """A response in the family's units: it is ``offset + spread * standardised``."""
+
+    offset: float
+    spread: float
+    standardised: Floats
+    #: What the loss is given, which is ``standardised`` unless that would make it unbounded.
+    y: Floats
+
+
+@dataclass(frozen=True)
+class Family:
+    """A subclass gives its loss and overrides the rest as needed; see docs/architecture.md.
+
+    The fitted curve is on the family's working scale, which by default is that of the mean.
+    """
+
+    #: Each family by name. A subclass that keeps its parent's name is a variant of it.
+    registry: ClassVar[dict[str, type[Family]]] = {}
+    name: ClassVar[str]
+    #: The loss's number in ``losses.pxi``, if it has a compiled one.
+    kernel: ClassVar[int | None] = None
+    #: Whether one Newton step fits a curve exactly.
+    quadratic: ClassVar[bool] = False
+    #: Whether the response has two values, so that its variance is known and its classes may part.
+    two_valued: ClassVar[bool] = False
+    #: Whether the working scale is that of the mean, which can then leave the response's range.
+    identity: ClassVar[bool] = True
+    #: For a robust loss, its mean curvature under Gaussian noise; else None.
+    mean_curvature: ClassVar[float | None] = None
+
+    #: Where a robust loss stops being quadratic.
+    cutoff: float = 1.0
+
+    def __init_subclass__(cls) -> None:
+        cls.registry.setdefault(cls.name, cls)
+
+    @property
+    def robust(self) -> bool:
+        return self.mean_curvature is not None
+
+    def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
+        raise NotImplementedError
+
+    def loss(self, y: Floats, working: Floats) -> Floats:
+        """Three rows: each observation's loss, minus its first derivative, and its second."""
+        if self.kernel is None:
+            raise NotImplementedError
+        return passes.row_losses(self.kernel, self.cutoff, y, working)
+
+    def tuned(self, residuals: Floats, sample_weight: Floats | None, inflation: float) -> Self:
+        """A robust family with its cutoff set from residuals, whose variance is to be inflated."""
+        return self
+
+    def working(self, mean: float) -> float:
+        return mean
+
+    def mean(self, working: Floats) -> Floats:
+        return working
+
+    def mean_slope(self, working: Floats) -> Floats:
+        return np.ones(len(working))
+
+    def mean_bend(self, working: Floats) -> Floats:
+        """The mean's second derivative in the working value."""
+        return np.zeros(len(working))

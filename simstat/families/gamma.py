@@ -1,0 +1,25 @@
+"""The gamma quasi-likelihood of a positive response, on the log of its mean."""
+
+import numpy as np
+
+from simstat._types import Floats
+from simstat.families.base import Family, Prepared
+from simstat.sums import moments
+
+
+class Gamma(Family):
+    name = "gamma"
+    kernel = 3
+    identity = False
+
+    def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
+        relative = y / (mean := moments.mean(y, sample_weight))
+        return Prepared(0.0, mean, relative, relative)
+
+    def working(self, mean: float) -> float:
+        return np.log(mean)
+
+    def mean(self, working: Floats) -> Floats:
+        return np.exp(working)
+
+    mean_slope = mean_bend = mean
