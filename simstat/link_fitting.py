@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstat._checks import check_choice
-from simstat.design import build, columns
+from simstat.bridge import door
+from simstat.design import columns
 from simstat.links.fitting import LinkOptions, check_smoothing, fit_raw, read_response
 from simstat.links.link import KINDS, Link
 from simstat.sums.sandwich import Covariance
@@ -51,12 +52,12 @@ def fit_link(
     check_choice("kind", kind, KINDS)
     check_smoothing(smoothing)
     options = LinkOptions(kind, loss, extrapolate, clip)
-    series = columns.as_series(index, "index")
+    series = columns.as_series(door.per_row(index), "index")
     exog = {"index": columns.numbers(series, "index")}
     if hasattr(index, "iloc"):
         # Its row labels must match the response's.
         exog = series.to_frame("index")
-    design = build.from_arrays(y, exog, weights=weights)
+    design = door.from_arrays(y, exog, weights, None, "drop")
     values = np.ascontiguousarray(design.X[:, 0])
     if np.ptp(values) <= 1e-15 * abs(values[0]):
         raise ValueError("index is constant, so no link can be fitted to it")

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from simstat._types import Floats, Matrix
-from simstat.design import build, containers
+from simstat.bridge import door
+from simstat.design import containers
 from simstat.design.dependence import check_labels, read_covariance
 from simstat.design.design import Design, Schema
 from simstat.design.splits import read_splits
@@ -57,8 +58,7 @@ class SIM:
         freq_weights: Any = None,
         missing: str = "drop",
     ) -> None:
-        options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights}
-        self._own(build.from_arrays(endog, exog, **options, missing=missing))
+        self._own(door.from_arrays(endog, exog, weights, freq_weights, missing))
 
     @classmethod
     def from_formula(
@@ -80,9 +80,8 @@ class SIM:
         from formulaic.utils.context import capture_context
 
         scope = capture_context(1) if context is None else context
-        options: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights}
         return cls.from_design(
-            build.from_formula(formula, data, context=scope, **options, missing=missing)
+            door.from_formula(formula, data, scope, weights, freq_weights, missing)
         )
 
     @classmethod
@@ -220,8 +219,9 @@ class SIM:
         single-index models".
         """
         design = self.rows()
+        cov_kwds, validation = door.cov_keywords(cov_kwds), door.per_row(validation)
         covariance = read_covariance(design, cov_type, cov_kwds)
-        check_labels({"validation": validation}, (cov_kwds or {}).get("groups"))
+        check_labels({"validation": validation}, cov_kwds.get("groups"))
         options = FitOptions(
             method=method,
             costs=read_costs(C),

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from simstat._checks import check_probability
-from simstat.design import build, containers
+from simstat.bridge import door
+from simstat.design import containers
 from simstat.design.dependence import read_covariance
 from simstat.results.direction_terms import read_layout
 from simstat.results.directions import DirectionResults
@@ -87,9 +88,9 @@ def monotonicity_directions(
             read_layout(witnesses), partitions, covariance, float(alpha)
         )
     if formula is None:
-        design = build.from_arrays(endog, exog, **rows)
+        design = door.from_arrays(endog, exog, **rows)
     else:
-        design = build.from_formula(formula, data, context=context, **rows)
+        design = door.from_formula(formula, data, context, **rows)
     return DirectionResults.from_design(
-        design, read_covariance(design, cov_type, cov_kwds), float(alpha)
+        design, read_covariance(design, cov_type, door.cov_keywords(cov_kwds)), float(alpha)
     )

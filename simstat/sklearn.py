@@ -18,6 +18,7 @@ except ImportError as error:
 import pandas as pd
 
 from simstat._types import Floats
+from simstat.bridge import door
 from simstat.design import columns
 from simstat.index.fit import ROWS_TO_PREDICT
 from simstat.model import SIM
@@ -84,6 +85,7 @@ class _SIMEstimator(BaseEstimator):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         table, options = self._table(X, reset=True), self.get_params()
         options |= {"n_jobs": 1, "progress": False}
+        sample_weight = door.per_row(sample_weight)
         model = counted = SIM(y, table, weights=sample_weight)
         if sample_weight is not None:
             weights = columns.numbers(columns.as_series(sample_weight, "sample_weight"), "weights")

@@ -1,4 +1,4 @@
-# The values that cross between R and Python; simstat/r/wire.py is the other end. Both transports
+# The values that cross between R and Python; simstat/bridge/wire.py is the other end. Both transports
 # mangle NA, factors and bare vectors, so only scalars, arrays of doubles, raw vectors, functions
 # and lists of these are sent.
 

@@ -204,10 +204,6 @@ def from_formula(
     """The design for a formula; ``context`` holds the functions and constants it may use."""
     from simstat.design.parsing import read_formula
 
-    if columns.held_by_r(formula):
-        from simstat.r.convert import formula_design
-
-        return formula_design(formula, data, weights, freq_weights, missing)
     whole = containers.as_table(data)
     if whole is None:
         raise TypeError(

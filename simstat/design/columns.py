@@ -11,7 +11,6 @@ from simstat._types import Floats, Matrix
 from simstat.design import text
 from simstat.design.containers import as_frame as as_frame
 from simstat.design.containers import as_series as as_series
-from simstat.design.containers import held_by_r as held_by_r
 from simstat.design.containers import unmasked as unmasked
 from simstat.design.text import check_text_levels as check_text_levels
 from simstat.sums import moments

@@ -22,17 +22,14 @@ def held_by_dask(value: Any) -> bool:
     return hasattr(type(value), "npartitions")
 
 
-def _in_memory(value: Any) -> Any:
+def _check_readable(value: Any) -> None:
     if held_by_dask(value):
         raise TypeError(
             "this takes data in memory: compute() one Dask DataFrame, and take every input from "
             "it, since inputs that are computed apart can come in different row orders"
         )
-    if not held_by_r(value):
-        return value
-    from simstat.r.convert import to_pandas
-
-    return to_pandas(value)
+    if held_by_r(value):
+        raise TypeError("an R object cannot be read here; convert it with simstat.r.to_pandas()")
 
 
 def as_table(data: Any) -> Any:
@@ -40,7 +37,7 @@ def as_table(data: Any) -> Any:
 
     None if it has no named columns.
     """
-    data = _in_memory(data)
+    _check_readable(data)
     if isinstance(data, pd.DataFrame | dict):
         return data
     if isinstance(data, pd.Series):
@@ -124,7 +121,7 @@ def _values(column: nw.Series) -> Any:
 
 def as_series(values: Any, argument: str) -> pd.Series:
     """One value per row, from a series, a one-column frame, an array or a list."""
-    values = _in_memory(values)
+    _check_readable(values)
     if isinstance(values, pd.Series):
         return values
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):

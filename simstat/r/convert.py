@@ -1,76 +1,44 @@
-"""R's formulas and fits in Python, and Python's fits in R, through rpy2."""
+"""R's fits in Python, and Python's fits in R, through rpy2."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from rpy2 import rinterface as ri
 
-from simstat._checks import check_choice
-from simstat.design import build, columns, containers, encoders
+from simstat.bridge import embedded, wire
+from simstat.bridge.design import RFormula
+from simstat.bridge.formula import read_rows
+from simstat.design import encoders
 from simstat.design.design import Design
 from simstat.design.formula import FormulaEncoder
 from simstat.model import SIM
-from simstat.r import embedded, engine, replies, wire
-from simstat.r.data import to_pandas
-from simstat.r.design import RFormula, read_design
+from simstat.r import engine, replies
 from simstat.results.index import SIMResults
 
-__all__ = ["formula_design", "from_r", "to_pandas", "to_r"]
+
+def register() -> None:
+    """Let R code that runs under rpy2, in a script or a ``%%R`` cell, use this Python's simstat.
+
+    Examples
+    --------
+    >>> import simstat.r
+    >>> from rpy2 import robjects
+    >>> simstat.r.register()
+    >>> robjects.r("nobs(simstat::simfit(Ozone ~ Wind + Temp, airquality))")[0]
+    116.0
+    """
+    server = _server()
+    ri.baseenv["options"](**{"simstat.engine": server})
 
 
-def _package(function: str) -> Any:
-    """A function of the R package, which will find the engine registered."""
-    embedded.register()
-    if not ri.baseenv["requireNamespace"]("simstat", quietly=True)[0]:
-        raise ImportError("this needs simstat's R package: run R CMD INSTALL r-package")
-    return ri.baseenv["asNamespace"]("simstat")[function]
-
-
-def _ask(function: str, *arguments: Any) -> Any:
-    reply = embedded.read(_package(function)(*arguments))
-    if "error" in reply:
-        raise ValueError(reply["error"])
-    return reply["value"]
-
-
-def _read_rows(rows: wire.Message) -> Design:
-    """Let go of R where the formula names only plain numbers, so that the fit can be saved."""
-    design = read_design(rows)
-    schema = design.schema
-    assert isinstance(schema.encoder, RFormula)
-    bare = all((term.name,) == term.variables for term in schema.terms)
-    if schema.encoder.factors or not (bare and rows["plain"]):
-        return design
-    names = tuple(term.name for term in schema.terms)
-    plain = replace(schema, names=names, encoder=encoders.ColumnEncoder(names))
-    return replace(design, schema=plain, variables=None)
-
-
-def formula_design(
-    formula: Any, data: Any, weights: Any, freq_weights: Any, missing: str
-) -> Design:
-    """The design for an R formula, as ``simfit`` would build it from R's or pandas' data."""
-    check_choice("missing", missing, ("drop", "raise"))
-    used = list(ri.baseenv["all.vars"](formula))
-    table = containers.as_table(data)
-    frame = columns.as_frame(table, None if "." in used else used)
-    if frame is None:
-        raise TypeError(f"data must be a data frame; got {type(data).__name__}")
-    frame = encoders.named_frame(frame)
-    request: dict[str, Any] = {"missing": missing}
-    for name, values in (("weights", weights), ("freq_weights", freq_weights)):
-        if values is not None:
-            containers.shared_labels({"data": frame, name: values})
-            request[name] = columns.numbers(build.per_row(values, name, table), name)
-    if not columns.held_by_r(data):
-        names = tuple(name for name in frame.columns if name in used or "." in used)
-        request["frame"], data = wire.write_frame(encoders.select(frame, names)), ri.NULL
-    rows = _ask("design_for_python", formula, data, embedded.write(wire.plain(request)))
-    return replace(_read_rows(rows), input_labels=frame.index, data=table)
+@cache
+def _server() -> Any:
+    return embedded.server(engine.OPERATIONS)
 
 
 def from_r(fit: Any) -> SIMResults:
@@ -82,15 +50,16 @@ def from_r(fit: Any) -> SIMResults:
     Examples
     --------
     >>> from rpy2 import robjects
-    >>> embedded.register()
+    >>> register()
     >>> from_r(robjects.r("simstat::simfit(Ozone ~ Wind + Temp, airquality)")).nobs
     116
     """
-    message = _ask("fit_for_python", fit)
+    register()
+    message = embedded.ask("fit_for_python", fit)
     results = engine.restore({"state": message["state"]})
     design, schema = results.model.design, results.record.schema
     if "rows" in message:
-        design = SIM.from_design(_read_rows(message["rows"])).rows()
+        design = SIM.from_design(read_rows(message["rows"])).rows()
         schema = design.schema
     elif "model_matrix" in message:
         inputs, others = tuple(message["inputs"]), tuple(message["others"])
@@ -130,7 +99,10 @@ def to_r(results: SIMResults) -> Any:
         "inputs": encoder.variables if isinstance(encoder, FormulaEncoder) else schema.names,
         "rows": design and _rows(design),
     }
-    fit = _package("fit_from_python")(embedded.write(wire.plain(message)), callback)
+    register()
+    fit = embedded.package_function("fit_from_python")(
+        embedded.write(wire.plain(message)), callback
+    )
     return ListVector(fit)
 
 

@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import inspect
 import io
-import re
 import sys
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -20,48 +18,25 @@ import pandas as pd
 
 from simstat._checks import check_probability
 from simstat._types import Floats
+from simstat.bridge import design as r_design
+from simstat.bridge import requests, wire
+from simstat.bridge.wire import Message
 from simstat.design import columns
 from simstat.design.dependence import read_covariance
 from simstat.inference import assess
 from simstat.model import SIM
-from simstat.r import design as r_design
-from simstat.r import joint, replies, wire
-from simstat.r.wire import Message
+from simstat.r import joint, replies
 from simstat.results import storage
 from simstat.results.directions import DirectionResults
 from simstat.results.index import SIMResults
 
-#: Rises with any change to the messages; ``r-package/R/engine.R`` holds the same number.
-PROTOCOL = 2
 # R has ``validation`` as an argument of its own, evaluated in the data.
 _NOT_OPTIONS = ("self", "validation")
 
 
-def serve(request: Message, read: Callable[[Any], Message] = dict) -> Message:
-    """Run ``request["operation"]``. Never raises, since rpy2 would hand R a bare NULL."""
-    reply: Message = {}
-    with warnings.catch_warnings(record=True) as caught:
-        try:
-            request = read(request)
-            if request["protocol"] != PROTOCOL:
-                raise ImportError(
-                    "the R package and the Python engine are of different versions; "
-                    "run simstat::install_engine() on the source of this R package"
-                )
-            run = _OPERATIONS[request["operation"]]
-            reply["value"] = wire.plain(run(**request["arguments"] or {}))
-        except KeyboardInterrupt:
-            reply["interrupted"] = True
-        except Exception as error:
-            reply["error"] = _condition(error)
-    return reply | {"warnings": [_condition(warning.message) for warning in caught]}
-
-
-def _condition(error: Any) -> Message:
-    """The message, and R classes from the Python ones: ValueError gives simstat_value_error."""
-    kinds = [k.__name__ for k in type(error).__mro__ if k.__name__.endswith(("Error", "Warning"))]
-    classes = ["simstat" + re.sub("([A-Z]+)", r"_\1", kind).lower() for kind in kinds]
-    return {"message": str(error) or type(error).__name__, "classes": classes}
+def serve(request: Message) -> Message:
+    """Answer one request that has come through reticulate."""
+    return requests.answer(OPERATIONS, request, dict)
 
 
 class _State(io.BytesIO):
@@ -201,9 +176,8 @@ def _remove_data(results: SIMResults) -> bytes:
     return replies.state(results, keep_rows=False)
 
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "screen": r_design.screen,
-    "spelling": r_design.check_spelling,
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    **r_design.CHECKS,
     "options": _fit_options,
     "fit": _fit,
     "directions": _directions,

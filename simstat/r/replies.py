@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Floats
+from simstat.bridge.wire import Message
 from simstat.r import joint
-from simstat.r.wire import Message
 from simstat.results import plots, storage
 from simstat.results.coefficients import unsupported as unsupported_columns
 from simstat.results.directions import DirectionResults

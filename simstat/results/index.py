@@ -14,6 +14,7 @@ import pandas as pd
 
 from simstat._checks import check_choice
 from simstat._types import Floats, Matrix
+from simstat.bridge import door
 from simstat.design.columns import check_magnitude
 from simstat.design.design import Schema
 from simstat.index.estimate import Estimate, MarginReport
@@ -338,7 +339,7 @@ class SIMResults:
     def _rows_for(self, exog: Any) -> tuple[Matrix, pd.Index | None]:
         if exog is None:
             return self.model.exog, self.model.rows().labels
-        X, labels = self.record.schema.encoder.encode(exog)
+        X, labels = self.record.schema.encoder.encode(door.table(exog))
         check_magnitude(X, self.record.schema.names)
         return X, labels
 

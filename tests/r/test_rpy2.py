@@ -1,5 +1,6 @@
 """``simstat.r``: R's data, formulas and fits in Python, and Python's fits in R."""
 
+import doctest
 import io
 import pickle
 import re
@@ -57,7 +58,7 @@ def test_every_kind_of_na_is_missing(r):
 @settings(max_examples=30)
 @given(st.lists(st.none() | st.text(st.characters(min_codepoint=1, codec="utf-8")), min_size=1))
 def test_text_survives_the_trip_through_r(r, texts):
-    from simstat.r import embedded, wire
+    from simstat.bridge import embedded, wire
 
     column = wire.plain(wire.write_column(pd.Series([*texts, "x"], dtype=object)))
     back = r("function(x) simstat:::read_column(simstat:::unpack(x))")(embedded.write(column))
@@ -263,3 +264,24 @@ def test_a_python_formula_sees_its_own_types_in_r(r, data):
     r("new <- transform(converted$variables, day = as.Date(day), wait = `units<-`(wait, 'days'))")
     for new in ("converted$variables", "new", "transform(new, edu = factor(paste(edu)))"):
         assert_allclose(r(f"predict(converted, {new})"), res.fittedvalues, atol=1e-6)
+
+
+def test_r_vectors_pair_with_labelled_rows_by_position(r, data):
+    frame, rows = data[["y", "a", "b"]].iloc[5:], r("d[-(1:5), ]")
+    y, a, size, firm, region = (rows.rx2(name) for name in ("y", "a", "size", "firm", "region"))
+    own = data.iloc[5:]
+    expected = SIM(frame["y"], frame[["a", "b"]], weights=own["size"]).fit(
+        cov_type="cluster", cov_kwds={"groups": own[["firm", "region"]]}
+    )
+    for groups in ([firm, region], r("d[-(1:5), c('firm', 'region')]")):
+        model = SIM(y, {"a": a, "b": frame["b"]}, weights=size)
+        assert_same(model.fit(cov_type="cluster", cov_kwds={"groups": groups}), expected)
+    assert simstat.fit_link(a, y)(0.5) == simstat.fit_link(frame["a"], frame["y"])(0.5)
+
+
+@pytest.mark.parametrize("name", dir(simstat.r))
+def test_a_docstrings_example_runs(r, name):
+    function = getattr(simstat.r, name)
+    [example] = doctest.DocTestFinder().find(function, globs=dict(function.__globals__))
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed

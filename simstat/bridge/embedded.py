@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from rpy2 import rinterface as ri
 
-from simstat.r import engine
-from simstat.r.wire import Message
+from simstat.bridge import requests, wire
+from simstat.bridge.wire import Message
 
 _VECTORS: dict[type, Any] = {
     bool: ri.BoolSexpVector,
@@ -19,26 +19,23 @@ _VECTORS: dict[type, Any] = {
 }
 
 
-def register() -> None:
-    """Let R code that runs under rpy2, in a script or a ``%%R`` cell, use this Python's simstat.
-
-    Examples
-    --------
-    >>> import simstat.r
-    >>> from rpy2 import robjects
-    >>> simstat.r.register()
-    >>> robjects.r("nobs(simstat::simfit(Ozone ~ Wind + Temp, airquality))")[0]
-    116.0
-    """
+def server(operations: requests.Operations) -> Any:
+    """An R function that answers requests for these operations."""
     ri.initr()
-    ri.baseenv["options"](**{"simstat.engine": _server()})
-
-
-@cache
-def _server() -> Any:
     # R keeps a request alive until the reply, so its arrays need no copy.
     borrow = partial(read, copy=False)
-    return ri.rternalize(lambda request: write(engine.serve(request, borrow)))
+    return ri.rternalize(lambda request: write(requests.answer(operations, request, borrow)))
+
+
+def package_function(name: str) -> Any:
+    if not ri.baseenv["requireNamespace"]("simstat", quietly=True)[0]:
+        raise ImportError("this needs simstat's R package: run R CMD INSTALL r-package")
+    return ri.baseenv["asNamespace"]("simstat")[name]
+
+
+def ask(function: str, *arguments: Any) -> Any:
+    """Call a function of the R package that replies through ``answer()``."""
+    return wire.value_of(read(package_function(function)(*arguments)))
 
 
 def attribute(value: Any, name: str) -> Any:

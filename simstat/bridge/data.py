@@ -9,8 +9,8 @@ import pandas as pd
 from rpy2 import rinterface as ri
 
 from simstat._types import Floats
-from simstat.r import wire
-from simstat.r.embedded import attribute
+from simstat.bridge import wire
+from simstat.bridge.embedded import attribute
 
 _NUMBERS: dict[Any, Any] = {
     ri.RTYPES.REALSXP: ri.FloatSexpVector,

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Floats, Ints
+from simstat.bridge import wire
+from simstat.bridge.wire import Message
 from simstat.design import build, encoders, limits, text
 from simstat.design.design import Design, Term
-from simstat.r import wire
-from simstat.r.wire import Message
 
 
 @dataclass(frozen=True)
@@ -122,3 +122,7 @@ def _in_r_terms() -> Iterator[None]:
     except ValueError as error:
         # R's C() sets contrasts, and does not take text.
         raise ValueError(str(error).replace("wrap it in C()", "wrap it in factor()")) from error
+
+
+#: What R asks of Python while it builds a design.
+CHECKS: dict[str, Callable[..., None]] = {"screen": screen, "spelling": check_spelling}

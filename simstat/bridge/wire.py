@@ -129,7 +129,10 @@ def level_text(level: Any) -> str:
 
 def call_r(function: Callable[[Message], Message], request: Message) -> Any:
     """Call an R function that was wrapped by ``callback()``, which catches R's errors."""
-    reply = function(plain(request))
+    return value_of(function(plain(request)))
+
+
+def value_of(reply: Message) -> Any:
     if "error" in reply:
         raise ValueError(reply["error"])
     return reply["value"]
