@@ -1,4 +1,4 @@
-# R, rpy2, the R test tools and a second C compiler. They share one environment because rpy2
+# R, rpy2, clang and the tools that check them. They share one environment because rpy2
 # must be built against the R it embeds.
 channels:
   - conda-forge
@@ -7,6 +7,7 @@ dependencies:
   - pip
   - clang
   - qpdf
+  - actionlint
   - rpy2>=3.6
   - r-base=4.5
   - r-reticulate>=1.45
