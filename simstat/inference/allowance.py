@@ -17,13 +17,19 @@ from simstat.inference.delta import average_slope
 from simstat.inference.influence import Influence
 from simstat.links import criterion
 from simstat.links.criterion import REFIT, Curve
-from simstat.links.evidence import PLAUSIBLE, Evidence
+from simstat.links.evidence import Evidence
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance
 
 # An alternative at this share of its squared distance lies just inside a 95% interval: one over
 # 1.96 squared, with a margin because the rival's own position is uncertain.
 _RIVAL_SHARE = 0.4
+# A link is plausible if its deviance is within the first of the least, which is what Akaike
+# charges for a parameter. The data hint at a bend if a straight line's is not within the second.
+_PLAUSIBLE, _HINT = 2.0, 1.0
+# A stiff link also holds the index near the linear fit. The penalty that this many times the rows
+# would feel shows where the index is heading.
+_MORE_ROWS = 4
 
 
 def allowance(influence: Influence, estimate: Estimate, dependence: Covariance) -> Floats:
@@ -32,10 +38,10 @@ def allowance(influence: Influence, estimate: Estimate, dependence: Covariance) 
     # The penalty stands for a prior, under which it leaves this bias.
     by_bends = influence.to_parameters[:, influence.score_layout.link]
     cov = influence.dispersion * curve.smoothing * by_bends @ curve.basis.penalty @ by_bends.T
-    for other in _rougher(influence, estimate, dependence):
+    for other, share in _rougher(influence, estimate, dependence):
         turn = predictors.whitener @ (other.direction - curve.direction)
         step = influence.layout.join(index=turn, link=other.coef - curve.coef)
-        cov += np.outer(step, step) / 2
+        cov += share * np.outer(step, step)
     for rival, standing in estimate.rivals:
         step = _step_to(rival, influence)
         cov += _RIVAL_SHARE * standing * np.outer(step, step)
@@ -63,11 +69,14 @@ def _step_to(rival: Curve, influence: Influence) -> Floats:
     return step + change * stretch
 
 
-def _rougher(influence: Influence, estimate: Estimate, dependence: Covariance) -> Iterator[Curve]:
-    """The roughest plausible link, with the index held and with it free, in equal shares.
+def _rougher(
+    influence: Influence, estimate: Estimate, dependence: Covariance
+) -> Iterator[tuple[Curve, float]]:
+    """Fits with a rougher link, each with the share of its squared distance that counts.
 
-    The prior allows for nothing once a straight line is chosen. A free index follows real bends
-    but also noise, and on real populations the truth lies between the two.
+    The prior allows for nothing once a straight line is chosen, so the roughest plausible link is
+    taken with the index held and with it free, each for half. A free index follows noise as well
+    as real bends, and counts in full only where the data hint at one.
     """
     predictors, target, curve = influence.rows
     if not estimate.chose_smoothing or curve.basis.size == 2:
@@ -77,9 +86,12 @@ def _rougher(influence: Influence, estimate: Estimate, dependence: Covariance) -
     if not len(evidence.information):
         return
     bends = evidence.bends(link)
-    penalty = min(bends.penalty(bends.variance_limits(PLAUSIBLE)[1]), curve.smoothing)
+    penalty = min(bends.penalty(bends.variance_limits(_PLAUSIBLE)[1]), curve.smoothing)
     rough = evidence.refit(penalty, REFIT[0])._replace(direction=curve.direction)
-    yield rough
-    if estimate.method == "sls":
-        rough = criterion.descend(predictors, target, rough, *REFIT).curve
-    yield rough
+    yield rough, 0.5
+    if estimate.method == "margin":
+        yield rough, 0.5
+        return
+    hinted = bends.variance_limits(_HINT)[0] > 0
+    rough = rough._replace(smoothing=penalty / _MORE_ROWS if hinted else penalty)
+    yield criterion.descend(predictors, target, rough, *REFIT).curve, 1.0 if hinted else 0.5

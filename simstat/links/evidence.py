@@ -23,8 +23,6 @@ from simstat.sums.sandwich import Covariance, Meat
 # The link is the stiffest whose deviance is within this much of the least. A straight link is then
 # bent in about one sample in twenty-five.
 _EVIDENCE = 3.0
-#: Intervals allow for the roughest link within this much, what Akaike charges for a parameter.
-PLAUSIBLE = 2.0
 # Steps along a logarithmic scale.
 _GRID = np.linspace(0, 1, 100)
 # A penalty this many times the greatest information leaves a straight line.
