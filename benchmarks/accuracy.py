@@ -34,11 +34,12 @@ def angle_row(design, limit, replications=200):
     rng, angles = np.random.default_rng(1), []
     for _ in range(replications):
         X, y, _ = design.draw(rng, 1000)
-        fit = simstat.SIM(y, X).fit(loss="huber" if design.noise == "t2" else "squared")
+        loss = "huber" if design.noise == "t2" else "squared"
+        fit = simstat.SIM(y, X).fit(loss=loss, variance_weighting=design.noise == "growing")
         found = [fit.params.to_numpy(), common.ppr_direction(X, y)]
         if design.noise == "growing":
             told = simstat.SIM(y, X, weights=design.growth(design.mean(X)) ** -2)
-            found.append(told.fit(variance_weighting=False).params.to_numpy())
+            found.append(told.fit().params.to_numpy())
         angles.append([angle(direction, design.coef) for direction in found])
     ours, theirs, *told = np.mean(angles, axis=0)
     bound = f"{told[0] / theirs:.2f}" if told else ""

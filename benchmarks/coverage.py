@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import simstat
 from benchmarks.common import print_table
+from benchmarks.populations import least_squares
 from benchmarks.simulation import LINKS, Simulation
 
 DESIGNS = [
@@ -23,6 +24,11 @@ DESIGNS = [
     Simulation("dummies", "probability", "binary"),
     Simulation("gaussian", "logistic", "t2"),
 ]
+FEW_ROWS_DESIGNS = [
+    Simulation("gaussian", "logistic"),
+    Simulation("gaussian", "exponential", level=0.25, d=20),
+    Simulation("skewed", "softplus", "growing"),
+]
 
 
 def one_sample(design, rng, n):
@@ -30,7 +36,7 @@ def one_sample(design, rng, n):
     X, y, groups = design.draw(rng, n)
     options = {} if groups is None else {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
     fit = simstat.SIM(y, X).fit(loss="huber" if design.noise == "t2" else "squared", **options)
-    if fit.link_reason:
+    if fit.bse.isna().all():
         return None
 
     def covers(limits, truth):
@@ -59,6 +65,26 @@ def coverage_row(design, n, replications):
     return [design, *ranges, *others, replications - len(samples)]
 
 
+def few_rows_row(rows_per_coefficient, replications):
+    """The coverage of average effects under ``method="sls"``, and their widths over OLS's."""
+    cells = []
+    for design in FEW_ROWS_DESIGNS:
+        rng, hits, widths = np.random.default_rng(0), [], []
+        for _ in range(replications):
+            X, y, _ = design.draw(rng, round(rows_per_coefficient * design.d))
+            model = simstat.SIM(y, X)
+            low, high = model.fit("sls").get_margeff().conf_int().to_numpy().T
+            hits.append(
+                np.where(np.isnan(low), np.nan, (low < design.effects) & (design.effects < high))
+            )
+            linear = least_squares(model).effects
+            widths.append((high - low) / (linear[1] - linear[0]))
+        cells.append(
+            f"{np.nanmean(hits):.3f}, {np.nanmedian(widths):.2f}, {np.isnan(hits).mean():.0%}"
+        )
+    return [rows_per_coefficient, *cells]
+
+
 def null_row(predictors, noise, n, d, replications):
     rng, found = np.random.default_rng(d), 0
     for _ in range(replications):
@@ -83,6 +109,11 @@ def main(replications=1000):
     for n in (1000, 200):
         rows = (coverage_row(design, n, replications) for design in DESIGNS)
         print_table(f"Coverage at n = {n}: mean (lowest–highest)", headers, rows)
+    print_table(
+        "Average effects from few rows: coverage, width over OLS's, share withheld",
+        ["rows per coefficient", *(f"{design}, d = {design.d}" for design in FEW_ROWS_DESIGNS)],
+        (few_rows_row(rows, replications // 2) for rows in (2.2, 3, 5, 10)),
+    )
     nulls = [("gaussian", "gaussian", 200, 2), ("skewed", "gaussian", 1000, 10)]
     nulls += [("skewed", "rare event", 1000, 10)]
     print_table(
