@@ -132,7 +132,7 @@ def figures(fit, with_data):
 
 
 def main():
-    from simstat.results.storage import VERSION
+    from simstat.io.storage import VERSION
 
     folder = FIXTURES / f"version{VERSION}"
     folder.mkdir(exist_ok=True)

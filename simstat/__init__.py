@@ -4,6 +4,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from simstat._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from simstat.directions.planning import required_nobs as required_nobs
     from simstat.directions.planning import sign_stability as sign_stability
@@ -12,19 +14,17 @@ if TYPE_CHECKING:
     from simstat.margin.risk import assignment_risk as assignment_risk
     from simstat.margin.solve import solve_margin as solve_margin
     from simstat.model import SIM as SIM
+    from simstat.model import SIMResults as SIMResults
     from simstat.monotonicity import monotonicity_directions as monotonicity_directions
     from simstat.results.directions import DirectionResults as DirectionResults
     from simstat.results.hypotheses import UntestableError as UntestableError
-    from simstat.results.index import SIMResults as SIMResults
     from simstat.sklearn import SIMClassifier as SIMClassifier
     from simstat.sklearn import SIMRegressor as SIMRegressor
-
-__version__ = "0.2.0"
 
 # Each public name loads its module on first use, so that importing simstat costs nothing.
 _HOMES = {
     "SIM": "simstat.model",
-    "SIMResults": "simstat.results.index",
+    "SIMResults": "simstat.model",
     "DirectionResults": "simstat.results.directions",
     "monotonicity_directions": "simstat.monotonicity",
     "sign_stability": "simstat.directions.planning",

@@ -1,22 +1,24 @@
-"""The model: data in, options checked, results out."""
+"""The model and its results: data in, options checked, and a fit that can be saved."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Self
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, Self
 
 from simstat._types import Floats, Matrix
 from simstat.bridge import door
-from simstat.design import containers
 from simstat.design.dependence import check_labels, read_covariance
-from simstat.design.design import Design, Schema
+from simstat.design.design import Design, Schema, required
 from simstat.design.splits import read_splits
+from simstat.estimation import retention
+from simstat.estimation.record import Record
+from simstat.estimation.run import run_fit
 from simstat.index.options import FitOptions, read_costs, read_smoothings, read_start
 from simstat.links.fitting import LinkOptions
-from simstat.results.index import SIMResults
+from simstat.results.index import IndexResults
+
+if TYPE_CHECKING:
+    from simstat.io.storage import File
 
 
 class SIM:
@@ -38,6 +40,7 @@ class SIM:
 
     Examples
     --------
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(500, 2))
     >>> y = np.tanh(0.8 * X[:, 0] - 0.6 * X[:, 1]) + 0.1 * rng.normal(size=500)
@@ -58,7 +61,8 @@ class SIM:
         freq_weights: Any = None,
         missing: str = "drop",
     ) -> None:
-        self._own(door.from_arrays(endog, exog, weights, freq_weights, missing))
+        design = door.from_arrays(endog, exog, weights, freq_weights, missing)
+        self.schema, self.design = design.schema, design.copy()
 
     @classmethod
     def from_formula(
@@ -86,32 +90,19 @@ class SIM:
 
     @classmethod
     def from_design(cls, design: Design) -> Self:
-        model = cls.__new__(cls)
-        model._own(design)
-        return model
+        # Parts of the results are computed on first use, by when the caller may have changed
+        # the arrays they passed.
+        return cls._of(design.schema, design.copy())
 
     @classmethod
-    def restored(cls, schema: Schema, design: Design | None) -> Self:
+    def _of(cls, schema: Schema, design: Design | None) -> Self:
         model = cls.__new__(cls)
         model.schema, model.design = schema, design
         return model
 
-    def _own(self, design: Design) -> None:
-        # Parts of the results are computed on first use, by when the caller may have changed
-        # the arrays they passed.
-        X = np.array(design.X, order="C") if isinstance(design.X, np.ndarray) else design.X.copy()
-        counts = None if design.counts is None else design.counts.copy()
-        variables = None if design.variables is None else design.variables.copy()
-        owned = replace(design, X=X, y=design.y.copy(), counts=counts, variables=variables)
-        labels, data = design.input_labels.copy(deep=True), containers.snapshot(design.data)
-        self.design = replace(owned, input_labels=labels, data=data)
-        self.schema = design.schema
-
     def rows(self) -> Design:
         """The design, or an error if it has been removed."""
-        if self.design is None:
-            raise ValueError("this needs the training data, which was removed from the fit")
-        return self.design
+        return required(self.design)
 
     @property
     def endog(self) -> Floats:
@@ -241,8 +232,50 @@ class SIM:
         )
         if covariance.kind == "bootstrap" and refit != "all":
             raise ValueError("cov_type='bootstrap' refits on all rows, so it needs refit='all'")
-        return SIMResults.fit(self, options, covariance, normalize)
+        return SIMResults(run_fit(design, options, covariance, normalize), self)
 
     def __repr__(self) -> str:
         rows = "no data" if self.design is None else f"{self.design.nobs} rows"
         return f"<SIM {self.endog_names!r} on {len(self.schema.names)} columns, {rows}>"
+
+
+class SIMResults(IndexResults):
+    """A fitted single-index model; :meth:`simstat.SIM.fit` returns one.
+
+    Where a standard error would be invalid it is NaN, and ``reasons`` and the summary say why.
+    """
+
+    def __init__(self, record: Record, model: SIM | None = None) -> None:
+        super().__init__(record)
+        self.model = model or SIM._of(record.schema, record.design)
+
+    def remove_data(self) -> None:
+        """Forget the training rows. The summary and predictions, with intervals, still work."""
+        self.record = retention.without_rows(self.record)
+        self.model = SIM._of(self.record.schema, None)
+        # Directions that were read before may name a row.
+        vars(self).pop("directions", None)
+
+    def save(self, fname: File, remove_data: bool = False) -> None:
+        """Write the fit to a file, atomically; with ``remove_data``, without its training rows."""
+        from simstat.io import storage
+
+        storage.save(self.record, fname, remove_data)
+
+    @classmethod
+    def load(cls, fname: File, context: Mapping[str, Any] | None = None) -> Self:
+        """Read a saved fit.
+
+        Loading runs no code, but predicting evaluates the stored formula, so trust the file as
+        you would its formula. The formula's own functions are taken from ``context``, by default
+        the caller's namespace.
+        """
+        from formulaic.utils.context import capture_context
+
+        from simstat.io import storage
+
+        scope = capture_context(1) if context is None else context
+        return cls(storage.load(fname, scope or {}))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (retention.portable(self.record),)

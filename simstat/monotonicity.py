@@ -9,7 +9,8 @@ from simstat._checks import check_probability
 from simstat.bridge import door
 from simstat.design import containers
 from simstat.design.dependence import read_covariance
-from simstat.results.direction_terms import read_layout
+from simstat.estimation.directions import fit_directions, fit_directions_to_rows
+from simstat.estimation.roles import read_roles
 from simstat.results.directions import DirectionResults
 
 
@@ -84,13 +85,11 @@ def monotonicity_directions(
         witnesses, partitions, covariance = read_partitions(
             endog, table, formula, context, rows, cov_type, cov_kwds
         )
-        return DirectionResults.from_rows(
-            read_layout(witnesses), partitions, covariance, float(alpha)
-        )
+        roles = read_roles(witnesses)
+        return DirectionResults(fit_directions_to_rows(roles, partitions, covariance, float(alpha)))
     if formula is None:
         design = door.from_arrays(endog, exog, **rows)
     else:
         design = door.from_formula(formula, data, context, **rows)
-    return DirectionResults.from_design(
-        design, read_covariance(design, cov_type, door.cov_keywords(cov_kwds)), float(alpha)
-    )
+    covariance = read_covariance(design, cov_type, door.cov_keywords(cov_kwds))
+    return DirectionResults(fit_directions(design, covariance, float(alpha)))

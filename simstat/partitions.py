@@ -99,7 +99,7 @@ class _Reader:
         return part.iloc[np.unique(np.concatenate(picks))], len(part)
 
     def check_response(self, part: pd.DataFrame, tried: int) -> None:
-        if len(part) and not self.left.factors[0].is_column:
+        if len(part) and not self.left.atoms[0].is_column:
             _operands(self.left, part, tried)
 
     def _text_types(self, part: pd.DataFrame) -> dict[str, ColumnType]:
@@ -267,15 +267,7 @@ def _operands(
 
 
 def _read_weights(part: pd.DataFrame, name: str | None, argument: str) -> Floats | None:
-    if name is None:
-        return None
-    values = columns.numbers(part[name], argument)
-    columns.check_magnitude(values, (argument,))
-    if (values < 0).any():
-        raise ValueError(f"{argument} must not be negative")
-    if argument == "freq_weights" and (np.nan_to_num(values) % 1).any():
-        raise ValueError("freq_weights must be whole numbers; use weights for sampling weights")
-    return values
+    return None if name is None else columns.read_weights(part[name], argument)
 
 
 def _cluster_keys(labels: pd.Series) -> Ints:

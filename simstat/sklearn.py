@@ -20,8 +20,9 @@ import pandas as pd
 from simstat._types import Floats
 from simstat.bridge import door
 from simstat.design import columns
+from simstat.estimation.run import with_estimates_of
 from simstat.index.fit import ROWS_TO_PREDICT
-from simstat.model import SIM
+from simstat.model import SIM, SIMResults
 
 
 class _SIMEstimator(BaseEstimator):
@@ -88,7 +89,9 @@ class _SIMEstimator(BaseEstimator):
         sample_weight = door.per_row(sample_weight)
         model = counted = SIM(y, table, weights=sample_weight)
         if sample_weight is not None:
-            weights = columns.numbers(columns.as_series(sample_weight, "sample_weight"), "weights")
+            weights = columns.read_weights(
+                columns.as_series(sample_weight, "sample_weight"), "weights"
+            )
             if not (weights % 1 > 0).any():
                 counted = SIM(y, table, freq_weights=sample_weight)
         rows = counted.rows()
@@ -99,7 +102,8 @@ class _SIMEstimator(BaseEstimator):
             # To scikit-learn whole numbers mean repeated rows. They may as well be a survey's
             # weights, so the errors take each row to have been seen once.
             repeated = counted.fit(**options | {"cov_type": "HC0", "cov_kwds": None})
-            self.results_ = self.results_.with_estimates_of(repeated)
+            record = with_estimates_of(self.results_.record, repeated.record)
+            self.results_ = SIMResults(record, model)
         self.coef_ = self.results_.coefficients.values.copy()
         if (intercept := getattr(model.schema.encoder, "intercept", None)) is not None:
             self.coef_ = np.insert(self.coef_, intercept, 0)

@@ -44,7 +44,7 @@ def formula_design(
     for name, values in (("weights", weights), ("freq_weights", freq_weights)):
         if values is not None:
             containers.shared_labels({"data": frame, name: values})
-            request[name] = columns.numbers(build.per_row(values, name, table), name)
+            request[name] = columns.read_weights(build.per_row(values, name, table), name)
     if not containers.held_by_r(data):
         names = tuple(name for name in frame.columns if name in used or "." in used)
         request["frame"], data = wire.write_frame(encoders.select(frame, names)), ri.NULL

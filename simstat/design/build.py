@@ -36,18 +36,13 @@ class _Rows:
         self.weighted = np.ones(n, dtype=bool)
         self.weights = self._read_weights(sources["weights"], "weights")
         self.counts = self._read_weights(sources["freq_weights"], "freq_weights")
-        if self.counts is not None and (np.nan_to_num(self.counts) % 1).any():
-            raise ValueError("freq_weights must be whole numbers; use weights for sampling weights")
 
     def _read_weights(self, values: Any, argument: str) -> Floats | None:
         if values is None:
             return None
-        weights = columns.numbers(columns.as_series(values, argument), argument).copy()
+        weights = columns.read_weights(columns.as_series(values, argument), argument).copy()
         if len(weights) != len(self.labels):
             raise ValueError(f"{argument} has {len(weights)} values for {len(self.labels)} rows")
-        columns.check_magnitude(weights, (argument,))
-        if (weights < 0).any():
-            raise ValueError(f"{argument} must not be negative")
         if not (weights > 0).any():
             raise ValueError(f"{argument} are all zero")
         self.weighted &= weights != 0
@@ -217,12 +212,12 @@ def from_formula(
     rows = _Rows(len(frame), sources, whole, missing)
     if vectors:
         frame = frame.assign(**{k: columns.as_series(v, k).array for k, v in vectors.items()})
-    name = left.factors[0].expr
+    name = left.atoms[0].expr
     response = _clean_response(read_response(left, frame), name)
     rows.require(response.notna().to_numpy(), f"the response {name!r}")
     table = encoders.select(frame, right.variables)
-    bare = all(len(term) == 1 and term[0].is_column for term in right.terms)
-    if not (bare and right.terms and all(map(columns.is_plain_number, table.dtypes))):
+    bare = all(len(term) == 1 and term[0].is_column for term in right.products)
+    if not (bare and right.products and all(map(columns.is_plain_number, table.dtypes))):
         return _encoded_design(rows, response, name, right, frame, formula, sample_of)
     # A sum of numeric columns needs no formula to evaluate, now or when predicting.
     limits.check_dense(*table.shape)
@@ -232,12 +227,12 @@ def from_formula(
 
 def read_response(left: FormulaEncoder, frame: pd.DataFrame) -> pd.Series:
     """Evaluate a formula's left-hand side, with NaN where it is missing or undefined."""
-    if left.factors[0].is_column:
+    if left.atoms[0].is_column:
         return encoders.select(frame, left.variables).iloc[:, 0]
     variables, complete = left.read(frame)
     fitted = left.fit(variables[complete])
     if fitted.X.shape[1] != 1:
-        raise ValueError(f"the response {left.factors[0].expr!r} must be one numeric column")
+        raise ValueError(f"the response {left.atoms[0].expr!r} must be one numeric column")
     response = np.full(len(frame), np.nan)
     response[np.flatnonzero(complete)[fitted.valid]] = fitted.X[:, 0]
     return pd.Series(response)
@@ -262,8 +257,8 @@ def _encoded_design(
     sample_of: int | None,
 ) -> Design:
     ones = [(c,) for c in _INTERCEPT_NAMES if c in frame.columns and (frame[c] == 1).all(axis=None)]
-    terms = tuple(term for term in encoder.terms if tuple(f.expr for f in term) not in ones)
-    encoder = replace(encoder, terms=terms)
+    terms = tuple(term for term in encoder.products if tuple(f.expr for f in term) not in ones)
+    encoder = replace(encoder, products=terms)
     variables, complete = encoder.read(frame)
     if not complete.all():
         rows.require(complete, f"column {variables.isna().sum().idxmax()!r}")

@@ -56,7 +56,7 @@ class _Formulaic:
         # A factor's coding depends on the simpler terms made of the same variables, so they stay.
         given = set(variables.columns)
         needed = [i for i, term in enumerate(self.terms) if given.issuperset(term.variables)]
-        part = replace(self.encoder, terms=tuple(self.encoder.terms[i] for i in needed))
+        part = replace(self.encoder, products=tuple(self.encoder.products[i] for i in needed))
         wanted = np.isin([j for i in needed for j in self.terms[i].columns], columns)
         X, valid = part.matrix(variables)
         padded = np.full((len(variables), len(columns)), np.nan)

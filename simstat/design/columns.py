@@ -84,6 +84,17 @@ def numbers(column: pd.Series, name: str) -> Floats:
     return cleaned.to_numpy()
 
 
+def read_weights(column: pd.Series, argument: str) -> Floats:
+    """The values of ``weights`` or ``freq_weights``, with NaN where one is missing."""
+    values = numbers(column, argument)
+    check_magnitude(values, (argument,))
+    if (values < 0).any():
+        raise ValueError(f"{argument} must not be negative")
+    if argument == "freq_weights" and (np.nan_to_num(values) % 1).any():
+        raise ValueError("freq_weights must be whole numbers; use weights for sampling weights")
+    return values
+
+
 def check_magnitude(values: Matrix, names: tuple[str, ...]) -> None:
     """Refuse infinite and overflowing values, naming the first column that has one."""
     if sparse.issparse(values):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from simstat._types import Floats, Ints, Matrix
+from simstat.design import containers
 from simstat.sums import moments
 
 if TYPE_CHECKING:
@@ -94,3 +95,21 @@ class Design:
     def outcome(self) -> Floats:
         """What the link is fitted to: ``y``, except that the labels −1 and +1 become 0 and 1."""
         return (self.y > 0).astype(np.float64) if self.schema.levels == (-1, 1) else self.y
+
+    def copy(self) -> Design:
+        """A design that later changes to the caller's arrays do not reach."""
+        return replace(
+            self,
+            y=self.y.copy(),
+            X=np.array(self.X, order="C") if isinstance(self.X, np.ndarray) else self.X.copy(),
+            counts=None if self.counts is None else self.counts.copy(),
+            input_labels=self.input_labels.copy(deep=True),
+            variables=None if self.variables is None else self.variables.copy(),
+            data=containers.snapshot(self.data),
+        )
+
+
+def required(design: Design | None) -> Design:
+    if design is None:
+        raise ValueError("this needs the training data, which was removed from the fit")
+    return design

@@ -38,8 +38,8 @@ from simstat.design.operands import Operand, model_matrix
 _parsed = lru_cache(maxsize=1024)(Expression)
 
 
-class Factor(NamedTuple):
-    """One operand of a term: a column of the data, or a Python expression."""
+class Atom(NamedTuple):
+    """A column of the data or a Python expression, which evaluates to one operand of a term."""
 
     expr: str
     is_column: bool
@@ -50,7 +50,8 @@ class Factor(NamedTuple):
 class FormulaEncoder:
     """One side of a formula. It refers to none of the caller's objects."""
 
-    terms: tuple[tuple[Factor, ...], ...]
+    #: For each term, the atoms that it multiplies.
+    products: tuple[tuple[Atom, ...], ...]
     #: The data's columns, where they were given as ``exog``; else those that the terms read.
     inputs: tuple[str, ...]
     #: Copies of the user's functions and constants, under the source text that gave them.
@@ -74,32 +75,32 @@ class FormulaEncoder:
     width: int | None = None
 
     @property
-    def factors(self) -> list[Factor]:
-        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+    def atoms(self) -> list[Atom]:
+        return list(dict.fromkeys(atom for term in self.products for atom in term))
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return _variables(self.factors)
+        return _variables(self.atoms)
 
     def uses(self, variable: str) -> set[str]:
         """What ``usage.uses`` finds in any term, with "bare" for the column itself."""
-        users = [factor for factor in self.factors if variable in factor.variables]
-        return {use for factor in users for use in self._uses(factor, variable)}
+        users = [atom for atom in self.atoms if variable in atom.variables]
+        return {use for atom in users for use in self._uses(atom, variable)}
 
-    def _uses(self, factor: Factor, variable: str) -> frozenset[str]:
-        if factor.is_column:
+    def _uses(self, atom: Atom, variable: str) -> frozenset[str]:
+        if atom.is_column:
             return frozenset(["bare"])
         texts = frozenset(key for key, value in self.context.items() if usage.is_text(value))
-        return usage.uses(factor.expr, variable, texts)
+        return usage.uses(atom.expr, variable, texts)
 
     def read(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, Bools]:
         """The variables in their own types, and which rows have all that the terms need."""
         names = self.variables
         uses: dict[str, set[str]] = {name: set() for name in names}
         needed = set()
-        for factor in self.factors:
-            for name in factor.variables:
-                uses[name] |= (found := self._uses(factor, name))
+        for atom in self.atoms:
+            for name in atom.variables:
+                uses[name] |= (found := self._uses(atom, name))
                 needed |= set() if "missing" in found else {name}
         read = {
             name: self._read(column, name, uses[name]).array
@@ -112,7 +113,7 @@ class FormulaEncoder:
 
     def _read(self, column: pd.Series, name: str, uses: set[str]) -> pd.Series:
         if self.types is None:
-            coded = all(f.expr.startswith("C(") for f in self.factors if name in f.variables)
+            coded = all(a.expr.startswith("C(") for a in self.atoms if name in a.variables)
             declared = coded or name in self.categorical
             column = columns.clean(column, name, declared_factor=declared)
             return column.astype("category") if name in self.categorical else column
@@ -139,7 +140,7 @@ class FormulaEncoder:
                 text.check_text_levels(levels[expr], rows or len(variables), expr)
         sizes = {e: len(levels.get(e, o.parts)) for e, o in operands.items()}
         limits.check_expansion(
-            len(variables), sum(math.prod(sizes[f.expr] for f in term) for term in self.terms)
+            len(variables), sum(math.prod(sizes[a.expr] for a in term) for term in self.products)
         )
         X, names, positions = self._columns(operands, levels, valid)
         types = {str(name): self._learn(column, str(name)) for name, column in variables.items()}
@@ -155,12 +156,12 @@ class FormulaEncoder:
         )
         terms = tuple(
             Term(
-                ":".join(factor.expr for factor in term),
+                ":".join(atom.expr for atom in term),
                 found,
                 _variables(term),
-                any(factor.expr in levels for factor in term),
+                any(atom.expr in levels for atom in term),
             )
-            for term, found in zip(self.terms, positions, strict=True)
+            for term, found in zip(self.products, positions, strict=True)
         )
         return Fitted(fitted, X, valid, names, terms)
 
@@ -169,7 +170,7 @@ class FormulaEncoder:
         if not isinstance(column.dtype, pd.CategoricalDtype):
             return column_types.learn(column, False)
         uses = self.uses(name)
-        opaque = any(f.expr in self.unproven and name in f.variables for f in self.factors)
+        opaque = any(a.expr in self.unproven and name in a.variables for a in self.atoms)
         ordered = column.cat.ordered and "inside" in uses
         return column_types.learn(column, "codes" in uses or opaque or ordered)
 
@@ -202,14 +203,14 @@ class FormulaEncoder:
     def _columns(
         self, operands: dict[str, Operand], levels: dict[str, list[Any]], valid: Bools
     ) -> tuple[Floats, tuple[str, ...], list[tuple[int, ...]]]:
-        terms = [[factor.expr for factor in term] for term in self.terms]
+        terms = [[atom.expr for atom in term] for term in self.products]
         return model_matrix(terms, operands, levels, int(valid.sum()))
 
     def operands(
         self, variables: pd.DataFrame, state: dict[str, Any]
     ) -> tuple[dict[str, Operand], Bools]:
         """Each operand's values in the rows where all are defined, and which rows those are."""
-        operands = {factor.expr: self._operand(factor, variables, state) for factor in self.factors}
+        operands = {atom.expr: self._operand(atom, variables, state) for atom in self.atoms}
         valid = np.ones(len(variables), dtype=bool)
         for operand in operands.values():
             valid &= operand.defined()
@@ -221,16 +222,16 @@ class FormulaEncoder:
                 raise ValueError(f"formula: what {key} learned was not saved with the fit")
         return copy.deepcopy(self.transform_state)
 
-    def _operand(self, factor: Factor, variables: pd.DataFrame, state: dict[str, Any]) -> Operand:
-        if factor.is_column:
-            return Operand.of(factor.expr, variables[factor.expr], len(variables))
+    def _operand(self, atom: Atom, variables: pd.DataFrame, state: dict[str, Any]) -> Operand:
+        if atom.is_column:
+            return Operand.of(atom.expr, variables[atom.expr], len(variables))
         # The copies keep a function that works in place away from the data.
         own = {
             name: column_types.without_gaps(variables[name]).reset_index(drop=True).copy()
-            for name in factor.variables
+            for name in atom.variables
         }
         try:
-            value = _parsed(factor.expr).evaluate(
+            value = _parsed(atom.expr).evaluate(
                 self.namespace(), state, variables=own, widen=self.types is not None
             )
         except Exception as error:
@@ -240,9 +241,9 @@ class FormulaEncoder:
                     f"the saved formula uses {missing!r}: pass it to load() in context="
                 ) from error
             raise ValueError(
-                f"formula: cannot evaluate {factor.expr} ({type(error).__name__}: {error})"
+                f"formula: cannot evaluate {atom.expr} ({type(error).__name__}: {error})"
             ) from error
-        return Operand.of(factor.expr, value, len(variables))
+        return Operand.of(atom.expr, value, len(variables))
 
     def namespace(self) -> dict[str, Any]:
         """What the expressions can use, besides the data."""
@@ -258,22 +259,22 @@ class FormulaEncoder:
         """Refuse the terms that plainly read other rows, and note those that need a trial."""
         values = self.namespace()
         unproven = tuple(
-            factor.expr
-            for factor in self.factors
-            if not (factor.is_column or rowwise.is_cleared(factor.expr, factor.variables, values))
+            atom.expr
+            for atom in self.atoms
+            if not (atom.is_column or rowwise.is_cleared(atom.expr, atom.variables, values))
         )
         return replace(self, unproven=unproven)
 
     def check_row_by_row(self, variables: pd.DataFrame, count: int = rowwise.ROWS_TRIED) -> None:
         """Try the unproven terms on ``count`` of the rows alone, and on the extreme ones."""
 
-        def table(factor: Factor, state: dict[str, Any], rows: pd.DataFrame) -> pd.DataFrame:
-            return self._operand(factor, rows, state).table()
+        def table(atom: Atom, state: dict[str, Any], rows: pd.DataFrame) -> pd.DataFrame:
+            return self._operand(atom, rows, state).table()
 
-        for factor in self.factors:
-            if factor.expr in self.unproven and len(variables):
-                evaluate = partial(table, factor, self._state())
-                rowwise.try_rows(factor.expr, evaluate, variables[list(factor.variables)], count)
+        for atom in self.atoms:
+            if atom.expr in self.unproven and len(variables):
+                evaluate = partial(table, atom, self._state())
+                rowwise.try_rows(atom.expr, evaluate, variables[list(atom.variables)], count)
 
     def without_rows(self, rows: int) -> FormulaEncoder:
         """The same encoder, with whatever holds rows of data marked as private."""
@@ -319,10 +320,10 @@ class Fitted(NamedTuple):
     terms: tuple[Term, ...]
 
 
-def _variables(factors: Iterable[Factor]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for factor in factors for name in factor.variables))
+def _variables(atoms: Iterable[Atom]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for atom in atoms for name in atom.variables))
 
 
 def from_columns(names: tuple[str, ...]) -> FormulaEncoder:
     """One term per column, whatever characters its name holds."""
-    return FormulaEncoder(tuple((Factor(name, True, (name,)),) for name in names), names, types={})
+    return FormulaEncoder(tuple((Atom(name, True, (name,)),) for name in names), names, types={})

@@ -18,7 +18,7 @@ from formulaic.transforms import TRANSFORMS
 
 from simstat.design import containers, context
 from simstat.design.expressions import BUILT_IN, Expression
-from simstat.design.formula import Factor, FormulaEncoder
+from simstat.design.formula import Atom, FormulaEncoder
 
 
 def parse(formula: str, names: list[str]) -> tuple[SimpleFormula, SimpleFormula]:
@@ -54,9 +54,9 @@ def read_formula(
     assert frame is not None
     reader = _Scope(scope, set(names), len(frame))
     left, right = map(reader.encoder, sides)
-    if len(left.factors) != 1:
+    if len(left.atoms) != 1:
         raise ValueError("formula must have exactly one response")
-    if tuple(left.factors) in right.terms:
+    if tuple(left.atoms) in right.products:
         raise ValueError("formula has the response among its predictors")
     return left, right.classified(), frame, reader.vectors
 
@@ -74,18 +74,18 @@ class _Scope:
         self.vectors: dict[str, Any] = {}
 
     def encoder(self, side: SimpleFormula) -> FormulaEncoder:
-        terms = tuple(tuple(map(self._factor, term.factors)) for term in side if term != "1")
+        terms = tuple(tuple(map(self._atom, term.factors)) for term in side if term != "1")
         encoder = FormulaEncoder(terms, (), types={})
         return with_constants(replace(encoder, inputs=encoder.variables), self.scope)
 
     def _is_vector(self, value: Any) -> bool:
         return _shape(value) == (self.rows,)
 
-    def _factor(self, factor: syntax.Factor) -> Factor:
+    def _atom(self, factor: syntax.Factor) -> Atom:
         if _is_name(factor):
             if factor.expr not in self.columns and self._is_vector(self.scope.get(factor.expr)):
                 self.vectors[factor.expr] = self.scope[factor.expr]
-            return Factor(factor.expr, True, (factor.expr,))
+            return Atom(factor.expr, True, (factor.expr,))
         expression = Expression(factor.expr)
         # A name that is called is a function, even if a column shares it.
         values = {n for n, path in expression.mentions() if not _is_called(path)}
@@ -96,7 +96,7 @@ class _Scope:
             if vectors and not _is_summary(expression, part, self.scope, self.rows):
                 self.vectors |= {name: self.scope[name] for name in vectors}
                 variables |= vectors
-        return Factor(factor.expr, False, tuple(sorted(variables)))
+        return Atom(factor.expr, False, tuple(sorted(variables)))
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -150,13 +150,13 @@ def with_constants(encoder: FormulaEncoder, scope: Mapping[str, Any]) -> Formula
     """Work out the parts that come from ``scope``: of ``df.x.mean()``, one number is kept."""
     constants: dict[str, Any] = {}
     names: dict[str, str] = {}
-    for factor in encoder.factors:
-        if factor.is_column:
+    for atom in encoder.atoms:
+        if atom.is_column:
             continue
-        expression = Expression(factor.expr)
-        borrowed = _borrowed(expression, factor.variables, scope)
+        expression = Expression(atom.expr)
+        borrowed = _borrowed(expression, atom.variables, scope)
         names |= {k: v.__name__ if isinstance(v, ModuleType) else "" for k, v in borrowed.items()}
-        for part in expression.constant_parts(factor.variables):
+        for part in expression.constant_parts(atom.variables):
             value = _evaluate(expression, part, borrowed)
             if expression.names(part) & borrowed.keys():
                 constants[expression.name_at(part) or ast.unparse(part)] = context.own(value)
@@ -168,11 +168,11 @@ def with_supplied(encoder: FormulaEncoder, scope: Mapping[str, Any]) -> FormulaE
     supplied: dict[str, Any] = {}
     # A module is imported when it is needed, whatever else the caller now calls by its name.
     names = {k for k, module in encoder.borrowed.items() if not module} - encoder.context.keys()
-    for factor in encoder.factors:
-        if factor.is_column:
+    for atom in encoder.atoms:
+        if atom.is_column:
             continue
-        expression = Expression(factor.expr)
-        for part in expression.constant_parts(factor.variables):
+        expression = Expression(atom.expr)
+        for part in expression.constant_parts(atom.variables):
             if (expression.name_at(part) or ast.unparse(part)) not in encoder.context:
                 wanted = expression.names(part) & names
                 supplied |= {name: context.own(scope[name]) for name in wanted if name in scope}

@@ -16,9 +16,8 @@ from simstat.bridge.formula import read_rows
 from simstat.design import encoders
 from simstat.design.design import Design
 from simstat.design.formula import FormulaEncoder
-from simstat.model import SIM
+from simstat.model import SIMResults
 from simstat.r import engine, replies
-from simstat.results.index import SIMResults
 
 
 def register() -> None:
@@ -56,19 +55,18 @@ def from_r(fit: Any) -> SIMResults:
     """
     register()
     message = embedded.ask("fit_for_python", fit)
-    results = engine.restore({"state": message["state"]})
-    design, schema = results.model.design, results.record.schema
+    record = engine.restore({"state": message["state"]})
+    design, schema = record.design, record.schema
     if "rows" in message:
-        design = SIM.from_design(read_rows(message["rows"])).rows()
+        design = read_rows(message["rows"]).copy()
         schema = design.schema
     elif "model_matrix" in message:
         inputs, others = tuple(message["inputs"]), tuple(message["others"])
         formula = RFormula(inputs, (), message["model_matrix"], others)
         schema = replace(schema, encoder=formula)
-    rule, names = results.record.normalize, results.record.schema.names
+    rule, names = record.normalize, record.schema.names
     rule = schema.names[names.index(rule)] if rule in names else rule
-    record = replace(results.record, schema=schema, normalize=rule)
-    return SIMResults(SIM.restored(schema, design), record, results.row_state, results.derived)
+    return SIMResults(replace(record, schema=schema, normalize=rule, design=design))
 
 
 def to_r(results: SIMResults) -> Any:
@@ -77,23 +75,24 @@ def to_r(results: SIMResults) -> Any:
     Examples
     --------
     >>> from rpy2 import robjects
+    >>> from simstat import SIM
     >>> fit = to_r(SIM.from_formula("Ozone ~ Wind + Temp", robjects.r("airquality")).fit())
     >>> list(robjects.r["coef"](fit).names)
     ['Wind', 'Temp']
     """
     from rpy2.robjects.vectors import ListVector
 
-    schema, design = results.record.schema, results.model.design
+    record = results.record
+    schema, design = record.schema, record.design
     encoder, callback = schema.encoder, ri.NULL
     python_formula = isinstance(encoder, FormulaEncoder)
     if isinstance(encoder, RFormula):
         # R itself evaluates this formula, so the saved fit needs only its columns.
         callback = encoder.model_matrix.function  # type: ignore[attr-defined]
         plain = replace(schema, encoder=encoders.ColumnEncoder(schema.names))
-        record = replace(results.record, schema=plain)
-        results = SIMResults(results.model, record, results.row_state, results.derived)
+        record = replace(record, schema=plain)
     message = {
-        "fit": replies.fit(results, keep_rows=python_formula),
+        "fit": replies.fit(record, keep_rows=python_formula),
         "python_formula": python_formula,
         "response": schema.response,
         "inputs": encoder.variables if isinstance(encoder, FormulaEncoder) else schema.names,

@@ -23,12 +23,15 @@ from simstat.bridge import requests, wire
 from simstat.bridge.wire import Message
 from simstat.design import columns
 from simstat.design.dependence import read_covariance
-from simstat.inference import assess
+from simstat.estimation import retention
+from simstat.estimation.directions import fit_directions
+from simstat.estimation.record import Record
+from simstat.estimation.run import with_covariance
+from simstat.io import storage
 from simstat.model import SIM
 from simstat.r import joint, replies
-from simstat.results import storage
-from simstat.results.directions import DirectionResults
-from simstat.results.index import SIMResults
+from simstat.results.index import IndexResults
+from simstat.sums.estimates import Estimates
 
 # R has ``validation`` as an argument of its own, evaluated in the data.
 _NOT_OPTIONS = ("self", "validation")
@@ -45,13 +48,13 @@ class _State(io.BytesIO):
         return "the fit's state"
 
 
-def restore(fit: Message) -> SIMResults:
-    """The results that R holds, with their rows if R sent them."""
+def restore(fit: Message) -> Record:
+    """The fit that R holds, with its rows if R sent them."""
     # A fit made in Python may have functions in its formula, which its user's session defines.
-    results = storage.load(_State(fit["state"]), vars(sys.modules["__main__"]))
+    record = storage.load(_State(fit["state"]), vars(sys.modules["__main__"]))
     if "rows" in fit:
-        results.model = SIM.from_design(r_design.read_design(fit["rows"]))
-    return results
+        return replace(record, design=r_design.read_design(fit["rows"]).copy())
+    return record
 
 
 def _option(value: Any) -> Any:
@@ -78,14 +81,14 @@ def _fit_options() -> list[str]:
 
 def _fit(rows: Message, options: Message, groups: list[Message] | None = None) -> Message:
     results = SIM.from_design(r_design.read_design(rows)).fit(**_with_groups(options, groups))
-    return replies.fit(results, keep_rows=False)
+    return replies.fit(results.record, keep_rows=False)
 
 
 def _directions(rows: Message, options: Message, groups: list[Message] | None = None) -> Message:
     design, options = r_design.read_design(rows), _with_groups(options, groups)
     check_probability("alpha", options["alpha"])
     covariance = read_covariance(design, options.get("cov_type", "HC3"), options.get("cov_kwds"))
-    return replies.directions(DirectionResults.from_design(design, covariance, options["alpha"]))
+    return replies.directions(fit_directions(design, covariance, options["alpha"]))
 
 
 def _required_nobs(kappa: Floats, eta: float, bound: str) -> float:
@@ -97,83 +100,79 @@ def _required_nobs(kappa: Floats, eta: float, bound: str) -> float:
 
 def _limits(estimate: Floats, se: Floats, alpha: float, df: Floats | None = None) -> Message:
     """Limits for the slopes of a directions table, which R holds without a saved state."""
-    from scipy import stats
-
-    half = se * stats.t.isf(alpha / 2, np.inf if df is None else df)
-    return {"conf.low": estimate - half, "conf.high": estimate + half}
+    low, high = Estimates(estimate, se, df).limits(alpha).T
+    return {"conf.low": low, "conf.high": high}
 
 
 def _on_fit(operation: Callable[..., Any]) -> Callable[..., Any]:
     return lambda fit, **arguments: operation(restore(fit), **arguments)
 
 
-def _exog(results: SIMResults, new: Message) -> Any:
+def _exog(record: Record, new: Message) -> Any:
     """New rows: R's model matrix, or the variables of a fit that was made in Python."""
     if "x" in new:
         return new["x"][:, 1:]
     frame = wire.read_frame(new["frame"])
-    encoder: Any = results.record.schema.encoder
-    for factor in encoder.factors:
-        name = factor.variables[0] if len(factor.variables) == 1 else None
-        if factor.expr in encoder.levels and name and frame[name].dtype == "category":
+    encoder: Any = record.schema.encoder
+    for atom in encoder.atoms:
+        name = atom.variables[0] if len(atom.variables) == 1 else None
+        if atom.expr in encoder.levels and name and frame[name].dtype == "category":
             # R's levels are all text, whatever they were in pandas.
-            original = {wire.level_text(level): level for level in encoder.levels[factor.expr]}
+            original = {wire.level_text(level): level for level in encoder.levels[atom.expr]}
             frame[name] = frame[name].cat.rename_categories(original)
     return frame
 
 
-def _matrix(results: SIMResults, new: Message | None = None) -> Floats:
+def _matrix(record: Record, new: Message | None = None) -> Floats:
     if new is None:
-        X = results.model.exog
+        X = record.rows().X
     else:
-        X = results.record.schema.encoder.encode(_exog(results, new))[0]
-        columns.check_magnitude(X, results.record.schema.names)
+        X = record.schema.encoder.encode(_exog(record, new))[0]
+        columns.check_magnitude(X, record.schema.names)
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
-def _predict(results: SIMResults, new: Message, which: str, values: Floats | None = None) -> Floats:
+def _predict(record: Record, new: Message, which: str, values: Floats | None = None) -> Floats:
     if values is not None:
-        return joint.predict(results, _matrix(results, new), values, which)
-    return results.predict(_exog(results, new), which)
+        return joint.predict(record, _matrix(record, new), values, which)
+    return IndexResults(record).predict(_exog(record, new), which)
 
 
-def _intervals(results: SIMResults, obs: bool, alpha: float, new: Message | None = None) -> Message:
-    if obs and results.record.schema.levels is not None:
+def _intervals(record: Record, obs: bool, alpha: float, new: Message | None = None) -> Message:
+    if obs and record.schema.levels is not None:
         raise ValueError("a two-valued response has no prediction interval; use 'confidence'")
-    found = results.get_prediction(None if new is None else _exog(results, new))
+    found = IndexResults(record).get_prediction(None if new is None else _exog(record, new))
     limits = found.conf_int(obs, alpha)
     return {"fit": found.predicted_mean, "se": found.se_mean, "limits": limits, "why": found.reason}
 
 
-def _link(results: SIMResults, alpha: float, index: Floats | None = None) -> Message:
-    return {"table": replies.link(results, alpha, index), "why": results.link_reason}
+def _link(record: Record, alpha: float, index: Floats | None = None) -> Message:
+    return {"table": replies.link(record, alpha, index), "why": record.link_reason}
 
 
-def _summary(results: SIMResults, alpha: float) -> Message:
-    return replies.summary(results, alpha) | {"why": results.link_reason}
+def _summary(record: Record, alpha: float) -> Message:
+    return replies.summary(record, alpha) | {"why": record.link_reason}
 
 
-def _covariance(results: SIMResults, cov_type: str) -> Floats:
+def _covariance(record: Record, cov_type: str) -> Floats:
     """The coefficients' covariance, had the fit been asked for another heteroskedasticity type."""
-    covariance = read_covariance(results.model.rows(), cov_type, None)
-    sample, record = results.sample()._replace(covariance=covariance), results.record
-    other = replace(record, inference=assess.assess(sample, record.estimate))
-    return SIMResults(results.model, other, None, {}).cov_params().to_numpy()
+    covariance = read_covariance(record.rows(), cov_type, None)
+    return IndexResults(with_covariance(record, covariance)).cov_params().to_numpy()
 
 
-def _wald_test(results: SIMResults, hypothesis: Any, rhs: Floats | None = None) -> Message:
+def _wald_test(record: Record, hypothesis: Any, rhs: Floats | None = None) -> Message:
+    results = IndexResults(record)
     test = results.wald_test(hypothesis if rhs is None else (hypothesis, rhs))
     df = [test.df_num, test.df_denom] if results.use_t else [test.df_denom]
     return {"statistic": float(test.statistic), "p": float(test.pvalue), "df": np.array(df)}
 
 
-def _term_tests(results: SIMResults) -> pd.DataFrame:
-    return results.wald_test_terms().table.reset_index(names="term")
+def _term_tests(record: Record) -> pd.DataFrame:
+    return IndexResults(record).wald_test_terms().table.reset_index(names="term")
 
 
-def _remove_data(results: SIMResults) -> bytes:
-    results.remove_data()
-    return replies.state(results, keep_rows=False)
+def _remove_data(record: Record) -> bytes:
+    return replies.state(retention.without_rows(record), keep_rows=False)
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -187,9 +186,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "predict": _on_fit(_predict),
     "intervals": _on_fit(_intervals),
     "coefficients": _on_fit(replies.coefficients),
-    "rsquared": _on_fit(lambda results: results.rsquared),
+    "rsquared": _on_fit(Record.rsquared),
     "summary": _on_fit(_summary),
-    "fit_directions": _on_fit(lambda results: replies.directions(results.directions)),
+    "fit_directions": _on_fit(lambda record: replies.directions(record.directions())),
     "link": _on_fit(_link),
     "effects": _on_fit(replies.effects),
     "tuning": _on_fit(replies.tuning),

@@ -11,40 +11,40 @@ from __future__ import annotations
 import numpy as np
 
 from simstat._types import Floats
+from simstat.estimation import coefficients
+from simstat.estimation.record import Record
 from simstat.inference import assess, delta, influence
 from simstat.inference.allowance import allowance
-from simstat.results import coefficients
-from simstat.results.index import SIMResults
 from simstat.sums.sandwich import Covariance, Meat
 
 
-def _jacobian(results: SIMResults) -> Floats:
+def _jacobian(record: Record) -> Floats:
     """The derivatives of these parameters in those of ``simstat.inference.influence``."""
-    estimate, record = results.record.estimate, results.record
+    estimate = record.estimate
     coef, d, size = estimate.coef, len(estimate.coef), estimate.curve.basis.size
     rule = coefficients.read_normalize(record.normalize, record.schema.names)
     divisor = delta.divisor_gradient(coef, rule, estimate.layout)
-    reported = results.coefficients.unit * delta.rescaling(coef, -divisor)
+    reported = record.coefficients.unit * delta.rescaling(coef, -divisor)
     return np.vstack([reported, divisor, np.eye(size, len(divisor), d)])
 
 
-def parameters(results: SIMResults) -> Floats:
-    return np.r_[results.coefficients.values, np.ones(1 + results.record.estimate.curve.basis.size)]
+def parameters(record: Record) -> Floats:
+    return np.r_[record.coefficients.values, np.ones(1 + record.estimate.curve.basis.size)]
 
 
-def covariance(results: SIMResults) -> Floats:
-    jacobian, cov = _jacobian(results), results.record.inference.cov
-    if cov is None or results.link_reason:
+def covariance(record: Record) -> Floats:
+    jacobian, cov = _jacobian(record), record.inference.cov
+    if cov is None or record.link_reason:
         return np.full((len(jacobian),) * 2, np.nan)
     return jacobian @ cov @ jacobian.T
 
 
-def predict(results: SIMResults, X: Floats, values: Floats, which: str) -> Floats:
+def predict(record: Record, X: Floats, values: Floats, which: str) -> Floats:
     """The mean or the index at other ``values`` of the parameters, to first order in the link's."""
-    estimate, d = results.record.estimate, X.shape[1]
+    estimate, d = record.estimate, X.shape[1]
     if which == "index":
         return X @ values[:d]
-    t = (X - estimate.centre) @ (values[:d] * values[d] / results.coefficients.unit)
+    t = (X - estimate.centre) @ (values[:d] * values[d] / record.coefficients.unit)
     working = estimate.link.working(t)[0]
     if (shift := values[d + 1 :] - 1).any():
         known = ~np.isnan(t)
@@ -52,24 +52,24 @@ def predict(results: SIMResults, X: Floats, values: Floats, which: str) -> Float
     return estimate.link.respond(working)
 
 
-def sandwich_parts(results: SIMResults) -> tuple[Floats, Floats]:
+def sandwich_parts(record: Record) -> tuple[Floats, Floats]:
     """Each row's influence on the reported coefficients, and a scale for each coefficient.
 
     The full covariance also allows for errors that are not sums over rows. The scales put them
     back: with them, the influences give the HC3 standard errors exactly.
     A scale is NaN where the coefficient has no standard error.
     """
-    estimate, sample, d = results.record.estimate, results.sample(), len(results.params)
+    estimate, sample, d = record.estimate, record.sample(), len(record.estimate.coef)
     predictors, counts = sample.predictors(estimate), sample.target.counts
     if predictors is None or estimate.method == "margin":
         return np.full((len(sample.target.y), d), np.nan), np.full(d, np.nan)
     plan, by_row = Covariance("HC3"), assess.influence_of(sample, estimate)
     cov = influence.sandwich(by_row, plan).cov + allowance(by_row, estimate, plan)
-    jacobian = _jacobian(results)[:d]
+    jacobian = _jacobian(record)[:d]
     to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, d)
     moves = np.vstack([scores @ to_reported for _, scores in by_row.scores(plan.leverage_power)])
     meat.add(moves, slice(None))
     variances = np.einsum("ij,ij->i", jacobian @ cov, jacobian)
-    valid = ~np.isnan(results.coefficients.errors)
+    valid = ~np.isnan(record.coefficients.errors)
     ratios = np.divide(variances, meat.total(0).diagonal(), out=np.full(d, np.nan), where=valid)
     return moves if counts is None else moves * counts[:, None], np.sqrt(ratios)

@@ -2,42 +2,42 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+import pandas as pd
 
+from simstat.estimation.directions import DirectionFit
 from simstat.results.axes import pyplot
-from simstat.results.direction_table import TITLE, WORDS
-
-if TYPE_CHECKING:
-    from simstat.results.directions import DirectionResults
+from simstat.results.direction_table import TITLE, verdict_text
+from simstat.sums.estimates import critical_value
 
 _COLOURS = {1: "#0072B2", -1: "#D55E00", 0: "0.25"}
 _MAX_SHOWN = 40
 
 
-def plot_directions(results: DirectionResults, ax: Any = None) -> Any:
+def plot_directions(fit: DirectionFit, frame: pd.DataFrame, ax: Any) -> Any:
     """Draw the linear and the checked slopes, per standard deviation of each predictor."""
-    frame = results.summary_frame()
-    frame["sd"] = results._series(results._linear.sd)
+    frame = frame.assign(
+        sd=fit.by_column(fit.linear.sd), high=fit.estimates.limits(fit.alpha)[:, 1]
+    )
     title = TITLE
     if len(frame) > _MAX_SHOWN:
         title += f" (the clearest {_MAX_SHOWN} of {len(frame)})"
         frame = frame[frame["check_pvalue"].fillna(2).rank(method="first") <= _MAX_SHOWN]
     if ax is None:
         _, ax = pyplot().subplots(figsize=(7, 1.8 + 0.35 * len(frame)), layout="constrained")
-    rows, sd, tail = np.arange(len(frame)), frame["sd"], 1 - results.alpha / 2
+    rows, sd = np.arange(len(frame)), frame["sd"]
     ax.axvline(0, color="0.8", linewidth=1)
     linear = ax.errorbar(
         frame["coef"] * sd,
         rows - 0.15,
-        xerr=(results.conf_int(results.alpha)[1][frame.index] - frame["coef"]) * sd,
+        xerr=(frame["high"] - frame["coef"]) * sd,
         fmt="o",
         color="0.6",
         markerfacecolor="white",
     )
-    margin = stdtrit(frame["check_df"], tail) * frame["check_std_err"] * sd
+    margin = critical_value(fit.alpha, frame["check_df"]) * frame["check_std_err"] * sd
     for verdict, colour in _COLOURS.items():
         these = (frame["verdict"] == verdict).to_numpy()
         slopes = (frame["check_coef"] * sd)[these]
@@ -46,7 +46,7 @@ def plot_directions(results: DirectionResults, ax: Any = None) -> Any:
         ax.text(
             1.02,
             position,
-            WORDS[row.verdict] + " (!)" * row.disagree,
+            verdict_text(row),
             color=_COLOURS[row.verdict],
             transform=ax.get_yaxis_transform(),
             verticalalignment="center",
@@ -55,8 +55,8 @@ def plot_directions(results: DirectionResults, ax: Any = None) -> Any:
     ax.set_yticks(rows, frame.index, parse_math=False)
     ax.set_ylim(len(frame) - 0.5, -0.5)
     ax.set_xlabel(
-        f"change in {results._layout.response} per standard deviation, "
-        f"with {100 * (1 - results.alpha):g}% intervals",
+        f"change in {fit.roles.response} per standard deviation, "
+        f"with {100 * (1 - fit.alpha):g}% intervals",
         parse_math=False,
     )
     ax.set_title(title)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from simstat._checks import check_choice
 from simstat._types import Change, Floats
+from simstat.design.changes import variable_changes
+from simstat.estimation import coefficients
+from simstat.estimation.record import Record
 from simstat.inference import delta
-from simstat.results import coefficients
+from simstat.results.estimate_tables import estimate_table, grouped_reasons
+from simstat.results.tables import Report, listed
 from simstat.sums.estimates import Estimates
-
-if TYPE_CHECKING:
-    from simstat.results.index import SIMResults
-    from simstat.results.tables import Report
 
 
 class MarginalEffects:
@@ -33,12 +33,14 @@ class MarginalEffects:
         The level or range from which each such change is taken.
     """
 
-    def __init__(self, results: SIMResults, X: Floats, changes: Iterable[Change], at: str) -> None:
-        """``X`` holds a design row for each training row; at ``"mean"`` they are averaged first."""
-        design, estimate = results.model.rows(), results.record.estimate
-        inference = results.record.inference
-        assert results.row_state is not None
-        self.at, self._response = at, results.record.schema.response
+    def __init__(self, record: Record, at: str, dummy: bool) -> None:
+        check_choice("at", at, ("overall", "mean"))
+        design, estimate, inference = record.rows(), record.estimate, record.inference
+        if not isinstance(design.X, np.ndarray):
+            raise ValueError("marginal effects need dense predictors")
+        # X holds a design row for each training row; at "mean" they are averaged first.
+        X, changes = variable_changes(design, at == "mean", dummy)
+        self.at, self._response = at, record.schema.response
         rows: list[tuple[str, bool, str, str, str]] = []
         unsupported = coefficients.unsupported(estimate, inference)
         # How far each effect moves each column, on average.
@@ -53,7 +55,7 @@ class MarginalEffects:
             for change in changes:
                 columns, high, low = change.columns, change.high, change.low
                 moved = columns[(high if low is None else high - low).any(axis=0)]
-                absent, doubtful = "", results.link_reason
+                absent, doubtful = "", record.link_reason
                 if np.isnan(high).any() or (low is not None and np.isnan(low).any()):
                     absent = "it enters the formula through a step, or where a term is undefined"
                 elif len(moved) and np.isin(moved, estimate.aliased).all():
@@ -73,7 +75,7 @@ class MarginalEffects:
 
         weights = (design.weights, design.counts) if at == "overall" else (None, None)
         values, gradients, sampling = delta.effects(
-            estimate, pooled(X), screened(), *weights, results.row_state.covariance
+            estimate, pooled(X), screened(), *weights, record.covariance()
         )
         table = pd.DataFrame(rows, columns=["name", "discrete", "baseline", "absent", "reason"])
         table = table.set_index("name").rename_axis(None)
@@ -99,19 +101,15 @@ class MarginalEffects:
         return pd.DataFrame(self._estimates.table(alpha), self.margeff.index, names)
 
     def summary(self, alpha: float = 0.05) -> Report:
-        from simstat.results import summary, tables
-
         where = "averaged over the rows" if self.at == "overall" else "at the means"
-        notes = summary.grouped_reasons(self.reasons)
+        notes = grouped_reasons(self.reasons)
         if self.discrete.any():
             levels = self.baselines[self.discrete].items()
             changes = [f"{name} from {baseline}" for name, baseline in levels]
-            notes.insert(0, f"Discrete changes: {summary.listed(changes)}.")
+            notes.insert(0, f"Discrete changes: {listed(changes)}.")
         title = f"Marginal effects on {self._response}, {where}"
-        frame = self.summary_frame(alpha)
-        return tables.Report(
-            [summary.estimates(title, frame, "dy/dx", alpha, self._estimates.df, notes)]
-        )
+        names = self.margeff.index
+        return Report([estimate_table(title, names, self._estimates, "dy/dx", alpha, notes)])
 
     def __repr__(self) -> str:
         return str(self.summary())

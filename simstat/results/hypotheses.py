@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from simstat._types import Floats
+from simstat.estimation.record import Record
 from simstat.results.restrictions import read_restrictions
 from simstat.sums.estimates import Estimates, wald_reference
-
-if TYPE_CHECKING:
-    from simstat.results.index import SIMResults
 
 
 class UntestableError(ValueError):
     """The fit cannot support a test of this hypothesis."""
 
 
-def _contrast(results: SIMResults, spec: Any) -> tuple[Floats, Estimates, Floats]:
+def _contrast(record: Record, spec: Any) -> tuple[Floats, Estimates, Floats]:
     """The restrictions, their departures from the hypothesis, and the covariance under it."""
-    matrix, target = read_restrictions(spec, results.record.schema.names)
-    found = results.coefficients
+    matrix, target = read_restrictions(spec, record.schema.names)
+    found = record.coefficients
     used = np.flatnonzero(matrix.any(axis=0))
     for j in used:
         if found.reasons[j]:
-            raise UntestableError(
-                f"no test on {results.record.schema.names[j]}: {found.reasons[j]}"
-            )
+            raise UntestableError(f"no test on {record.schema.names[j]}: {found.reasons[j]}")
     if found.cov is None or not matrix.any(axis=1).all():
         raise ValueError("r_matrix has a restriction that involves no coefficient")
     # A restriction with nothing but zero on its right holds under every normalisation alike.
@@ -37,26 +33,26 @@ def _contrast(results: SIMResults, spec: Any) -> tuple[Floats, Estimates, Floats
     cov, null_cov = (
         matrix[:, used] @ c[np.ix_(used, used)] @ matrix[:, used].T for c in (found.cov, null)
     )
-    df = results.record.inference.df_of(np.pad(matrix**2 * null.diagonal(), ((0, 0), (0, 1))))
+    df = record.inference.df_of(np.pad(matrix**2 * null.diagonal(), ((0, 0), (0, 1))))
     null_errors = np.sqrt(np.where(target == 0, null_cov.diagonal(), cov.diagonal()))
     departures = Estimates(matrix @ found.values - target, np.sqrt(cov.diagonal()), df, null_errors)
     return matrix, departures, cov if target.any() else null_cov
 
 
-def t_test(results: SIMResults, spec: Any) -> ContrastResults:
-    matrix, found, _ = _contrast(results, spec)
-    parts = {"effect": matrix @ results.coefficients.values, "sd": found.errors}
+def t_test(record: Record, spec: Any) -> ContrastResults:
+    matrix, found, _ = _contrast(record, spec)
+    parts = {"effect": matrix @ record.coefficients.values, "sd": found.errors}
     if found.df is None:
         return ContrastResults(**parts, statistic=found.statistics, distribution="norm")
     return ContrastResults(**parts, t=found.statistics, df_denom=found.df)
 
 
-def wald_test(results: SIMResults, spec: Any) -> ContrastResults:
-    matrix, found, cov = _contrast(results, spec)
-    sd, df = np.sqrt(cov.diagonal()), results.record.inference.df
-    scaled = matrix * np.nan_to_num(results.coefficients.errors) / sd[:, None]
+def wald_test(record: Record, spec: Any) -> ContrastResults:
+    matrix, found, cov = _contrast(record, spec)
+    sd, df = np.sqrt(cov.diagonal()), record.inference.df
+    scaled = matrix * np.nan_to_num(record.coefficients.errors) / sd[:, None]
     q = int(np.linalg.matrix_rank(scaled))
-    if q >= results.record.estimate.rank:
+    if q >= record.estimate.rank:
         raise UntestableError(
             "the normalisation fixes the index's scale, so not every coefficient can be "
             "restricted at once; results.tests['signal'] tests whether any predictor matters"
@@ -73,24 +69,25 @@ def wald_test(results: SIMResults, spec: Any) -> ContrastResults:
     return ContrastResults(F=test.statistic, df_denom=test.df_denom, df_num=q)
 
 
-def wald_test_terms(results: SIMResults) -> WaldTestResults:
-    schema, rows = results.record.schema, {}
+def wald_test_terms(record: Record) -> WaldTestResults:
+    schema, rows = record.schema, {}
     for term in schema.terms:
-        columns = np.setdiff1d(term.columns, results.record.estimate.aliased)
+        columns = np.setdiff1d(term.columns, record.estimate.aliased)
         columns = columns if len(columns) else np.array(term.columns, dtype=np.intp)
         if not len(columns):
             continue
         matrix = (columns[:, None] == np.arange(len(schema.names))).astype(np.float64)
         try:
-            test = wald_test(results, matrix)
+            test = wald_test(record, matrix)
             found = (float(test.statistic), float(test.pvalue), len(columns), test.df_denom, "")
         except UntestableError as error:
             found = (np.nan, np.nan, len(columns), np.nan, str(error))
         rows[term.name] = found
     names = ["statistic", "pvalue", "df_constraint", "df_denom", "reason"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=names)
-    table = table if results.use_t else table.drop(columns="df_denom")
-    return _TermTests(None, "F" if results.use_t else "chi2", None, table=table)
+    clustered = record.inference.df is not None
+    table = table if clustered else table.drop(columns="df_denom")
+    return _TermTests(None, "F" if clustered else "chi2", None, table=table)
 
 
 class _TermTests(WaldTestResults):

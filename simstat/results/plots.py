@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from simstat._types import Floats
+from simstat.estimation.record import Record
+from simstat.index.estimate import MarginReport
 from simstat.results.axes import pyplot
+from simstat.results.prediction import link_band
 from simstat.sums import moments
-
-if TYPE_CHECKING:
-    from simstat.results.index import SIMResults
 
 # More points than this hide one another, so they are drawn as means of bins.
 _MAX_POINTS = 3000
@@ -40,25 +40,25 @@ def _points(ax: Any, x: Floats, y: Floats, sample_weight: Floats | None, binned:
         ax.plot(x, y, ".", color=_DATA, markersize=4, alpha=0.5, label="data")
 
 
-def link(results: SIMResults, ax: Any, alpha: float) -> Any:
-    ax, schema, design = _new_axes(ax), results.record.schema, results.model.design
-    low, high = results.link.domain
+def link(record: Record, ax: Any, alpha: float) -> Any:
+    ax, schema, design = _new_axes(ax), record.schema, record.design
+    low, high = record.link.domain
     if design is not None:
-        index = results.fitted_index.to_numpy()
+        index = record.fitted_index()
         _points(ax, index, design.outcome, design.sample_weight, schema.levels is not None)
         if len(index) > _MAX_POINTS:
             # A few far rows, which the bins do not show, would squeeze the rest into a corner.
             low, high = moments.quantiles(index, design.sample_weight, np.array([0.005, 0.995]))
-    band = results.link_band(np.linspace(low, high, 400), alpha)
+    band = link_band(record, np.linspace(low, high, 400), alpha)
     ax.plot(band.index, band["mean"], color=_FIT, linewidth=2, label="link")
-    if not results.link_reason:
+    if not record.link_reason:
         # Where rows are scarce the band can be far taller than the data, so it sets no limits.
         ax.set_ylim(ax.get_ylim())
         limits = (band["mean_ci_lower"], band["mean_ci_upper"])
         label = f"{100 * (1 - alpha):g}% band"
         ax.fill_between(band.index, *limits, color=_FIT, alpha=0.25, linewidth=0, label=label)
     name = schema.response
-    if schema.levels and (results.link.offset, results.link.spread) == (0, 1):
+    if schema.levels and (record.link.offset, record.link.spread) == (0, 1):
         name = f"P({name} = {schema.modelled_level})"
     ax.set_xlabel("index")
     ax.set_ylabel(name, parse_math=False)
@@ -66,15 +66,11 @@ def link(results: SIMResults, ax: Any, alpha: float) -> Any:
     return ax
 
 
-def diagnostics(results: SIMResults, fig: Any) -> Any:
-    design = results.model.rows()
+def diagnostics(record: Record, fig: Any) -> Any:
+    design = record.rows()
     fig = pyplot().figure(figsize=(11, 3.6), layout="constrained") if fig is None else fig
     mean_ax, spread_ax, last_ax = fig.subplots(1, 3)
-    index, resid, sample_weight = (
-        results.fitted_index.to_numpy(),
-        results.resid.to_numpy(),
-        design.sample_weight,
-    )
+    index, resid, sample_weight = record.fitted_index(), record.residuals(), design.sample_weight
     binary = design.schema.levels is not None
     for ax, values, title in ((mean_ax, resid, "Residuals"), (spread_ax, abs(resid), "Their size")):
         _points(ax, index, values, sample_weight, binary)
@@ -100,15 +96,21 @@ def diagnostics(results: SIMResults, fig: Any) -> Any:
     return fig
 
 
-def tuning(results: SIMResults, ax: Any) -> Any:
-    curve = results.validation_curve
-    if curve is None or results.margin is None:
+def tuning_curves(record: Record) -> tuple[MarginReport, list[str]]:
+    """The report of the search, and a label for each of its smoothings."""
+    report = record.estimate.margin
+    if report is None or report.smoothings is None:
         raise ValueError("no search was run: fit with method='margin' and leave C open")
+    return report, ["REML" if np.isnan(value) else f"{value:.3g}" for value in report.smoothings]
+
+
+def tuning(record: Record, ax: Any) -> Any:
+    report, labels = tuning_curves(record)
     ax = _new_axes(ax)
-    for smoothing, errors in curve.items():
-        label = smoothing if isinstance(smoothing, str) else f"{smoothing:.3g}"
-        ax.plot(curve.index, errors, "o-", markersize=4, label=f"smoothing: {label}")
-    ax.axvline(results.margin.C, color=_DATA, linestyle="--", label=f"C = {results.margin.C:.3g}")
+    ax.plot(report.costs, report.errors, "o-", markersize=4)
+    for line, label in zip(ax.lines[-len(labels) :], labels, strict=True):
+        line.set_label(f"smoothing: {label}")
+    ax.axvline(report.C, color=_DATA, linestyle="--", label=f"C = {report.C:.3g}")
     ax.set(xscale="log", xlabel="C", ylabel="held-out error (normalised RMSE)")
     ax.legend(frameon=False)
     return ax

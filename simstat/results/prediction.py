@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simstat._types import Floats, Matrix
+from simstat.estimation.record import Record
 from simstat.inference import delta
 from simstat.inference.assess import NOISE_LEVELS
 from simstat.sums.clusters import LONE_CLUSTER, ClusterSupport
 from simstat.sums.estimates import critical_value, pooled_df
-
-if TYPE_CHECKING:
-    from simstat.results.index import SIMResults
 
 
 class Prediction:
@@ -28,11 +26,11 @@ class Prediction:
     """
 
     def __init__(
-        self, results: SIMResults, t: Floats, X: Matrix | None, labels: pd.Index | None
+        self, record: Record, t: Floats, X: Matrix | None, labels: pd.Index | None
     ) -> None:
-        estimate, inference = results.record.estimate, results.record.inference
-        self._results, self._t, self._link = results, t, estimate.link
-        self.row_labels, self.reason = labels, results.link_reason
+        estimate, inference = record.estimate, record.inference
+        self._record, self._t, self._link = record, t, estimate.link
+        self.row_labels, self.reason = labels, record.link_reason
         self._working = self._link.supported(self._link.working(t)[0])
         self._errors = np.full(len(t), np.nan)
         self._df: Any = inference.df
@@ -45,7 +43,7 @@ class Prediction:
         self.se_mean = self._errors * self._link.sensitivity(self._working)
 
     def _allow_for_clusters(self, support: ClusterSupport, X: Floats | None) -> None:
-        estimate = self._results.record.estimate
+        estimate = self._record.estimate
         self._df = support.df[-1]
         if X is None or estimate.whitener is None:
             return
@@ -67,7 +65,7 @@ class Prediction:
         margins = np.column_stack([-half, half])
         if not obs:
             return self._link.respond(self._working[:, None] + margins)
-        noise = self._results.noise
+        noise = self._record.noise()
         if noise is None:
             return margins * np.nan
         tails = np.interp([alpha / 2, 1 - alpha / 2], NOISE_LEVELS, noise.quantiles)
@@ -83,12 +81,12 @@ class Prediction:
         return pd.DataFrame(columns, index=self.row_labels)
 
 
-def link_band(results: SIMResults, index: Any, alpha: float) -> pd.DataFrame:
+def link_band(record: Record, index: Any, alpha: float) -> pd.DataFrame:
     def pointwise(at: Floats) -> pd.DataFrame:
-        band = Prediction(results, results.link.standardised(at), None, pd.Index(at, name="index"))
+        band = Prediction(record, record.link.standardised(at), None, pd.Index(at, name="index"))
         return band.summary_frame(alpha, obs=False)
 
-    across = pointwise(np.linspace(*results.link.domain, 200))
+    across = pointwise(np.linspace(*record.link.domain, 200))
     band = across if index is None else pointwise(np.ravel(index))
     # The link never falls, so a limit also holds for all the points beyond it. This matters in
     # the tails, where the few rows alone would allow a link that turns back.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Floats
-from simstat.results.summary import listed
+from simstat.results.tables import listed
 
 
 def read_restrictions(spec: Any, names: tuple[str, ...]) -> tuple[Floats, Floats]:
@@ -30,7 +30,7 @@ def read_restrictions(spec: Any, names: tuple[str, ...]) -> tuple[Floats, Floats
             raise ValueError("there must be a restriction, and its numbers must be finite")
     except (SyntaxError, TypeError, ValueError) as error:
         raise ValueError(
-            f"r_matrix is not a linear restriction on the columns {listed(list(names))}"
+            f"r_matrix is not a linear restriction on the columns {listed(names)}"
         ) from error
     return matrix, values
 

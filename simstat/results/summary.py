@@ -2,82 +2,46 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from simstat.inference.diagnostics import TestResult
-from simstat.results import coefficients
-from simstat.results.tables import Report, Table, number, pvalue
-
-if TYPE_CHECKING:
-    from simstat.results.index import SIMResults
+from simstat.estimation.record import Record
+from simstat.links.score_tests import TestResult
+from simstat.results.directions import DirectionResults
+from simstat.results.estimate_tables import (
+    Columns,
+    column_table,
+    dominant_row,
+    estimate_table,
+    grouped_reasons,
+    limit_headings,
+)
+from simstat.results.prediction import link_band
+from simstat.results.tables import MAX_LISTED, Report, Table, listed, number
 
 # A wider fit shows its largest coefficients only; ``params`` has them all.
 MAX_ROWS = 1000
 _SHOWN_IF_WIDER = 50
 
 
-def summarise(results: SIMResults, alpha: float) -> Report:
-    parts = [_header(results), _index(results, alpha), results.directions.table()]
-    return Report([*parts, _link(results, alpha)])
+def summarise(record: Record, alpha: float) -> Report:
+    parts = [_header(record), _index(record, alpha), DirectionResults(record.directions()).table()]
+    return Report([*parts, _link(record, alpha)])
 
 
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
-
-
-def grouped_reasons(reasons: pd.Series) -> list[str]:
-    """One note for each reason why some rows of a table have no standard error."""
-    notes = []
-    for reason in dict.fromkeys(reasons[reasons != ""]):
-        names = list(reasons.index[reasons == reason])
-        general = len(names) > 1 and (reasons[reasons != coefficients.ALIASED] == reason).all()
-        subject = "s" if general and reason != coefficients.ALIASED else f" for {listed(names)}"
-        notes.append(f"No standard error{subject}: {reason}.")
-    return notes
-
-
-def estimates(
-    title: str, frame: pd.DataFrame, label: str, alpha: float, df: Any, notes: list[str]
-) -> Table:
-    """A table from the columns: estimate, standard error, statistic, p-value and two limits."""
-    z = "z" if df is None else "t"
-    headers = ["", label, "std err", z, f"P>|{z}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-    rows = [
-        [name, number(value), number(se), _statistic(ratio), pvalue(p), number(low), number(high)]
-        for name, value, se, ratio, p, low, high in frame.itertuples()
-    ]
-    if np.ndim(df) and len(shown := df[frame.iloc[:, 1].notna().to_numpy()]):
-        limits = dict.fromkeys(f"{value:.1f}" for value in (shown.min(), shown.max()))
-        notes = [*notes, f"Degrees of freedom, by the clusters behind each: {' to '.join(limits)}."]
-    return _table(title, rows, headers, notes)
-
-
-def _table(title: str, rows: list[list[str]], headers: list[str], notes: list[str]) -> Table:
-    """A table without the columns that have no number in them."""
-    shown = [j for j in range(len(headers)) if j < 2 or any(row[j] for row in rows)]
-    return Table(
-        title, [[row[j] for j in shown] for row in rows], [headers[j] for j in shown], notes
-    )
-
-
-def _statistic(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:.2f}" if abs(value) < 1e5 else f"{value:.1e}"
-
-
-def _header(results: SIMResults) -> Table:
-    record, report = results.record, results.margin
-    estimate, levels = record.estimate, record.schema.levels
-    refined = results.method == "sls"
+def _header(record: Record) -> Table:
+    estimate, report, levels = record.estimate, record.estimate.margin, record.schema.levels
+    refined = estimate.method == "sls"
     steps = f"{estimate.iterations} {'steps' if refined else 'pivots'}"
     left = [
         ("Dep. variable:", record.schema.response),
-        ("Method:", results.method),
+        ("Method:", estimate.method),
         ("Loss:", "binomial" if levels else estimate.loss),
-        ("Converged:", f"{'yes' if results.converged else 'NO'} ({steps})"),
-        ("R-squared:", f"{results.rsquared:.3f}"),
+        ("Converged:", f"{'yes' if estimate.converged else 'NO'} ({steps})"),
+        ("R-squared:", f"{record.rsquared():.3f}"),
     ]
     right = [
         ("Rows used:", str(record.nobs)),
@@ -112,10 +76,10 @@ def _header(results: SIMResults) -> Table:
             notes.append(f"It gave w = 0, so it was solved with {remedy[report.remedy]} response.")
     if estimate.rivals:
         notes.append("Another index fits about as well, and the intervals allow for it.")
-    for label, column in results.dominant_rows[:12]:
+    for label, column in record.dominant_rows()[:MAX_LISTED]:
         robust = column == record.schema.response and estimate.loss == "squared"
         advice = ", or use loss='huber'" if robust else ""
-        notes.append(f"Row {label} dominates the variation in {column}: check it{advice}.")
+        notes.append(dominant_row(label, f"dominates the variation in {column}", advice))
     rows = [[*a, *b] for a, b in zip(left, right, strict=True)]
     return Table("Single-index regression", rows, notes=notes)
 
@@ -127,54 +91,44 @@ def _test(name: str, test: TestResult) -> str:
     return f"{name}: {shown}" + (f"; it {test.reason}." if test.reason else ".")
 
 
-def _index(results: SIMResults, alpha: float) -> Table:
-    found = results.coefficients
-    frame = pd.DataFrame(found.estimates.table(alpha), results.params.index)
-    frame[6] = results.dfs
-    frame.iloc[results.record.estimate.aliased, 0] = np.nan
-    rule = results.record.normalize
+def _index(record: Record, alpha: float) -> Table:
+    found = record.coefficients
+    names, values = pd.Index(record.schema.names), found.values.copy()
+    values[record.estimate.aliased] = np.nan
+    rule = record.normalize
     scale = {"sd": "unit standard deviation", "norm": "unit length"}.get(rule, f"{rule} at ±1")
-    notes = [_test("Test that no predictor matters", results.tests["signal"])]
-    notes += grouped_reasons(results.reasons)
-    if constant := [term.name for term in results.record.schema.terms if not term.columns]:
+    notes = [_test("Test that no predictor matters", record.tests()["signal"])]
+    notes += grouped_reasons(pd.Series(found.reasons, names))
+    if constant := [term.name for term in record.schema.terms if not term.columns]:
         notes.append(f"Aliased, having a single level: {listed(constant)}.")
-    if len(frame) > MAX_ROWS:
-        frame = frame.loc[frame[0].abs().nlargest(_SHOWN_IF_WIDER).index]
-        notes.append(f"The {_SHOWN_IF_WIDER} largest of {len(results.params)} coefficients.")
-    if found.null_cov is not None and frame[1].notna().any():
+    rows: Any = slice(None)
+    if len(names) > MAX_ROWS:
+        rows = pd.Series(np.abs(values)).nlargest(_SHOWN_IF_WIDER).index.to_numpy()
+        notes.append(f"The {_SHOWN_IF_WIDER} largest of {len(names)} coefficients.")
+    if found.null_cov is not None and not np.isnan(found.errors[rows]).all():
         notes.append("Tests of zero leave out the error of the scaling, which std err includes.")
-    dfs = frame.pop(6).to_numpy()
-    df = dfs if np.ndim(found.df) else found.df
-    return estimates(f"Index (scaled to {scale})", frame, "coef", alpha, df, notes)
+    shown = replace(found.estimates, values=values)
+    return estimate_table(f"Index (scaled to {scale})", names, shown, "coef", alpha, notes, rows)
 
 
-def _link(results: SIMResults, alpha: float) -> Table:
-    link = results.link
-    at = results.index_quantiles
-    band = results.link_band(list(at.values()), alpha)
-    headers = [
-        "quantile",
-        "index",
-        "mean",
-        "std err",
-        f"[{alpha / 2:g}",
-        f"{1 - alpha / 2:g}]",
-        "slope",
-    ]
-    rows = [
-        [label, *map(number, row), number(slope)]
-        for label, row, slope in zip(at, band.itertuples(), link.deriv(band.index), strict=True)
-    ]
+def _link(record: Record, alpha: float) -> Table:
+    link = record.link
+    at = record.index_quantiles()
+    band = link_band(record, list(at.values()), alpha)
+    headings = ["index", "mean", "std err", *limit_headings(alpha), "slope"]
+    figures = [band.index, *band.to_numpy().T, link.deriv(band.index)]
+    columns: Columns = {"quantile": list(at)}
+    columns |= {k: list(map(number, values)) for k, values in zip(headings, figures, strict=True)}
     smoothing = "" if np.isnan(link.smoothing) else f", smoothing {link.smoothing:.3g}"
     clipped = ", clipped to the response's range" if np.isfinite(link.bounds[0]) else ""
-    if not (clipped or results.record.schema.levels) and link.support[0] == 0:
+    if not (clipped or record.schema.levels) and link.support[0] == 0:
         clipped = ", never negative" if link.support[1] > 1 else ", within 0 and 1"
-    straight = "logit" if results.record.schema.levels else "linear"
+    straight = "logit" if record.schema.levels else "linear"
     notes = [
         f"{link.df:.1f} effective df{smoothing}; {link.extrapolate} beyond the data{clipped}.",
-        _test(f"Test that the link is {straight}", results.tests["linear_link"]),
-        _test("Specification test", results.tests["specification"]),
+        _test(f"Test that the link is {straight}", record.tests()["linear_link"]),
+        _test("Specification test", record.tests()["specification"]),
     ]
-    if results.link_reason:
-        notes.append(f"No standard errors: {results.link_reason}.")
-    return _table(f"Link ({link.kind.replace('_', ' ')})", rows, headers, notes)
+    if record.link_reason:
+        notes.append(f"No standard errors: {record.link_reason}.")
+    return column_table(f"Link ({link.kind.replace('_', ' ')})", columns, notes)

@@ -14,6 +14,8 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
 WIDTH = 78
+#: A note names this many columns or rows, and counts the rest.
+MAX_LISTED = 12
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -44,6 +46,11 @@ def number(value: float, digits: int = 4) -> str:
 
 def pvalue(value: float) -> str:
     return "" if math.isnan(value) else f"{value:.3f}"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - MAX_LISTED
+    return ", ".join(names) if more < 2 else f"{', '.join(names[:MAX_LISTED])} and {more} more"
 
 
 def _spreadsheet_safe(cell: str) -> str:

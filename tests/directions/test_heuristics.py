@@ -39,7 +39,7 @@ def says(result, reason):
 
 def test_no_more_than_a_twentieth_is_trimmed(rng):
     X = rng.standard_t(0.7, (500, 4))
-    assert monotonicity_directions(rng.normal(size=500), X).state()["check"]["trimmed"] == 25
+    assert "leaves out 25 rows" in str(monotonicity_directions(rng.normal(size=500), X).summary())
 
 
 def test_the_top_code_of_a_scale_is_not_an_outlier(rng):

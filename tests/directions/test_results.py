@@ -8,8 +8,8 @@ import pytest
 from matplotlib.figure import Figure
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from simstat import SIM, DirectionResults, monotonicity_directions
-from simstat.results import directions
+from simstat import SIM, monotonicity_directions
+from simstat.estimation import directions
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(RNG.uniform(1, 3, (600, 4)), columns=list("abcd"))
@@ -78,19 +78,14 @@ def test_an_index_fit_has_the_same_directions():
     pd.testing.assert_frame_equal(fit.directions.summary_frame(), alone.summary_frame())
 
 
-def test_state_and_pickle_hold_no_rows():
-    def cells(value):
-        if isinstance(value, dict | list):
-            return sum(map(cells, value.values() if isinstance(value, dict) else value))
-        assert value is None or isinstance(value, str | int | float) or value.dtype.kind in "fib"
-        return np.size(value)
-
+def test_a_pickle_holds_no_rows():
     result = monotonicity_directions("y ~ a + I(1 / b) + d + g", DATA)
-    assert cells(result.state()) < 200
-    for copy in DirectionResults.from_state(result.state()), pickle.loads(pickle.dumps(result)):
-        assert str(copy.summary()) == str(result.summary())
-        assert copy.monotone_constraints() == result.monotone_constraints()
-        assert copy.required_nobs(0.1) == result.required_nobs(0.1)
+    pickled = pickle.dumps(result)
+    assert len(pickled) < DATA["a"].nbytes
+    copy = pickle.loads(pickled)
+    assert str(copy.summary()) == str(result.summary())
+    assert copy.monotone_constraints() == result.monotone_constraints()
+    assert copy.required_nobs(0.1) == result.required_nobs(0.1)
 
 
 def test_names_stay_text_and_the_plot_shows_the_verdicts():

@@ -1,8 +1,7 @@
-"""Plain values and simstat's records to JSON and arrays, and back, without pickle."""
+"""Plain values to JSON and arrays, and back, without pickle."""
 
 from __future__ import annotations
 
-import dataclasses
 import datetime
 import decimal
 import fractions
@@ -19,13 +18,19 @@ class UnsavableError(TypeError):
     """A value that the file format cannot hold."""
 
 
+class Section(dict[str, Any]):
+    """A JSON object, whose keys the format chose. Users' dicts can have keys of any type."""
+
+
+#: What sets the name of a type apart from a section's key.
+TAG = "$"
 #: Types that are rebuilt from their own text.
 _SPELLED = {"decimal": decimal.Decimal, "fraction": fractions.Fraction, "uuid": uuid.UUID}
 
 
 def can_encode(value: Any) -> bool:
     try:
-        encode(value, {}, {})
+        encode(value, {})
     except UnsavableError:
         return False
     return True
@@ -36,27 +41,28 @@ def labels(values: Iterable[Any]) -> list[Any]:
     return [v if isinstance(v, str) or can_encode(v) else str(v) for v in values]
 
 
-def encode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, type]) -> Any:
-    """JSON for ``value``, whose arrays are added to ``arrays``.
+def encode(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
+    """JSON for ``value``. Its arrays are added to ``arrays``, named by their paths within it.
 
-    Anything but a JSON scalar or list becomes a one-key object naming its type.
+    Anything but a JSON scalar, a list or a section becomes a one-key object naming its type.
     """
 
+    def each(parts: Iterable[Any]) -> list[Any]:
+        return [encode(part, arrays, f"{path}.{i}") for i, part in enumerate(parts)]
+
     def tagged(tag: str, *parts: Any) -> dict[str, Any]:
-        return {tag: [encode(part, arrays, records) for part in parts]}
+        return {TAG + tag: each(parts)}
 
     if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if records.get(name := type(value).__name__) is type(value):
-        fields = getattr(value, "_fields", None) or [
-            f.name for f in dataclasses.fields(records[name])
-        ]
-        return {name: {field: encode(getattr(value, field), arrays, records) for field in fields}}
     match value:
+        case Section():
+            prefix = path and f"{path}."
+            return {key: encode(part, arrays, prefix + key) for key, part in value.items()}
         case list():
-            return [encode(item, arrays, records) for item in value]
+            return each(value)
         case tuple():
             return tagged("tuple", *value)
         case set() | frozenset():
@@ -66,8 +72,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray], records: Mapping[str, type
         case dict() if not hasattr(value, "__missing__"):
             return tagged("dict", *(list(item) for item in value.items()))
         case np.ndarray() if not value.dtype.hasobject:
-            arrays[key := f"array{len(arrays)}"] = value
-            return {"array": [key]}
+            arrays[path] = value
+            return tagged("array", path)
         case np.ndarray() if value.dtype == object:
             return tagged("objects", list(value.flat), value.shape)
         case np.datetime64() | np.timedelta64():
@@ -178,12 +184,12 @@ _BUILDERS: dict[str, Any] = {
 }
 
 
-def decode(value: Any, arrays: Mapping[str, np.ndarray], records: Mapping[str, type]) -> Any:
+def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     if isinstance(value, list):
-        return [decode(item, arrays, records) for item in value]
+        return [decode(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
-    [(tag, parts)] = value.items()
-    if tag in records:
-        return records[tag](**{k: decode(v, arrays, records) for k, v in parts.items()})
-    return arrays[parts[0]] if tag == "array" else _BUILDERS[tag](*decode(parts, arrays, records))
+    if not (key := next(iter(value), "")).startswith(TAG):
+        return Section({key: decode(part, arrays) for key, part in value.items()})
+    tag, parts = key.removeprefix(TAG), decode(value[key], arrays)
+    return arrays[parts[0]] if tag == "array" else _BUILDERS[tag](*parts)

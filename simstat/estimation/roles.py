@@ -40,8 +40,8 @@ Constraints = dict[str, int] | ByPosition
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The meaning of the design's columns, in plain lists that can be saved."""
+class ColumnRoles:
+    """The part that each of the design's columns can play in the directions."""
 
     response: str
     #: A two-valued response's modelled level, and the distance between its values as fitted.
@@ -59,8 +59,6 @@ class Layout:
     orientations: list[int]
     #: Whether the data's columns had names.
     named: bool
-    #: The label of a row that dominates the linear fit.
-    dominant: str | None = None
 
     def constraints(self, verdicts: Ints) -> Constraints:
         """The verdicts on the design's columns, in terms of the data's own."""
@@ -68,7 +66,7 @@ class Layout:
         return ByName(zip(self.inputs, signs, strict=True)) if self.named else ByPosition(signs)
 
 
-def read_layout(design: Design) -> Layout:
+def read_roles(design: Design) -> ColumnRoles:
     schema = design.schema
     uses = Counter(name for term in schema.terms for name in term.variables)
     barred = [""] * len(schema.names)
@@ -84,7 +82,7 @@ def read_layout(design: Design) -> Layout:
     invented = inputs == [f"x{j + 1}" for j in range(len(inputs))]
     named = schema.formula is not None or design.data is not None or not invented
     named = getattr(schema.encoder, "named", named) and inputs != list(map(str, range(len(inputs))))
-    return Layout(
+    return ColumnRoles(
         schema.response,
         None if schema.levels is None else schema.modelled_level,
         None if schema.levels is None else float(np.ptp(design.y)),

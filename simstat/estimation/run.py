@@ -1,0 +1,52 @@
+"""The one route from a design to a record, which every interface takes."""
+
+import warnings
+from dataclasses import replace
+
+from simstat.design.design import Design
+from simstat.estimation.coefficients import read_normalize
+from simstat.estimation.record import Record, RowState, read_response
+from simstat.index.fit import fit_index
+from simstat.index.options import FitOptions
+from simstat.inference.assess import Sample, assess
+from simstat.sums.sandwich import Covariance
+
+
+def run_fit(design: Design, options: FitOptions, covariance: Covariance, normalize: str) -> Record:
+    """Estimate the index and the link, and then their covariance."""
+    read_normalize(normalize, design.schema.names)
+    response = read_response(design, options.link.loss)
+    estimate, weights = fit_index(design.X, response, options, covariance)
+    if not estimate.converged:
+        from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+        warnings.warn("the fit did not converge; see the summary", ConvergenceWarning, 3)
+    return Record(
+        design.schema,
+        estimate,
+        assess(Sample.of(design.X, response, estimate, weights, covariance), estimate),
+        normalize,
+        design.nobs,
+        n_missing=design.n_missing,
+        n_zero_weight=design.n_dropped - design.n_missing,
+        weighted=design.weights is not None,
+        design=design,
+        row_state=RowState(covariance, weights),
+    )
+
+
+def with_covariance(record: Record, covariance: Covariance) -> Record:
+    """The same estimate with errors of another kind."""
+    sample = record.sample()._replace(covariance=covariance)
+    return replace(
+        record,
+        inference=assess(sample, record.estimate),
+        row_state=RowState(covariance, sample.target.weights),
+        derived={},
+    )
+
+
+def with_estimates_of(record: Record, counted: Record) -> Record:
+    """The record's errors, about the index and link of a fit that took the weights for counts."""
+    estimate = replace(record.estimate, coef=counted.estimate.coef, link=counted.estimate.link)
+    return replace(record, estimate=estimate, n_counted=counted.nobs, derived={})

@@ -1,0 +1,1 @@
+"""Saved fits. The format is described in docs/saved-fits.md."""
