@@ -88,19 +88,12 @@ class Record:
     def rows(self) -> Design:
         return required(self.design)
 
-    def covariance(self) -> Covariance:
-        self.rows()
-        assert self.row_state is not None
-        return self.row_state.covariance
-
     def sample(self) -> Sample:
         """The training rows as the numerical layers see them."""
-        design = self.rows()
-        assert self.row_state is not None
+        design, state = self.rows(), self.row_state
+        assert state is not None
         response = read_response(design, self.estimate.loss)
-        return Sample.of(
-            design.X, response, self.estimate, self.row_state.weights, self.row_state.covariance
-        )
+        return Sample.of(design.X, response, self.estimate, state.weights, state.covariance)
 
     def fitted_index(self) -> Floats:
         return self.rows().X @ self.coefficients.values
@@ -146,7 +139,7 @@ class Record:
 
     @_kept
     def directions(self) -> DirectionFit:
-        return fit_directions(self.rows(), self.covariance())
+        return fit_directions(self.rows(), self.sample().covariance)
 
     def derive_all(self) -> None:
         """Work out everything that must outlast the rows."""

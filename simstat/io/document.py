@@ -57,8 +57,8 @@ def read(saved: Mapping[str, Any], scope: Mapping[str, Any]) -> Record:
     _check_known(saved)
     blocks = {block["kind"]: block for block in saved["blocks"]}
     parts = sections.ESTIMATION.read(saved["estimation"])
-    for kind, block in blocks.items():
-        parts |= sections.BLOCKS[kind].read(block)
+    for kind, form in sections.BLOCKS.items():
+        parts |= form.read(blocks[kind])
     estimate = Estimate(family=saved["family"], **parts)
     described = saved["predictors"]["encoder"]
     encoder = sections.ENCODERS[described["kind"]].read(described)

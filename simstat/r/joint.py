@@ -21,11 +21,11 @@ from simstat.sums.sandwich import Covariance, Meat
 def _jacobian(record: Record) -> Floats:
     """The derivatives of these parameters in those of ``simstat.inference.influence``."""
     estimate = record.estimate
-    coef, d, size = estimate.coef, len(estimate.coef), estimate.curve.basis.size
+    coef, size = estimate.coef, estimate.curve.basis.size
     rule = coefficients.read_normalize(record.normalize, record.schema.names)
     divisor = delta.divisor_gradient(coef, rule, estimate.layout)
     reported = record.coefficients.unit * delta.rescaling(coef, -divisor)
-    return np.vstack([reported, divisor, np.eye(size, len(divisor), d)])
+    return np.vstack([reported, divisor, estimate.layout.join((size,), link=np.eye(size))])
 
 
 def parameters(record: Record) -> Floats:

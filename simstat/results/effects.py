@@ -40,6 +40,7 @@ class MarginalEffects:
             raise ValueError("marginal effects need dense predictors")
         # X holds a design row for each training row; at "mean" they are averaged first.
         X, changes = variable_changes(design, at == "mean", dummy)
+        assert record.row_state is not None
         self.at, self._response = at, record.schema.response
         rows: list[tuple[str, bool, str, str, str]] = []
         unsupported = coefficients.unsupported(estimate, inference)
@@ -75,7 +76,7 @@ class MarginalEffects:
 
         weights = (design.weights, design.counts) if at == "overall" else (None, None)
         values, gradients, sampling = delta.effects(
-            estimate, pooled(X), screened(), *weights, record.covariance()
+            estimate, pooled(X), screened(), *weights, record.row_state.covariance
         )
         table = pd.DataFrame(rows, columns=["name", "discrete", "baseline", "absent", "reason"])
         table = table.set_index("name").rename_axis(None)
