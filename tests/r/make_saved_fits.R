@@ -1,8 +1,10 @@
-# Writes fits of each kind as release 0.1.0 saved them, with the numbers that it gave for them.
-# The R tests check that they still give those numbers. Both packages must be that release's
-# (commit 23d2509). From the repository root:
-#   Rscript tests/r/make_v1_fits.R r-package/tests/testthat
-folder <- commandArgs(TRUE)
+# Writes saved fits of each kind, with the numbers that they give, which the R tests check. Run it
+# once for each format version, with both packages of the release that fixes it (for version 1,
+# commit 23d2509). From the repository root:
+#   Rscript tests/r/make_saved_fits.R r-package/tests/testthat 2
+folder <- commandArgs(TRUE)[1]
+file <- file.path(folder, "fixtures", sprintf("fits-v%s.rds", commandArgs(TRUE)[2]))
+if (file.exists(file)) stop(file, " exists, and a sample is never written again")
 library(simstat)
 source(file.path(folder, "helper.R"))
 source(file.path(folder, "helper-saved.R"))
@@ -31,4 +33,4 @@ fits <- list(
 fits <- c(fits, stats::setNames(lapply(fits, remove_data), paste(names(fits), "without data")))
 new <- transform(rows[1:6, ], a = a * c(1, 1, 1, 1, 1, 20))
 saved <- list(fits = fits, new = new, numbers = lapply(fits, reported_numbers, new))
-saveRDS(saved, file.path(folder, "fixtures", "fits-v1.rds"), compress = "xz")
+saveRDS(saved, file, compress = "xz")
