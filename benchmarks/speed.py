@@ -7,6 +7,7 @@ import io
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -84,7 +85,7 @@ def jobs(n, d):
     fit.save(saved)
 
     def fresh():
-        return simstat.SIMResults(fit.model, fit.record, fit.row_state, {})
+        return simstat.SIMResults(replace(fit.record, derived={}))
 
     def draw():
         fit.plot_link().figure.canvas.draw()

@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 from simstat._checks import check_choice
 from simstat.bridge import door
 from simstat.design import columns
-from simstat.links.fitting import LinkOptions, check_smoothing, fit_raw, read_response
+from simstat.links.data import Data
+from simstat.links.fitting import LinkOptions, check_smoothing, fit_raw
 from simstat.links.link import KINDS, Link
 from simstat.sums.sandwich import Covariance
 
@@ -61,5 +62,5 @@ def fit_link(
     values = np.ascontiguousarray(design.X[:, 0])
     if np.ptp(values) <= 1e-15 * abs(values[0]):
         raise ValueError("index is constant, so no link can be fitted to it")
-    response = read_response(design.outcome, design.weights, None, loss)
-    return fit_raw(values, response, options, smoothing, Covariance())[0]
+    data = Data.read(values, design.outcome, design.weights, None, loss, Covariance())
+    return fit_raw(data, options, smoothing, on_evidence=True)[0]

@@ -1,6 +1,6 @@
 # The one way to Python. Under rpy2 the engine registers itself; otherwise reticulate starts it.
 
-# Rises with any change to the messages; simstat/r/engine.py holds the same number.
+# Rises with any change to the messages; simstat/bridge/requests.py holds the same number.
 PROTOCOL <- 2
 
 session <- new.env(parent = emptyenv())

@@ -1,4 +1,4 @@
-# What simstat/r/convert.py calls when Python is in charge.
+# What simstat/r/convert.py and simstat/bridge/formula.py call when Python is in charge.
 
 design_for_python <- function(formula, data, request) {
   answer({

@@ -124,9 +124,7 @@ def _moments(chunk: Chunk) -> Sums:
     for block in chunk.blocks(chunk.X.shape[1] // 8 + 1):
         if (sample_weight := block.sample_weight).any():
             table = np.column_stack([block.X, block.y])
-            joint += Moments(
-                sample_weight.sum(), *moments.covariance(table, sample_weight if weighted else None)
-            )
+            joint += Moments.of(table, sample_weight if weighted else None)
             nobs += block.counts.sum()
     return joint, nobs
 

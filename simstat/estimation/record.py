@@ -15,8 +15,10 @@ from simstat.estimation.coefficients import Coefficients, normalise, read_normal
 from simstat.estimation.directions import DirectionFit, fit_directions
 from simstat.index.estimate import Estimate
 from simstat.inference import assess
-from simstat.inference.assess import Inference, Noise, Sample
+from simstat.inference.assess import Fitted, Inference
+from simstat.inference.residuals import Noise, describe_noise, dominant_rows
 from simstat.links import fitting
+from simstat.links.data import Data
 from simstat.links.link import Link
 from simstat.links.score_tests import TestResult
 from simstat.sums import moments
@@ -88,12 +90,12 @@ class Record:
     def rows(self) -> Design:
         return required(self.design)
 
-    def sample(self) -> Sample:
-        """The training rows as the numerical layers see them."""
+    def fitted(self, covariance: Covariance | None = None) -> Fitted:
+        """The estimate with its rows as the numerical layers see them, under this dependence."""
         design, state = self.rows(), self.row_state
         assert state is not None
-        response = read_response(design, self.estimate.loss)
-        return Sample.of(design.X, response, self.estimate, state.weights, state.covariance)
+        data = read_data(design, self.estimate.loss, covariance or state.covariance)
+        return Fitted.of(self.estimate, data, state.weights)
 
     def fitted_index(self) -> Floats:
         return self.rows().X @ self.coefficients.values
@@ -115,7 +117,7 @@ class Record:
 
     @_kept
     def link_tests(self) -> tuple[TestResult, TestResult]:
-        return assess.link_tests(self.sample(), self.estimate)
+        return assess.link_tests(self.fitted())
 
     def tests(self) -> dict[str, TestResult]:
         linear, specification = self.link_tests()
@@ -124,10 +126,10 @@ class Record:
 
     @_kept
     def dominant_rows(self) -> list[tuple[str, str]]:
-        sample, labels = self.sample(), self.rows().labels
+        labels = self.rows().labels
         return [
             (str(labels[row]), self.schema.response if j is None else self.schema.names[j])
-            for row, j in assess.dominant_rows(sample.X, sample.response)
+            for row, j in dominant_rows(self.fitted().sampled)
         ]
 
     @_kept
@@ -135,11 +137,13 @@ class Record:
         """The spread of the response around the link, where prediction intervals need it."""
         if self.link_reason or self.schema.levels is not None:
             return None
-        return assess.describe_noise(self.sample(), self.estimate)
+        return describe_noise(self.fitted().sampled, self.estimate)
 
     @_kept
     def directions(self) -> DirectionFit:
-        return fit_directions(self.rows(), self.sample().covariance)
+        design, state = self.rows(), self.row_state
+        assert state is not None
+        return fit_directions(design, state.covariance)
 
     def derive_all(self) -> None:
         """Work out everything that must outlast the rows."""
@@ -148,5 +152,6 @@ class Record:
             compute()
 
 
-def read_response(design: Design, loss: str) -> fitting.Response:
-    return fitting.read_response(design.outcome, design.weights, design.counts, loss)
+def read_data(design: Design, loss: str, covariance: Covariance, n_jobs: int = 1) -> Data:
+    rows = (design.X, design.outcome, design.weights, design.counts)
+    return Data.read(*rows, loss, covariance, n_jobs)

@@ -5,18 +5,19 @@ from dataclasses import replace
 
 from simstat.design.design import Design
 from simstat.estimation.coefficients import read_normalize
-from simstat.estimation.record import Record, RowState, read_response
+from simstat.estimation.record import Record, RowState, read_data
 from simstat.index.fit import fit_index
 from simstat.index.options import FitOptions
-from simstat.inference.assess import Sample, assess
+from simstat.inference.assess import Fitted, assess
 from simstat.sums.sandwich import Covariance
 
 
 def run_fit(design: Design, options: FitOptions, covariance: Covariance, normalize: str) -> Record:
     """Estimate the index and the link, and then their covariance."""
     read_normalize(normalize, design.schema.names)
-    response = read_response(design, options.link.loss)
-    estimate, weights = fit_index(design.X, response, options, covariance)
+    data = read_data(design, options.link.loss, covariance, options.n_jobs)
+    estimate, weighted = fit_index(data, options)
+    weights = weighted.rows.sample().weights
     if not estimate.converged:
         from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
@@ -24,7 +25,7 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
     return Record(
         design.schema,
         estimate,
-        assess(Sample.of(design.X, response, estimate, weights, covariance), estimate),
+        assess(Fitted.of(estimate, data, weights)),
         normalize,
         design.nobs,
         n_missing=design.n_missing,
@@ -37,11 +38,11 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
 
 def with_covariance(record: Record, covariance: Covariance) -> Record:
     """The same estimate with errors of another kind."""
-    sample = record.sample()._replace(covariance=covariance)
+    fitted = record.fitted(covariance)
     return replace(
         record,
-        inference=assess(sample, record.estimate),
-        row_state=RowState(covariance, sample.target.weights),
+        inference=assess(fitted),
+        row_state=RowState(covariance, fitted.weighted.rows.sample().weights),
         derived={},
     )
 

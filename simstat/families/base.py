@@ -12,12 +12,10 @@ from simstat._types import Floats
 
 
 class Prepared(NamedTuple):
-    """A response in the family's units: it is ``offset + spread * standardised``."""
+    """A response in the family's units: it is ``offset + spread * y``."""
 
     offset: float
     spread: float
-    standardised: Floats
-    #: What the loss is given, which is ``standardised`` unless that would make it unbounded.
     y: Floats
 
 
@@ -54,6 +52,14 @@ class Family:
 
     def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
         raise NotImplementedError
+
+    def observed(self, y: Floats) -> Floats:
+        """The prepared ``y`` without whatever was added to keep the loss bounded."""
+        return y
+
+    def bounded(self, y: Floats) -> Floats:
+        """The observed ``y`` for a linear fit, which for a robust family has no outliers."""
+        return self.observed(y)
 
     def loss(self, y: Floats, working: Floats) -> Floats:
         """Three rows: each observation's loss, minus its first derivative, and its second."""

@@ -20,7 +20,10 @@ class Binomial(Family):
         # One pseudo-observation at the overall rate, spread over all the rows, keeps the log
         # odds finite when a predictor separates the classes.
         softened = (nobs * events + moments.mean(events, sample_weight)) / (nobs + 1)
-        return Prepared(low, high - low, events, softened)
+        return Prepared(low, high - low, softened)
+
+    def observed(self, y: Floats) -> Floats:
+        return np.round(y)
 
     def working(self, mean: float) -> float:
         return logit(mean)

@@ -13,8 +13,8 @@ class Gamma(Family):
     identity = False
 
     def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
-        relative = y / (mean := moments.mean(y, sample_weight))
-        return Prepared(0.0, mean, relative, relative)
+        mean = moments.mean(y, sample_weight)
+        return Prepared(0.0, mean, y / mean)
 
     def working(self, mean: float) -> float:
         return np.log(mean)

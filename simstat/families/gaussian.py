@@ -12,5 +12,4 @@ class Gaussian(Family):
 
     def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
         offset, spread = moments.mean_and_sd(y, sample_weight)
-        standardised = (y - offset) / (spread or 1.0)
-        return Prepared(offset, spread, standardised, standardised)
+        return Prepared(offset, spread, (y - offset) / (spread or 1.0))

@@ -16,6 +16,8 @@ _DEVIATIONS = 1.345
 _MEDIAN_SIZE, _TENFOLD_UPPER_SIZE = 0.6745, 16.45
 # On a standardised response, a smaller cutoff would leave no curvature in an exact fit.
 _MIN_SCALE = 1e-6
+# Gaussian noise is beyond this many deviations in three rows of a thousand.
+_OUTLIER = 3.0
 
 
 def robust_scale(residuals: Floats, sample_weight: Floats | None) -> float:
@@ -33,8 +35,10 @@ class Huber(Gaussian):
     def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
         offset = float(moments.quantiles(y, sample_weight, np.array([0.5]))[0])
         spread = robust_scale(y - offset, sample_weight) or moments.mean_and_sd(y, sample_weight)[1]
-        standardised = (y - offset) / (spread or 1.0)
-        return Prepared(offset, spread, standardised, standardised)
+        return Prepared(offset, spread, (y - offset) / (spread or 1.0))
+
+    def bounded(self, y: Floats) -> Floats:
+        return np.clip(y, -_OUTLIER, _OUTLIER)
 
     def tuned(self, residuals: Floats, sample_weight: Floats | None, inflation: float) -> Self:
         scale = robust_scale(residuals, sample_weight) * np.sqrt(inflation)

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from simstat._types import Bools, Floats, Matrix
+from simstat._types import Bools
 from simstat.index import scaling, tuning
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.index.options import FitOptions
 from simstat.index.tuning import Training
 from simstat.links import basis, fitting
-from simstat.links.criterion import Predictors
-from simstat.links.fitting import Response
+from simstat.links.data import Data
 from simstat.links.smoothing import smooth
 from simstat.margin.problem import MAX_ROWS, check_rows
 from simstat.margin.solve import MarginSolution, solve_margin
@@ -25,45 +24,37 @@ from simstat.sums import moments
 _WINSOR = 4.0
 
 
-def fit_margin(
-    X: Matrix,
-    predictors: Predictors | None,
-    response: Response,
-    options: FitOptions,
-) -> Estimate:
-    check_rows(X.shape[0], MAX_ROWS, "method='margin'", "use method='sls'")
-    kept = None if predictors is None else predictors.kept
-    scaled = scaling.standardise(X, response.target.sample_weight, kept)
-    everything = np.ones(X.shape[0], dtype=bool)
+def fit_margin(data: Data, options: FitOptions) -> Estimate:
+    rows, whitening = data.rows.sample(), data.maybe_whitening
+    check_rows(len(rows.y), MAX_ROWS, "method='margin'", "use method='sls'")
+    scaled = scaling.standardise(rows.X, rows.sample_weight, whitening and whitening.kept)
+    data, everything = data.held(replace(rows, X=scaled.Z)), np.ones(len(rows.y), dtype=bool)
     solved = (
         options.cv[0][0] if options.refit != "all" and isinstance(options.cv, tuple) else everything
     )
     linked = solved if options.refit == "none" else everything
 
-    solution, report, smoothing = _solve(scaled.Z, response, solved, options)
-    origin, unit = moments.mean_and_sd(
-        index := scaled.Z @ solution.w, response.target.sample_weight
-    )
-    t = (index - origin) / unit
-    t, response = t[linked], response.take(linked)
-    link, fit = fitting.fit_raw(t, response, options.link, smoothing)
+    solution, report, smoothing = _solve(data, solved, options)
+    origin, unit = moments.mean_and_sd(scaled.Z @ solution.w, rows.sample_weight)
+    along = data.take(linked).with_index(lambda Z: (Z @ solution.w - origin) / unit)
+    link, fit = fitting.fit_raw(along, options.link, smoothing)
     if fit is None or options.link.kind != "spline":
-        fit = smooth(t, response.target, basis.for_index(t, response.target.counts))
+        fit = smooth(along, basis.for_index(along))
     coef, curve = scaled.coef(solution.w) / unit, fit.curve
-    if predictors is not None:
-        direction = np.linalg.solve(predictors.whitener[scaled.kept], coef[scaled.kept])
+    if whitening:
+        direction = np.linalg.solve(whitening.whitener[scaled.kept], coef[scaled.kept])
         curve = curve._replace(direction=direction)
     return Estimate(
         method="margin",
         loss=options.link.loss,
         coef=coef,
         centre=scaled.centre,
-        whitener=None if predictors is None else predictors.whitener,
+        whitener=whitening and whitening.whitener,
         aliased=np.setdiff1d(np.arange(len(coef)), scaled.kept, assume_unique=True),
         link=link,
         curve=curve,
-        family=fit.target.family.name,
-        cutoff=fit.target.family.cutoff,
+        family=fit.family.name,
+        cutoff=fit.family.cutoff,
         converged=solution.converged,
         iterations=solution.pivots,
         margin=report,
@@ -71,25 +62,22 @@ def fit_margin(
     )
 
 
-def margin_problem(Z: Floats, response: Response, power: int, remedy: str) -> Training:
-    y, sample_weight = response.standardised, response.target.sample_weight
+def margin_problem(data: Data, power: int, remedy: str) -> Training:
+    rows = data.rows.sample()
+    y, weight = data.family.observed(rows.y), rows.sample_weight
     if remedy == "ranks":
-        y = scaling.ranks(y, sample_weight)
-    elif response.target.family.robust:
+        y = scaling.ranks(y, weight)
+    elif data.family.robust:
         y = np.clip(y, -_WINSOR, _WINSOR)
-    centre, spread = moments.mean_and_sd(y, sample_weight)
+    centre, spread = moments.mean_and_sd(y, weight)
     y = (y - centre) / (spread or 1.0)
     return Training(
-        Z,
-        y,
-        scaling.balance(y, sample_weight) if remedy == "balance" else sample_weight,
-        power,
-        response,
+        rows.X, y, scaling.balance(y, weight) if remedy == "balance" else weight, power, data
     )
 
 
 def _solve(
-    Z: Floats, response: Response, rows: Bools, options: FitOptions
+    data: Data, rows: Bools, options: FitOptions
 ) -> tuple[MarginSolution, MarginReport, float | None]:
     def solve(problem: Training, cost: float) -> MarginSolution:
         part = problem.take(rows)
@@ -101,7 +89,7 @@ def _solve(
     cost = (options.costs or tuning.DEFAULT_COSTS)[0]
     # First the problem as asked, then the variants that do not collapse as readily.
     for power, remedy in [*product(range(options.power, 3), ("", "balance")), (2, "ranks")]:
-        problem = margin_problem(Z, response, power, remedy)
+        problem = margin_problem(data, power, remedy)
         solution = solve(problem, cost)
         if not scaling.collapsed(solution.w, cost):
             break

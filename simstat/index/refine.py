@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from simstat._types import Floats
+from simstat.families.base import Family
 from simstat.links import basis, criterion
-from simstat.links.criterion import Curvature, Curve, Predictors, Target
+from simstat.links.criterion import Curvature, Curve
+from simstat.links.data import Data
 from simstat.links.evidence import fit_curve
-from simstat.links.smoothing import smooth
-from simstat.sums.sandwich import Covariance
+from simstat.links.smoothing import Smoothed, smooth
 
 #: Converged: the last step is under a thousandth of a standard error long.
 TOLERANCE = 1e-6
@@ -23,8 +25,8 @@ _EXPLORING = (1.0, 15)
 
 class Refined(NamedTuple):
     curve: Curve
-    #: With Huber's cutoff set from the residuals.
-    target: Target
+    #: With any cutoff set from the residuals.
+    family: Family
     #: The link's effective degrees of freedom.
     df: float
     loss: float
@@ -36,38 +38,30 @@ class Refined(NamedTuple):
 class Refinement(NamedTuple):
     """The rows to fit, and how."""
 
-    predictors: Predictors
-    target: Target
+    data: Data
     #: The weight of the link's penalty; None if the data are to choose it.
     smoothing: float | None
-    dependence: Covariance
     maxiter: int
 
     def refine(
         self, direction: Floats, link: Curve | None = None, tolerance: float = TOLERANCE
     ) -> Refined:
         """From this direction, alternate between choosing the link's form and descending."""
-        predictors, target, steps = self.predictors, self.target, 0
         curvature = Curvature.GAUSS_NEWTON if link is None else Curvature.NEWTON
         rounds: list[Refined] = []
         for _ in range(_MAX_ROUNDS):
-            index, index_df = predictors.index(direction), len(direction) - 1
-            choices = (self.smoothing, self.dependence)
+            along, index_df = self.data.along(direction), len(direction) - 1
             fit = fit_curve(
-                index, target, "spline", *choices, start=link, index_df=index_df, tolerance=1
+                along, "spline", self.smoothing, start=link, index_df=index_df, tolerance=1
             )
-            target, budget = fit.target, max(self.maxiter - steps, 1)
-            start = fit.curve._replace(direction=direction)
-            found = criterion.descend(predictors, target, start, tolerance, budget, curvature)
-            link, direction, steps = found.curve, found.curve.direction, steps + found.iterations
-            now = Refined(
-                link, target, fit.df, found.loss, found.dispersion, steps, found.converged
-            )
+            steps = rounds[-1].iterations if rounds else 0
+            limits = (tolerance, max(self.maxiter - steps, 1), curvature)
+            now, gain = self._descend(fit, direction, limits, steps)
             if rounds and _only_worse(now, rounds[-1]):
                 break
             rounds.append(now)
-            settled = 2 * found.gain < _SETTLED_GAIN * target.nobs * found.dispersion
-            if settled or not found.converged:
+            link, direction = now.curve, now.curve.direction
+            if 2 * gain < _SETTLED_GAIN * self.data.nobs * now.dispersion or not now.converged:
                 break
         return rounds[-1]
 
@@ -77,17 +71,20 @@ class Refinement(NamedTuple):
         Far from an optimum there is little evidence for a bend, and a straight link would lead
         every start back to the linear fit.
         """
-        index = self.predictors.index(direction)
-        knots, index_df = basis.for_index(index, self.target.counts), len(direction) - 1
-        link, target, df = smooth(
-            index, self.target, knots, self.smoothing, index_df=index_df, tolerance=1
-        )
-        link = link._replace(direction=direction)
-        found = criterion.descend(self.predictors, target, link, *_EXPLORING)
-        return Refined(found.curve, target, df, found.loss, found.dispersion, 0, found.converged)
+        along, index_df = self.data.along(direction), len(direction) - 1
+        fit = smooth(along, basis.for_index(along), self.smoothing, index_df=index_df, tolerance=1)
+        return self._descend(fit, direction, _EXPLORING, 0)[0]
+
+    def _descend(
+        self, fit: Smoothed, direction: Floats, limits: tuple[Any, ...], earlier_steps: int
+    ) -> tuple[Refined, float]:
+        data, start = replace(self.data, family=fit.family), fit.curve._replace(direction=direction)
+        found = criterion.descend(data, start, *limits)
+        ending = (found.loss, found.dispersion, earlier_steps + found.iterations, found.converged)
+        return Refined(found.curve, fit.family, fit.df, *ending), found.gain
 
 
 def _only_worse(new: Refined, old: Refined) -> bool:
     """Whether new knots gave a link that is no simpler and fits worse, or no optimum at all."""
-    comparable = new.target.family == old.target.family and new.df > old.df - 1
+    comparable = new.family == old.family and new.df > old.df - 1
     return (comparable and new.loss > old.loss) or not new.converged

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,14 +11,15 @@ import numpy as np
 from simstat._types import Floats
 from simstat.index.refine import Refined, Refinement
 from simstat.links import criterion
-from simstat.links.criterion import Predictors
-from simstat.links.evidence import broad_gain
+from simstat.links.data import Data
+from simstat.links.evidence import Gain
 from simstat.links.score_tests import second_index
-from simstat.sums import moments
-from simstat.sums.sandwich import Covariance, variance_of_sum
+from simstat.sums.rows import Block, Sums
 
 # Optima are told apart once a step is under this many squared standard errors long.
 _ROUGHLY = 0.5
+# A start that needs more Newton steps than this is compared where it then stands.
+_PILOT_STEPS = 50
 # Further optima arise where one index cannot describe the data, so further starts are tried if a
 # test on the products of this many leading predictors says so at this level.
 _TESTED, _LEVEL = 4, 1e-3
@@ -36,18 +38,19 @@ class Rival(NamedTuple):
 
 
 def search(
-    refinement: Refinement, pilot: Refinement, starts: list[Floats]
+    refinement: Refinement, pilot: Data, starts: list[Floats]
 ) -> tuple[Refined, list[Rival]]:
     """The best optimum on all the rows, and its rivals. The starts compete on the pilot rows.
 
     The first start must be the linear fit, which stays as it is unless its link is seen to bend.
     """
-    cautious = pilot.refine(starts[0], tolerance=_ROUGHLY)
-    explored = [pilot.explore(start) for start in starts[1:] or starts]
-    rows = (pilot.predictors, cautious.target, cautious.curve)
-    if second_index(*rows, Covariance(), _TESTED).pvalue < _LEVEL:
+    trial = Refinement(pilot, refinement.smoothing, _PILOT_STEPS)
+    cautious = trial.refine(starts[0], tolerance=_ROUGHLY)
+    explored = [trial.explore(start) for start in starts[1:] or starts]
+    tested = replace(pilot.independent(), family=cautious.family)
+    if second_index(tested, cautious.curve, _TESTED).pvalue < _LEVEL:
         origin = min(explored, key=lambda fit: fit.loss)
-        explored += map(pilot.explore, _further_starts(pilot.predictors, origin))
+        explored += map(trial.explore, _further_starts(pilot, origin))
     ranking = _Ranking(pilot, [cautious, *explored])
     others = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
     return finish(refinement, [cautious, *others])
@@ -58,17 +61,18 @@ def finish(refinement: Refinement, fits: list[Refined]) -> tuple[Refined, list[R
     fits = [refinement.refine(fit.curve.direction, fit.curve) for fit in fits]
     if len(fits) == 1:
         return fits[0], []
-    ranking = _Ranking(refinement, fits)
+    ranking = _Ranking(refinement.data, fits)
     best, *others = ranking.distinct([])
     rivals = [Rival(fits[i], ranking.standing(i)) for i in others]
     return fits[best], [rival for rival in rivals if rival.standing and rival.fit.converged]
 
 
-def _further_starts(predictors: Predictors, fit: Refined) -> list[Floats]:
+def _further_starts(data: Data, fit: Refined) -> list[Floats]:
     direction = fit.curve.direction
-    flattest = criterion.curvature_ratios(predictors, fit.target, fit.curve)[0][: len(direction), 0]
+    root = criterion.curvature_ratios(replace(data, family=fit.family), fit.curve)[0]
+    flattest = root[: len(direction), 0]
     flattest *= _TURN / np.linalg.norm(flattest)
-    whitener = predictors.whitener[predictors.kept]
+    whitener = data.whitening.whitener[data.whitening.kept]
     # Row j is predictor j's part in the direction.
     parts = np.linalg.inv(whitener).T * (whitener @ direction)[:, None]
     leading = parts[np.argsort(-np.linalg.norm(parts, axis=1))[:_LEADING]]
@@ -80,30 +84,41 @@ def _further_starts(predictors: Predictors, fit: Refined) -> list[Floats]:
 class _Ranking:
     """Fits compared row by row. Another optimum must beat the first in more than a few rows."""
 
-    def __init__(self, refinement: Refinement, fits: list[Refined]) -> None:
-        self.fits, self.dependence = fits, refinement.dependence
-        # Huber losses can be compared only at one cutoff.
-        self.target = target = min((fit.target for fit in fits), key=lambda t: t.family.cutoff)
-        curves = (fit.curve for fit in fits)
-        self.losses = [target.losses(c(refinement.predictors.index(c.direction))) for c in curves]
+    def __init__(self, data: Data, fits: list[Refined]) -> None:
+        self.fits = fits
+        # Robust losses can be compared only at one cutoff.
+        family = min((fit.family for fit in fits), key=lambda family: family.cutoff)
+
+        def compare(block: Block) -> Sums:
+            """Each fit's gain over the first in each row, and a row of ones to centre them by."""
+            curves = (fit.curve for fit in fits)
+            fitted = (curve(data.whitening.project(block.X, curve.direction)) for curve in curves)
+            losses = np.array([family.loss(block.y, values)[0] for values in fitted])
+            gains = np.vstack([losses[0] - losses, np.ones(len(block.y))])
+            summaries = (Gain.of(row, block) for row in gains[:-1])
+            return (gains * block.weights).T, (gains * block.sample_weight) @ gains.T, *summaries
+
+        meat, self.products, *gains = data.sandwich_sums(compare, len(fits) + 1)
+        self.meat = meat.total(1)
         self.dispersion = min(fit.dispersion for fit in fits)
         self.totals = self.dispersion * np.array([fit.df for fit in fits])
         for i in range(1, len(fits)):
             if self.differ(0, i):
-                self.totals[i] -= broad_gain(target, self.losses[0] - self.losses[i])
+                self.totals[i] -= gains[i].broad
             else:
                 # This is the first optimum again, and knots placed by luck should not decide.
                 self.totals[i] = self.totals[0]
         # A later fit must win by more than rounding, or the order of the rows could decide.
         self.order = np.argsort(self.totals + 1e-6 * self.dispersion * np.arange(len(fits)))
 
-    def _sum(self, values: Floats) -> float:
-        return moments.mean(values, self.target.sample_weight) * self.target.nobs
+    def _contrast(self, i: int, j: int) -> Floats:
+        return np.subtract(*np.eye(len(self.products))[[i, j]])
 
     def differ(self, i: int, j: int) -> bool:
         """Whether two fits are further apart than a standard error for each parameter."""
         # In one row their losses differ by about its score times their gap.
-        squared_distance = self._sum((self.losses[i] - self.losses[j]) ** 2) / self.dispersion**2
+        contrast = self._contrast(i, j)
+        squared_distance = contrast @ self.products @ contrast / self.dispersion**2
         first, second = self.fits[i], self.fits[j]
         return squared_distance > len(first.curve.direction) + max(first.df, second.df)
 
@@ -115,11 +130,8 @@ class _Ranking:
         return kept
 
     def standing(self, i: int) -> float:
-        best, target = self.order[0], self.target
-        excess = self.losses[i] - self.losses[best]
-        excess -= moments.mean(excess, target.sample_weight)
-        excess *= 1 if target.weights is None else target.weights
-        variance = variance_of_sum(excess, target.counts, self.dependence) + 1e-300
-        return float(
-            max(1 - (self.totals[i] - self.totals[best]) ** 2 / (_RULED_OUT**2 * variance), 0)
-        )
+        contrast = self._contrast(i, best := self.order[0])
+        contrast[-1] = -(contrast @ self.products[-1]) / self.products[-1, -1]
+        variance = max(contrast @ self.meat @ contrast, 1e-300)
+        excess = self.totals[i] - self.totals[best]
+        return float(max(1 - excess**2 / (_RULED_OUT**2 * variance), 0))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,114 +10,110 @@ from simstat._types import Floats, Ints
 from simstat.index import scaling
 from simstat.index.estimate import MarginReport
 from simstat.index.options import FitOptions
-from simstat.index.refine import Refinement
-from simstat.links.criterion import Predictors
-from simstat.links.fitting import Response
+from simstat.links.data import Data
 from simstat.margin.solve import solve_margin
 from simstat.sums import moments, ordering
-from simstat.sums.sandwich import Covariance
+from simstat.sums.rows import Block, Chunk, Sums
 
-_START_COST = 10.0
-_START_ROWS = (100, 300)
+# The margin start has to point into the right basin and no more: a moderate cost, and twice as
+# many rows as columns within these limits, which the simplex solves in a millisecond or two.
+_START_COST, _START_ROWS = 10.0, (100, 300)
+# Its columns are held within these quantiles, widened by the distance between them.
+_FENCE_LEVELS = (0.05, 0.95)
 # A pilot of this size fixes the direction well enough for Newton's method on all the rows.
 _PILOT_ROWS, _PILOT_ROWS_PER_COLUMN = 3000, 60
-# A start that needs more Newton steps than this is compared where it then stands.
-_PILOT_STEPS = 50
+# A slope this much smaller than the values that it was summed from is rounding.
+_ROUNDING = 1e-12
 
 
-def bounded(response: Response) -> Floats:
-    """The standardised response, with its outliers pulled in under Huber's loss."""
-    robust = response.target.family.robust
-    return np.clip(response.standardised, -3, 3) if robust else response.standardised
+def _least_squares(data: Data, values: Callable[[Block], Floats]) -> Floats | None:
+    """The unit direction whose index best fits ``values``, unless no index does at all."""
+    (centre, whitener), mean = data.whitening, data.mean(values)
+
+    def products(block: Block) -> Sums:
+        scores = block.sample_weight * (values(block) - mean)
+        return scores @ block.X - scores.sum() * centre, block.sample_weight @ np.abs(values(block))
+
+    total, size = data.total(products)
+    length = np.linalg.norm(slope := total @ whitener)
+    return slope / length if length > _ROUNDING * size else None
 
 
-def linear_direction(predictors: Predictors, response: Response) -> Floats:
-    """The least-squares direction, or an arbitrary one if the slope is nothing but rounding."""
-    y, sample_weight = bounded(response), response.target.sample_weight
-    scores = (
-        y - moments.mean(y, sample_weight)
-        if sample_weight is None
-        else sample_weight * (y - moments.mean(y, sample_weight))
-    )
-    slope = (scores @ predictors.X - scores.sum() * predictors.centre) @ predictors.whitener
-    if np.sqrt(slope @ slope) < 1e-12 * np.abs(scores).sum():
-        slope = ordering.mixture(len(slope))
-    return slope / np.sqrt(slope @ slope)
+def linear_direction(data: Data) -> Floats:
+    """The least-squares direction, or an arbitrary one if there is none."""
+    if (direction := _least_squares(data, lambda block: data.family.bounded(block.y))) is None:
+        direction = ordering.mixture(data.whitening.whitener.shape[1])
+        direction /= np.linalg.norm(direction)
+    return direction
 
 
-def given_direction(predictors: Predictors, coef: Floats, sample_weight: Floats | None) -> Floats:
+def given_direction(data: Data, coef: Floats) -> Floats:
     """The direction whose index is ``X @ coef``, whose aliased columns may have coefficients."""
-    index = predictors.X @ coef
-    if np.ptp(index) <= 1e-12 * np.abs(index).max():
+    direction = _least_squares(data, lambda block: (block.X - data.whitening.centre) @ coef)
+    if direction is None:
         raise ValueError("start gives an index that is the same in every row")
-    index -= moments.mean(index, sample_weight)
-    index *= 1 if sample_weight is None else sample_weight
-    slope = (index @ predictors.X) @ predictors.whitener
-    return slope / np.sqrt(slope @ slope)
+    return direction
 
 
-def row_order(predictors: Predictors, response: Response, linear: Floats) -> Ints:
-    """Rows by response and then by linear fit, which no recoding of the columns changes."""
-    mix = linear / 64 + 1e-4 * ordering.mixture(len(linear))
-    return np.argsort(response.standardised + predictors.index(mix))
+def row_order(data: Data, direction: Floats) -> Ints:
+    """The sample's rows by response and then by an index, which no recoding of columns changes."""
+    sample = data.rows.sample()
+    # The response comes first, the index breaks its ties, and a mixture breaks those of both.
+    mix = direction / 64 + 1e-4 * ordering.mixture(len(direction))
+    return np.argsort(data.family.observed(sample.y) + data.whitening.project(sample.X, mix))
 
 
-def _drawing_weight(response: Response) -> Floats | None:
-    """Sampling a rare event in proportion could leave it out, so the two classes weigh alike."""
-    sample_weight = response.target.sample_weight
-    return (
-        scaling.balance(response.standardised, sample_weight) if response.binary else sample_weight
-    )
+def _subsample(data: Data, order: Ints, size: int) -> Chunk:
+    """Rows spread evenly along ``order``, with how often each was drawn as its count."""
+    sample = data.rows.sample()
+    weight = sample.sample_weight
+    if data.family.two_valued:
+        # Sampling a rare event in proportion could leave it out, so the two classes weigh alike.
+        weight = scaling.balance(data.family.observed(sample.y), weight)
+    rows, times = ordering.systematic_sample(order, weight, size)
+    return Chunk(sample.y[rows], sample.X[rows], counts=times)
 
 
 def margin_direction(
-    predictors: Predictors, response: Response, order: Ints, options: FitOptions
+    data: Data, order: Ints, options: FitOptions
 ) -> tuple[Floats, MarginReport] | None:
     """The margin estimator on a bounded subsample, or None if it collapses there.
 
     It runs on the ranks of the response, and on predictors whose far-out values are pulled in, so
     that no outlier can turn it.
     """
-    size = int(np.clip(2 * predictors.whitener.shape[1], *_START_ROWS))
-    rows, times = ordering.systematic_sample(order, _drawing_weight(response), size)
-    ranks = scaling.ranks(response.standardised[rows], times)
-    if not np.ptp(ranks):
-        return None
-    kept = predictors.kept
-    X = _winsorised(predictors.X[rows][:, kept], times)
-    centre, cov = moments.covariance(X, times)
-    felt, factor = moments.independent_columns(centre, cov)
-    if not len(felt):
+    kept = data.whitening.kept
+    size = int(np.clip(2 * len(kept), *_START_ROWS))
+    drawn = _subsample(data, order, size)
+    ranks, X = scaling.ranks(drawn.y, drawn.counts), _winsorised(drawn.X[:, kept], drawn.counts)
+    centre, cov = moments.covariance(X, drawn.counts)
+    varying, factor = moments.independent_columns(centre, cov)
+    if not np.ptp(ranks) or not len(varying):
         return None
     whitener = moments.whitener(factor).T
-    Z = (X - centre)[:, felt] @ whitener
+    Z = (X - centre)[:, varying] @ whitener
     Z /= np.sqrt((Z * Z).sum(axis=1).max())
     cost = options.costs[0] if options.costs else _START_COST
     settings = (cost, options.power, options.epsilon)
-    solution = solve_margin(Z, ranks, *settings, weights=times, solver=options.solver)
+    solution = solve_margin(Z, ranks, *settings, weights=drawn.counts, solver=options.solver)
     if scaling.collapsed(solution.w, cost):
         return None
     report = MarginReport(*settings, options.solver, solution.pivots, solution.gap, size)
     coef = np.zeros(len(kept))
-    coef[felt] = whitener @ solution.w
-    direction = np.linalg.solve(predictors.whitener[kept], coef)
+    coef[varying] = whitener @ solution.w
+    direction = np.linalg.solve(data.whitening.whitener[kept], coef)
     return direction / np.sqrt(direction @ direction), report
 
 
-def _winsorised(X: Floats, counts: Floats) -> Floats:
-    """Each column held within its 5% and 95% points, widened by the distance between them."""
-    low, high = np.quantile(X.repeat(counts.astype(np.intp), axis=0), [0.05, 0.95], axis=0)
+def _winsorised(X: Floats, counts: Floats | None) -> Floats:
+    repeated = X if counts is None else X.repeat(counts.astype(np.intp), axis=0)
+    low, high = np.quantile(repeated, _FENCE_LEVELS, axis=0)
     # A rare dummy has no such distance, and no far-out values either.
     fence = np.where(high > low, high - low, np.inf)
     return np.clip(X, low - fence, high + fence)
 
 
-def pilot(refinement: Refinement, response: Response, order: Ints) -> Refinement:
+def pilot(data: Data, order: Ints) -> Data:
     """All the rows if they are few, else an evenly spread sample of them."""
-    size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * refinement.predictors.whitener.shape[1])
-    if response.target.nobs <= 2 * size:
-        return refinement._replace(maxiter=_PILOT_STEPS)
-    rows, times = ordering.systematic_sample(order, _drawing_weight(response), size)
-    target = replace(response.target, y=response.target.y[rows], weights=None, counts=times)
-    predictors = refinement.predictors.take(rows)
-    return Refinement(predictors, target, refinement.smoothing, Covariance(), _PILOT_STEPS)
+    size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * len(data.whitening.kept))
+    return data if data.nobs <= 2 * size else data.held(_subsample(data, order, size))

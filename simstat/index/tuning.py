@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from threading import Event
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from simstat.families.huber import Huber, robust_scale
 from simstat.index import scaling
 from simstat.index.options import FitOptions
 from simstat.links import fitting
-from simstat.links.fitting import Response
+from simstat.links.data import Data, Units
 from simstat.margin.solve import solve_path
 from simstat.sums import moments, ordering
 
@@ -30,25 +31,30 @@ _THREAD_CELLS = 4000
 
 
 class Training(NamedTuple):
-    """The margin problem's data, and the response for the link."""
+    """The margin problem's data, and the same rows for the link."""
 
     Z: Floats
     y: Floats
     sample_weight: Floats | None
     power: int
-    response: Response
+    data: Data
 
     def take(self, rows: Bools) -> Training:
-        sample_weight = None if self.sample_weight is None else self.sample_weight[rows]
-        return Training(
-            self.Z[rows], self.y[rows], sample_weight, self.power, self.response.take(rows)
-        )
+        data, weight = self.data.take(rows), self.sample_weight
+        weight = None if weight is None else weight[rows]
+        return Training(data.rows.sample().X, self.y[rows], weight, self.power, data)
+
+    @property
+    def observed(self) -> tuple[Floats, Floats | None]:
+        """The response as the link sees it, and its weights."""
+        rows = self.data.rows.sample()
+        return self.data.family.observed(rows.y), rows.sample_weight
 
 
 def folds(problem: Training, count: int | None) -> tuple[Split, ...]:
     """Folds dealt along the rows' content: stratified, with equal rows in the same fold."""
     ranks = ordering.distinct_ranks(problem.y + _tie_break(problem))
-    needed = count or math.ceil(_FOLDS * _HELD_OUT_ROWS / problem.response.target.nobs)
+    needed = count or math.ceil(_FOLDS * _HELD_OUT_ROWS / problem.data.nobs)
     count = min(count or _FOLDS, ranks.max() + 1)
     return tuple(
         (ranks % count != fold, ranks % count == fold) for fold in range(min(count, needed))
@@ -73,7 +79,7 @@ def search(problem: Training, options: FitOptions) -> tuple[Floats, Floats]:
     splits = options.cv if isinstance(options.cv, tuple) else folds(problem, options.cv)
     cancel = Event()
     paths = [_fold_losses(problem, split, costs, options, cancel) for split in splits]
-    sample_weight = problem.response.target.sample_weight
+    sample_weight = problem.observed[1]
     total = sum(
         test.sum() if sample_weight is None else sample_weight[test].sum() for _, test in splits
     )
@@ -87,7 +93,7 @@ def search(problem: Training, options: FitOptions) -> tuple[Floats, Floats]:
             errors.append(np.sqrt(2 * sum(parallel(delayed(next)(p) for p in paths)) / total))
             if not options.costs and len(errors) > best(np.array(errors))[0] + _PATIENCE:
                 break
-    spread = moments.mean_and_sd(problem.response.standardised, sample_weight)[1]
+    spread = moments.mean_and_sd(*problem.observed)[1]
     return np.array(costs[: len(errors)]), np.array(errors) / spread
 
 
@@ -101,20 +107,18 @@ def _fold_losses(
 ) -> Iterator[Floats]:
     """For each cost in turn, one solve and the summed held-out loss of each smoothing."""
     train, held = map(problem.take, split)
-    target, truth = held.response.target, held.response.standardised
-    whole = problem.response
-    cutoff = robust_scale(whole.standardised, whole.target.sample_weight) or 1.0
-    family = Huber(cutoff) if target.family.robust else Gaussian()
+    truth, held_weight = held.observed
+    family = (
+        Huber(robust_scale(*problem.observed) or 1.0) if problem.data.family.robust else Gaussian()
+    )
 
     def loss(prediction: Floats) -> float:
         losses = family.loss(truth, prediction)[0]
-        return float(
-            losses.sum() if target.sample_weight is None else losses @ target.sample_weight
-        )
+        return float(losses.sum() if held_weight is None else losses @ held_weight)
 
-    own = train.response._replace(offset=0.0, spread=1.0)
-    own = own._replace(range=(own.standardised.min(), own.standardised.max()))
-    flat = loss(np.full(len(truth), moments.mean(own.standardised, own.target.sample_weight)))
+    seen = train.observed[0]
+    own = replace(train.data, units=Units(low=seen.min(), high=seen.max()))
+    flat = loss(np.full(len(truth), moments.mean(*train.observed)))
     settings = (train.power, options.epsilon, train.sample_weight, options.solver)
     path = (
         solve_path(train.Z, train.y, costs, *settings, cancel=cancel) if np.ptp(train.y) else None
@@ -123,6 +127,6 @@ def _fold_losses(
         losses = np.full(len(options.smoothings), flat)
         if path is not None and not scaling.collapsed(w := next(path).w, cost):
             for j, smoothing in enumerate(options.smoothings):
-                link = fitting.fit_raw(train.Z @ w, own, options.link, smoothing)[0]
+                link = fitting.fit_raw(own.with_index(w.__rmatmul__), options.link, smoothing)[0]
                 losses[j] = loss(link(held.Z @ w))
         yield losses

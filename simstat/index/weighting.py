@@ -1,17 +1,19 @@
-"""Inverse-variance weights along the index."""
+"""The noise's scale along the index, and inverse-variance weights from it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from simstat._types import Floats
 from simstat.families.gamma import Gamma
 from simstat.links import basis, criterion
-from simstat.links.criterion import REFIT, Curve, Predictors, Target
+from simstat.links.criterion import REFIT, Curve
+from simstat.links.data import Data
 from simstat.links.smoothing import smooth
-from simstat.sums import moments
+from simstat.sums.rows import Block, Chunk
 
 # This share of the mean absolute residual is added to each, which bounds the weights where the
 # fit is all but exact.
@@ -20,41 +22,50 @@ _FLOOR = 0.03
 _KNOT_LEVELS = np.array([0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0])
 
 
-def residual_sizes(residuals: Floats, target: Target) -> Target:
-    size = np.abs(residuals)
-    size += _FLOOR * moments.mean(size, target.sample_weight) + 1e-9
-    return Target(size, target.weights, target.counts, Gamma())
+def size_floor(residuals: Data) -> float:
+    return _FLOOR * residuals.mean(lambda block: np.abs(block.y)) + 1e-9
 
 
-def noise_scale(t: Floats, residuals: Floats, target: Target) -> Curve:
+def residual_sizes(residuals: Data) -> Data:
+    floor = size_floor(residuals)
+    return residuals.changed(lambda chunk: {"y": np.abs(chunk.y) + floor}, family=Gamma())
+
+
+def noise_scale(residuals: Data) -> Curve:
     """The log of the mean absolute residual, as a curve of the index."""
-    breaks = moments.quantiles(t, target.counts, _KNOT_LEVELS)
-    knots = replace(basis.from_breaks(basis.spaced(breaks)), monotone=False)
-    return smooth(t, residual_sizes(residuals, target), knots, tolerance=1).curve
+    breaks = basis.spaced(residuals.quantiles(_KNOT_LEVELS))
+    knots = replace(basis.from_breaks(breaks), monotone=False)
+    return smooth(residual_sizes(residuals), knots, tolerance=1).curve
 
 
-@dataclass(frozen=True)
-class Weighting:
+def _residuals(data: Data, curve: Curve) -> Data:
+    return data.along(curve.direction).changed(lambda chunk: {"y": chunk.y - curve(chunk.X)})
+
+
+class Weighting(NamedTuple):
     """The unweighted fit, and the log of its residuals' scale along its index."""
 
     plain: Curve
     log_scale: Curve
 
     @classmethod
-    def estimate(cls, predictors: Predictors, target: Target, plain: Curve) -> Weighting:
-        t = predictors.index(plain.direction)
-        return cls(plain, noise_scale(t, target.y - plain(t), target))
+    def estimate(cls, data: Data, plain: Curve) -> Weighting:
+        return cls(plain, noise_scale(_residuals(data, plain)))
 
-    def refit(self, predictors: Predictors, target: Target) -> Weighting:
+    def residuals(self, data: Data) -> Data:
+        return _residuals(data, self.plain)
+
+    def refit(self, data: Data) -> Weighting:
         """Both stages on other rows, with the same knots and smoothing."""
-        plain = criterion.descend(predictors, target, self.plain, *REFIT).curve
-        t = predictors.index(plain.direction)
-        sizes = residual_sizes(target.y - plain(t), target)
-        return Weighting(plain, criterion.descend(t, sizes, self.log_scale, *REFIT).curve)
+        plain = criterion.descend(data, self.plain, *REFIT).curve
+        sizes = residual_sizes(_residuals(data, plain))
+        return Weighting(plain, criterion.descend(sizes, self.log_scale, *REFIT).curve)
 
-    def apply(self, predictors: Predictors, target: Target) -> Target:
-        """``target`` with these weights too, scaled to average one."""
-        precision = np.exp(-2 * self.log_scale(predictors.index(self.plain.direction)))
-        precision /= moments.mean(precision, target.sample_weight)
-        weights = precision if target.weights is None else precision * target.weights
-        return replace(target, weights=weights)
+    def apply(self, data: Data) -> Data:
+        """``data`` with these weights too, scaled to average one."""
+
+        def precision(rows: Block | Chunk) -> Floats:
+            return np.exp(-2 * self.log_scale(data.whitening.project(rows.X, self.plain.direction)))
+
+        average = data.mean(precision)
+        return data.reweighted(lambda chunk: precision(chunk) / average)

@@ -7,19 +7,19 @@ moves the index as well as the link.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from simstat._types import Floats
 from simstat.index.estimate import Estimate
+from simstat.index.layout import Layout
 from simstat.inference.delta import average_slope
 from simstat.inference.influence import Influence
 from simstat.links import criterion
 from simstat.links.criterion import REFIT, Curve
+from simstat.links.data import Data
 from simstat.links.evidence import Evidence
-from simstat.sums import moments
-from simstat.sums.sandwich import Covariance
+from simstat.sums.rows import Block
 
 # An alternative at this share of its squared distance lies just inside a 95% interval: one over
 # 1.96 squared, with a margin because the rival's own position is uncertain.
@@ -32,60 +32,61 @@ _PLAUSIBLE, _HINT = 2.0, 1.0
 _MORE_ROWS = 4
 
 
-def allowance(influence: Influence, estimate: Estimate, dependence: Covariance) -> Floats:
-    """What smoothing and rival optima add to the joint parameters' mean squared error."""
-    predictors, _, curve = influence.rows
+def allowance(influence: Influence, estimate: Estimate, sampled: Data) -> Floats:
+    """What smoothing and rival optima add to the joint parameters' mean squared error.
+
+    ``sampled`` is the rows without any variance weights.
+    """
+    whitener, curve = influence.data.whitening.whitener, influence.curve
     # The penalty stands for a prior, under which it leaves this bias.
     by_bends = influence.to_parameters[:, influence.score_layout.link]
     cov = influence.dispersion * curve.smoothing * by_bends @ curve.basis.penalty @ by_bends.T
-    for other, share in _rougher(influence, estimate, dependence):
-        turn = predictors.whitener @ (other.direction - curve.direction)
+    for other, share in _rougher(influence, estimate):
+        turn = whitener @ (other.direction - curve.direction)
         step = influence.layout.join(index=turn, link=other.coef - curve.coef)
         cov += share * np.outer(step, step)
     for rival, standing in estimate.rivals:
-        step = _step_to(rival, influence)
+        step = _step_to(rival, curve, sampled, influence.layout)
         cov += _RIVAL_SHARE * standing * np.outer(step, step)
     return cov
 
 
-def _step_to(rival: Curve, influence: Influence) -> Floats:
+def _step_to(rival: Curve, curve: Curve, data: Data, layout: Layout) -> Floats:
     """The step in the joint parameters that, to first order, gives the rival's average effects.
 
     A rival has knots and a scale of its own, so its parameters cannot simply be subtracted.
     """
-    predictors, target, curve = influence.rows
-    layout, target = influence.layout, replace(target, weights=influence.sampling_weights)
-    own, other = (average_slope(predictors, target, c, Covariance()) for c in (curve, rival))
+    own, other = average_slope(data, curve), average_slope(data, rival)
     if own is None or other is None:
         return layout.join()
     turn = rival.direction * other.value / own.value - curve.direction
-    t = predictors.index(curve.direction)
     # Turning the index also moves the link's level and average slope, and those are put back.
-    step = layout.join(index=predictors.whitener @ turn, sd=turn @ curve.direction)
+    step = layout.join(index=data.whitening.whitener @ turn, sd=turn @ curve.direction)
     stretch = layout.join(link=curve.coef)
     change = -(own.gradient @ step) / (own.gradient @ stretch)
-    moved = curve(t, slope=True) * predictors.index(turn) + change * curve(t)
-    step[layout.link.start] = -moments.mean(moved, target.sample_weight)
+
+    def moved(block: Block) -> Floats:
+        t, shift = (data.whitening.project(block.X, v) for v in (curve.direction, turn))
+        return curve(t, slope=True) * shift + change * curve(t)
+
+    step[layout.link.start] = -data.mean(moved)
     return step + change * stretch
 
 
-def _rougher(
-    influence: Influence, estimate: Estimate, dependence: Covariance
-) -> Iterator[tuple[Curve, float]]:
+def _rougher(influence: Influence, estimate: Estimate) -> Iterator[tuple[Curve, float]]:
     """Fits with a rougher link, each with the share of its squared distance that counts.
 
     The prior allows for nothing once a straight line is chosen, so the roughest plausible link is
     taken with the index held and with it free, each for half. A free index follows noise as well
     as real bends, and counts in full only where the data hint at one.
     """
-    predictors, target, curve = influence.rows
+    data, curve = influence.data, influence.curve
     if not estimate.chose_smoothing or curve.basis.size == 2:
         return
-    t, link = predictors.index(curve.direction), Curve(*curve[:3])
-    evidence = Evidence(t, target, link, dependence, len(curve.direction) - 1)
+    evidence = Evidence(data.along(curve.direction), curve.link, len(curve.direction) - 1)
     if not len(evidence.information):
         return
-    bends = evidence.bends(link)
+    bends = evidence.bends(curve.link)
     penalty = min(bends.penalty(bends.variance_limits(_PLAUSIBLE)[1]), curve.smoothing)
     rough = evidence.refit(penalty, REFIT[0])._replace(direction=curve.direction)
     yield rough, 0.5
@@ -94,4 +95,4 @@ def _rougher(
         return
     hinted = bends.variance_limits(_HINT)[0] > 0
     rough = rough._replace(smoothing=penalty / _MORE_ROWS if hinted else penalty)
-    yield criterion.descend(predictors, target, rough, *REFIT).curve, 1.0 if hinted else 0.5
+    yield criterion.descend(data, rough, *REFIT).curve, 1.0 if hinted else 0.5

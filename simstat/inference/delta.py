@@ -11,8 +11,10 @@ import numpy as np
 from simstat._types import Change, Floats
 from simstat.index.estimate import Estimate
 from simstat.index.layout import Layout
-from simstat.links.criterion import Curve, Predictors, Target
+from simstat.links.criterion import Curve
+from simstat.links.data import Data
 from simstat.sums import moments
+from simstat.sums.rows import Block, Sums
 from simstat.sums.sandwich import Covariance, variance_of_sum
 
 # Central differences over this step in the standardised index are good to about 1e-9.
@@ -48,31 +50,31 @@ class Slope(NamedTuple):
     sampling_variance: float
 
 
-def average_slope(
-    predictors: Predictors, target: Target, curve: Curve, covariance: Covariance
-) -> Slope | None:
-    """None if the link is flat."""
-    t, knots, family = predictors.index(curve.direction), curve.basis, target.family
-    working, curve_slopes = curve(t), curve(t, slope=True)
-    share = 1.0 if target.sample_weight is None else target.sample_weight
-    # Each row's slope is the mean's in the working value times the curve's in the index.
-    by_slope, by_value = (
-        family.mean_slope(working),
-        share * family.mean_bend(working) * curve_slopes,
-    )
-    slopes = by_slope * curve_slopes
-    if not (total := target.nobs * moments.mean(slopes, target.sample_weight)) > 0:
+def average_slope(data: Data, curve: Curve) -> Slope | None:
+    """Over the rows as they were sampled. None if the link is flat."""
+    knots, family, centre = curve.basis, data.family, data.whitening.centre
+
+    def sums(block: Block) -> Sums:
+        t, weight = data.whitening.project(block.X, curve.direction), block.sample_weight
+        working, curve_slopes = curve(t), curve(t, slope=True)
+        # Each row's slope is the mean's in the working value times the curve's in the index.
+        mean_slopes = family.mean_slope(working)
+        slopes, by_slope = mean_slopes * curve_slopes, weight * mean_slopes
+        by_value = weight * family.mean_bend(working) * curve_slopes
+        by_index = by_slope * knots.second_derivative(curve.coef, t) + by_value * curve_slopes
+        return (
+            np.column_stack([slopes * block.weights, block.weights]),
+            slopes @ weight,
+            by_index @ block.X - by_index.sum() * centre,
+            knots.weighted_sums(t, by_value) + knots.weighted_sums(t, by_slope, slope=True),
+        )
+
+    meat, total, by_index, by_link = data.sandwich_sums(sums, 2)
+    if not total > 0:
         return None
-    by_slope = share * by_slope
-    by_index = by_slope * knots.second_derivative(curve.coef, t) + by_value * curve_slopes
-    gradient = Layout.of(len(predictors.centre), knots.size).join(
-        index=(by_index @ predictors.X - by_index.sum() * predictors.centre) / total,
-        link=(knots.weighted_sums(t, by_value) + knots.weighted_sums(t, by_slope, slope=True))
-        / total,
-    )
-    weight = 1.0 if target.weights is None else target.weights
-    scores = weight * (slopes / total - 1 / target.nobs)
-    return Slope(total / target.nobs, gradient, variance_of_sum(scores, target.counts, covariance))
+    gradient = Layout.of(len(centre), knots.size).join(index=by_index, link=by_link) / total
+    relative = np.array([1 / total, -1 / data.nobs])
+    return Slope(total / data.nobs, gradient, max(relative @ meat.total(1) @ relative, 0.0))
 
 
 def curve_errors(estimate: Estimate, cov: Floats, t: Floats, X: Floats | None = None) -> Floats:

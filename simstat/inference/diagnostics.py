@@ -10,65 +10,67 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import fdtrc, stdtr
 
+from simstat._types import Floats, Ints
 from simstat.index import start
-from simstat.links import basis, criterion
-from simstat.links.criterion import Curve, Predictors, Target
-from simstat.links.fitting import Response
-from simstat.links.score_tests import (
-    TestResult,
-    added_variables,
-    one_way,
-    quadratic_form,
-    restrictions_allowed,
-    second_index,
-    untested,
-    weakest,
-)
+from simstat.index.refine import TOLERANCE
+from simstat.links import basis, criterion, score_tests
+from simstat.links.criterion import Curve
+from simstat.links.data import Data
+from simstat.links.score_tests import TestResult, quadratic_form, under_each_way, untested
 from simstat.links.smoothing import smooth
 from simstat.sums import moments
-from simstat.sums.sandwich import Covariance, Meat
+from simstat.sums.rows import Block, Sums
 
-_SHAPE_BINS = 10
+TOO_WIDE = untested("too few rows per predictor")
+# The signal test holds the response within these quantiles. A few huge responses would swamp its
+# variance, and hide the signal in all the others.
+_WINSOR_LEVELS = np.array([0.01, 0.99])
+# The link is tested against a cubic spline of up to this many pieces, between these quantiles.
+_SPLINE_PIECES, _SPLINE_SPAN = 3, (0.02, 0.98)
+# A fall is looked for among up to this many stretches of the index, each long enough for its mean
+# to be about Gaussian.
+_SHAPE_BINS, _ROWS_PER_BIN = 10, 30
+# A rejection at this level is put down to its likelier cause.
+_NAMED_LEVEL = 0.05
 
 
-def any_signal(predictors: Predictors, response: Response, covariance: Covariance) -> TestResult:
+def any_signal(data: Data) -> TestResult:
     """Test that the response is uncorrelated with every predictor.
 
     An increasing link always leaves a correlation, so this has power against every index.
     """
-    target, y = response.target, start.bounded(response)
-    d = predictors.whitener.shape[1]
-    if target.nobs < 2 * d + 2:
-        return untested("too few rows per predictor")
-    # A few huge responses would swamp the variance and hide the signal in all the others.
-    low, high = moments.quantiles(y, target.counts, np.array([0.01, 0.99]))
-    y = np.clip(y, low, high) if low < high and not response.binary else y
-    centre, spread = moments.mean_and_sd(y, target.sample_weight)
-    results = []
-    for way in one_way(covariance):
-        # Independent two-valued responses cannot be heteroskedastic under the null, and a
-        # rare event leaves too few rows to estimate a variance that is already known.
-        known = response.binary and way.kind == "HC1"
-        meat, total = Meat(way, target.counts, d), np.zeros(d)
-        for rows in moments.blocks(len(y), d):
-            Z = predictors.whitened(rows)
-            weight = np.ones(len(Z)) if target.weights is None else target.weights[rows]
-            score = weight * (y[rows] - centre)
-            total += (score if target.counts is None else score * target.counts[rows]) @ Z
-            Z *= (weight * spread if known else score)[:, None]
-            meat.add(Z, rows)
+    whitening, sample = data.whitening, data.rows.sample()
+    d = whitening.whitener.shape[1]
+    if data.nobs < 2 * d + 2:
+        return TOO_WIDE
+    limits = moments.quantiles(data.family.bounded(sample.y), sample.counts, _WINSOR_LEVELS)
+    limits = limits if limits[0] < limits[1] else np.array([-np.inf, np.inf])
+
+    def response(block: Block) -> Floats:
+        return np.clip(data.family.bounded(block.y), *limits)
+
+    centre = data.mean(response)
+
+    def test(way: Data) -> TestResult:
+        known, clusters = score_tests.known_variance(way), way.dependence.n_groups
+
+        def scores(block: Block) -> Sums:
+            Z, deviation = whitening.apply(block.X), response(block) - centre
+            total = (deviation * block.sample_weight) @ Z
+            Z *= (block.weights * (np.sqrt(centre * (1 - centre)) if known else deviation))[:, None]
+            return Z, total
+
+        meat, total = way.sandwich_sums(scores, d)
         variance = meat.total(0)
-        if way.n_groups is None or way.n_groups > 2 * d:
-            results.append(quadratic_form(total, variance, way))
-        else:
-            # Too few clusters for a joint covariance: take the strongest column, by Bonferroni.
-            columns = np.linalg.inv(predictors.whitener[predictors.kept]).T
-            singles = zip(
-                columns @ total, ((columns @ variance) * columns).sum(axis=1), strict=True
-            )
-            best = max(quadratic_form(np.array([s]), np.array([[v]]), way) for s, v in singles)
-            results.append(best._replace(pvalue=min(d * best.pvalue, 1.0)))
-    return weakest(results)
+        if clusters is None or clusters > 2 * d:
+            return quadratic_form(total, variance, clusters)
+        # Too few clusters for a joint covariance: take the strongest column, by Bonferroni.
+        columns = np.linalg.inv(whitening.whitener[whitening.kept]).T
+        singles = zip(columns @ total, ((columns @ variance) * columns).sum(axis=1), strict=True)
+        best = max(quadratic_form(np.array([s]), np.array([[v]]), clusters) for s, v in singles)
+        return best._replace(pvalue=min(d * best.pvalue, 1.0))
+
+    return under_each_way(data, test)
 
 
 def with_fit(score_test: TestResult, relative_variance: float, df: float) -> TestResult:
@@ -84,63 +86,69 @@ def with_fit(score_test: TestResult, relative_variance: float, df: float) -> Tes
     return min(score_test, wald, key=lambda test: test.pvalue)
 
 
-def linear_link(predictors: Predictors, response: Response, covariance: Covariance) -> TestResult:
-    """Test a linear (for two values, a logit) model against a spline of its own index."""
-    direction = start.linear_direction(predictors, response)
+def linear_link(data: Data) -> TestResult:
+    """Test the family's ordinary linear model against a spline of its own index."""
+    direction = start.linear_direction(data)
     line = basis.from_breaks(np.array([-1.0, 1.0]), "linear_spline")
-    curve, target, _ = smooth(predictors.index(direction), response.target, line)
-    null = criterion.descend(predictors, target, curve._replace(direction=direction), 1e-6, 100)
+    curve, family, _ = smooth(data.along(direction), line)
+    data = replace(data, family=family)
+    null = criterion.descend(data, curve._replace(direction=direction), TOLERANCE, 100)
     if null.dispersion < 10 * criterion.MIN_DISPERSION:
         return untested("a linear fit is exact")
-    pieces = int(np.clip(restrictions_allowed(target, covariance) - 1, 1, 3))
-    index = predictors.index(null.curve.direction)
-    breaks = moments.quantiles(index, target.counts, np.linspace(0.02, 0.98, pieces + 1))
+    pieces = int(np.clip(score_tests.restrictions_allowed(data) - 1, 1, _SPLINE_PIECES))
+    breaks = data.along(null.curve.direction).quantiles(np.linspace(*_SPLINE_SPAN, pieces + 1))
     spline = basis.from_breaks(basis.spaced(breaks))
-    return added_variables(
-        predictors, target, null.curve, lambda _, t: spline.matrix(t), covariance
-    )
+    return score_tests.added_variables(data, null.curve, lambda _, t: spline.matrix(t), spline.size)
 
 
-def specification(
-    predictors: Predictors, response: Response, target: Target, curve: Curve, covariance: Covariance
-) -> TestResult:
-    """Test for a second index and for a fall in the link; the smaller p-value is doubled."""
+def specification(data: Data, fitted: Data, curve: Curve) -> TestResult:
+    """Test for a second index and for a fall in the link; the smaller p-value is doubled.
+
+    ``fitted`` is ``data`` with any variance weights and cutoff.
+    """
     parts = {
-        "a second index": second_index(predictors, target, curve, covariance),
-        "a non-monotone link": _falling_link(predictors, response, curve, covariance),
+        "a second index": score_tests.second_index(fitted, curve),
+        "a non-monotone link": _falling_link(data.along(curve.direction)),
     }
     run = {name: part for name, part in parts.items() if not part.reason}
     if not run:
         return parts["a second index"]
     name = min(run, key=lambda key: run[key].pvalue)
     pvalue = min(len(run) * run[name].pvalue, 1.0)
-    return run[name]._replace(pvalue=pvalue, reason=f"points to {name}" if pvalue < 0.05 else "")
+    reason = f"points to {name}" if pvalue < _NAMED_LEVEL else ""
+    return run[name]._replace(pvalue=pvalue, reason=reason)
 
 
-def _falling_link(
-    predictors: Predictors, response: Response, curve: Curve, covariance: Covariance
-) -> TestResult:
+def _falling_link(data: Data) -> TestResult:
     """The most significant fall between the mean responses of any two stretches of the index."""
-    target, y, t = response.target, start.bounded(response), predictors.index(curve.direction)
-    count = int(min(_SHAPE_BINS, target.nobs // 30))
-    cuts = np.unique(moments.quantiles(t, target.counts, np.arange(1, count) / max(count, 1)))
-    bins = np.unique(np.searchsorted(cuts, t - 1e-9), return_inverse=True)[1]
-    sizes = np.bincount(bins, target.sample_weight)
-    if len(sizes) < 2:
+    count = max(int(min(_SHAPE_BINS, data.nobs // _ROWS_PER_BIN)), 1)
+    cuts = np.unique(data.quantiles(np.arange(1, count) / count))
+
+    def bins(block: Block) -> Ints:
+        return np.searchsorted(cuts, block.X - 1e-9)
+
+    def by_bin(block: Block) -> Sums:
+        values = (block.sample_weight, block.sample_weight * data.family.bounded(block.y))
+        return tuple(np.bincount(bins(block), part, count) for part in values)
+
+    sizes, totals = data.total(by_bin)
+    filled = np.flatnonzero(sizes)
+    if len(filled) < 2:
         return untested("too few rows")
-    means = (
-        np.bincount(bins, y if target.sample_weight is None else y * target.sample_weight) / sizes
-    )
-    scores = (y - means[bins]) / sizes[bins] * (1 if target.weights is None else target.weights)
-    lower, upper = np.triu_indices(len(sizes), 1)
-    results = []
-    for way in one_way(covariance):
-        meat = Meat(replace(way, use_correction=True), target.counts, len(sizes))
-        for rows in moments.blocks(len(y), len(sizes)):
-            meat.add(np.eye(len(sizes))[bins[rows]] * scores[rows, None], rows)
-        cov = meat.total(len(sizes))
+    means = totals / np.where(sizes > 0, sizes, 1)
+    lower, upper = filled[np.array(np.triu_indices(len(filled), 1))]
+
+    def scores(block: Block) -> Sums:
+        at = bins(block)
+        deviation = (data.family.bounded(block.y) - means[at]) / sizes[at] * block.weights
+        return (np.eye(count)[at] * deviation[:, None],)
+
+    def test(way: Data) -> TestResult:
+        [meat] = way.sandwich_sums(scores, count, replace(way.dependence, use_correction=True))
+        cov = meat.total(len(filled))
         variance = cov[lower, lower] + cov[upper, upper] - 2 * cov[lower, upper]
         fall = float(((means[lower] - means[upper]) / np.sqrt(np.abs(variance) + 1e-20)).max())
-        tail = stdtr((way.n_groups or target.nobs / len(sizes)) - 1, -fall)
-        results.append(TestResult(fall, 1, min(len(lower) * float(tail), 1.0)))
-    return weakest(results)
+        tail = stdtr((way.dependence.n_groups or data.nobs / len(filled)) - 1, -fall)
+        return TestResult(fall, 1, min(len(lower) * float(tail), 1.0))
+
+    return under_each_way(data, test)

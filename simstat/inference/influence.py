@@ -1,21 +1,20 @@
-"""The joint covariance of the index and the link, by the sandwich.
-
-Everything reported later is a function of the parameters that ``Layout`` lists.
-"""
+"""The joint covariance of the parameters that ``Layout`` lists, by the sandwich."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstat._types import Bools, Floats, Ints
+from simstat._types import Bools, Floats
 from simstat.index.layout import Layout
 from simstat.links import criterion
-from simstat.links.criterion import Curve, Predictors, Target, jacobian_blocks, linearise
+from simstat.links.criterion import Curve, linearise
+from simstat.links.data import Data
 from simstat.sums import moments
-from simstat.sums.sandwich import Covariance, Meat
+from simstat.sums.rows import Block, Sums
 
 # A row with this much leverage fits itself, so its residual says nothing about the noise.
 _SELF_FITTED = 0.99
@@ -32,8 +31,7 @@ _LIGHT_CLUSTER = 0.1
 
 @dataclass(frozen=True)
 class Uncertainty:
-    #: Of (coefficients, spline coefficients, index mean, index deviation), all on the
-    #: standardised index. The spline's block is empty if the link has no such form.
+    #: Of the joint parameters, on the standardised index.
     cov: Floats
     #: The coefficients that rest on a single row, or on a perfectly predicted group.
     unsupported: Bools
@@ -48,124 +46,119 @@ class Influence:
     """
 
     def __init__(
-        self,
-        predictors: Predictors,
-        target: Target,
-        curve: Curve,
-        sampling_weights: Floats | None,
-        earlier_stages: Callable[[slice], Floats] | None = None,
+        self, data: Data, curve: Curve, earlier_stages: Callable[[Block], Floats] | None = None
     ) -> None:
-        """``earlier_stages`` gives what estimating the weights adds to some rows' scores."""
-        self.rows, self.sampling_weights = (predictors, target, curve), sampling_weights
-        self.earlier_stages, d = earlier_stages, len(curve.direction)
-        self.root, ratios, local = criterion.curvature_ratios(*self.rows)
+        """``earlier_stages`` gives what estimating the weights adds to the rows' scores."""
+        self.data, self.curve, self.earlier_stages = data, curve, earlier_stages
+        self.root, ratios, local = criterion.curvature_ratios(data, curve)
         self.hat = self.root @ self.root.T
         self.bread = self.root / np.maximum(ratios, _MIN_CURVATURE) @ self.root.T
         self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
         #: Of the parameters, and of the scores, in which the index is whitened.
-        self.layout = Layout.of(len(predictors.centre), curve.basis.size)
-        self.score_layout = scored = Layout.of(d, curve.basis.size)
+        self.layout = Layout.of(len(data.whitening.centre), curve.basis.size)
+        self.score_layout = scored = Layout.of(len(curve.direction), curve.basis.size)
         self.to_parameters = np.zeros((self.layout.size, scored.size))
         self.to_parameters[self.layout.fitted, scored.fitted] = np.vstack(
-            [predictors.whitener @ self.bread[scored.index], self.bread[scored.link]]
+            [data.whitening.whitener @ self.bread[scored.index], self.bread[scored.link]]
         )
         self.to_parameters[self.layout.mean, scored.mean] = 1
         self.to_parameters[self.layout.sd, scored.sd] = 1
-        #: The coefficients' variance that rows fitting themselves account for; ``scores`` sets it.
-        self.self_fitted_variance = np.zeros(len(predictors.centre))
 
-    def scores(
-        self, power: float = 0, clusters: Ints | None = None
-    ) -> Iterator[tuple[slice, Floats]]:
-        """One observation's score for each row, by blocks.
+    def scores(self, block: Block, power: float, shifts: Floats | None = None) -> Sums:
+        """One observation's score for each row, and what self-fitted rows add to each variance.
 
         The fit shrinks the residuals. They are restored by dividing by one minus the leverage
-        to this ``power`` or, given ``clusters``, by leaving the row's whole cluster out.
+        to this ``power`` or, given the clusters' ``shifts``, by leaving the row's cluster out.
         """
-        predictors, target, _ = self.rows
-        scored, self.self_fitted_variance[:] = self.score_layout, 0
-        shifts = None if clusters is None else self._cluster_shifts(clusters)
-        for rows, t, jacobian, score, curvature in jacobian_blocks(*self.rows):
-            weight = 1.0 if target.weights is None else target.weights[rows]
-            per_residual = jacobian @ self.hat
-            leverage = weight * curvature * np.einsum("ij,ij->i", per_residual, jacobian)
-            if clusters is not None and shifts is not None:
-                score += curvature * np.einsum("ij,ij->i", jacobian, shifts[clusters[rows]])
-            score *= weight / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
-            alone = leverage > _SELF_FITTED
-            if target.family.two_valued:
-                # One outcome is always predicted perfectly; see ``_allow_for_separation``.
-                score[alone] = 0
-            elif alone.any():
-                score[alone] = np.sqrt(self.dispersion * weight * curvature)[alone]
-                moved = (
-                    score[alone, None] * per_residual[alone, scored.index] @ predictors.whitener.T
-                )
-                self.self_fitted_variance += (moved**2).sum(axis=0)
-            scores = np.empty((len(t), scored.size))
-            np.multiply(jacobian, score[:, None], out=scores[:, scored.fitted])
-            if self.earlier_stages is not None:
-                scores[:, scored.fitted] += self.earlier_stages(rows)
-            share = 1.0 if self.sampling_weights is None else self.sampling_weights[rows]
-            scores[:, scored.mean] = (share / target.nobs * t)[:, None]
-            scores[:, scored.sd] = (share / target.nobs * (t * t - 1) / 2)[:, None]
-            yield rows, scores
+        data, scored = self.data, self.score_layout
+        t, jacobian, score, curvature = linearise(data, self.curve, block.X, block.y)
+        per_residual = jacobian @ self.hat
+        leverage = block.weights * curvature * np.einsum("ij,ij->i", per_residual, jacobian)
+        if shifts is not None:
+            score += curvature * np.einsum("ij,ij->i", jacobian, shifts[block.groups[0]])
+        score *= block.weights / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
+        alone = np.flatnonzero(leverage > _SELF_FITTED)
+        # One of two outcomes is always predicted perfectly; see ``_allow_for_separation``.
+        noise = 0 if data.family.two_valued else self.dispersion
+        score[alone] = np.sqrt(noise * block.weights[alone] * curvature[alone])
+        moved = score[alone, None] * per_residual[alone, scored.index] @ data.whitening.whitener.T
+        scores = np.empty((len(t), scored.size))
+        np.multiply(jacobian, score[:, None], out=scores[:, scored.fitted])
+        if self.earlier_stages is not None:
+            scores[:, scored.fitted] += self.earlier_stages(block)
+        share = block.weights / block.variance_weights / data.nobs
+        scores[:, scored.mean] = (share * t)[:, None]
+        scores[:, scored.sd] = (share * (t * t - 1) / 2)[:, None]
+        return scores, (moved**2).sum(axis=0)
 
-    def _cluster_shifts(self, clusters: Ints) -> Floats:
+    def cluster_shifts(self) -> Floats:
         """How far each cluster's rows move the parameters, in the loss's quadratic model."""
-        target, size = self.rows[1], self.root.shape[1]
-        meat = Meat(Covariance("cluster", (clusters,)), target.counts, size + 1)
-        for rows, _, jacobian, score, curvature in jacobian_blocks(*self.rows):
-            weight = np.ones(len(score)) if target.weights is None else target.weights[rows]
-            rotated = jacobian @ self.root
-            leverage = curvature * np.einsum("ij,ij->i", rotated, rotated)
-            meat.add(np.column_stack([rotated * score[:, None], leverage]) * weight[:, None], rows)
-        shifts, leverages = meat.totals[0][:, :-1], meat.totals[0][:, -1]
-        heavy = np.flatnonzero(leverages[clusters] > _LIGHT_CLUSTER)
-        heavy = heavy[np.argsort(clusters[heavy], kind="stable")]
-        names, starts = np.unique(clusters[heavy], return_index=True)
-        for cluster, members in zip(names, np.split(heavy, starts[1:]), strict=False):
-            _, jacobian, _, curvature = linearise(*self.rows, members)
-            sample_weight = 1.0 if target.sample_weight is None else target.sample_weight[members]
-            rotated = jacobian @ self.root * np.sqrt(sample_weight * curvature)[:, None]
+        data, size = self.data, self.root.shape[1]
+
+        def scores_and_leverage(block: Block) -> Sums:
+            at = linearise(data, self.curve, block.X, block.y)
+            rotated = at.jacobian @ self.root
+            leverage = at.curvature * np.einsum("ij,ij->i", rotated, rotated)
+            both = np.column_stack([rotated * at.score[:, None], leverage])
+            return (both * block.weights[:, None],)
+
+        [totals] = data.sandwich_sums(scores_and_leverage, size + 1)[0].totals
+        shifts, heavy = totals[:, :size], totals[:, size] > _LIGHT_CLUSTER
+
+        def heavy_rows(block: Block) -> Sums:
+            """For each heavy cluster, rows whose Gram matrix is its share of the information."""
+            rows = np.flatnonzero(heavy[block.groups[0]])
+            at, codes = (
+                linearise(data, self.curve, block.X[rows], block.y[rows]),
+                block.groups[0][rows],
+            )
+            rotated = (
+                at.jacobian @ self.root * np.sqrt(block.sample_weight[rows] * at.curvature)[:, None]
+            )
+            parts = ((code, rotated[codes == code]) for code in np.unique(codes))
+            return ([(code, np.linalg.qr(p, "r") if len(p) > size else p) for code, p in parts],)
+
+        by_cluster = defaultdict(list)
+        for code, part in data.total(heavy_rows, size)[0] if heavy.any() else ():
+            by_cluster[code].append(part)
+        for code, parts in by_cluster.items():
             # The cluster's share of the information in each of these directions is lost with it.
-            _, roots, directions = np.linalg.svd(rotated, full_matrices=False)
+            _, roots, directions = np.linalg.svd(np.vstack(parts), full_matrices=False)
             # Where it has all of it, the other clusters say nothing and the estimate stays put.
             lost = np.where(roots**2 < _SELF_FITTED, roots**2, 0)
-            shifts[cluster] += (directions @ shifts[cluster] * lost / (1 - lost)) @ directions
+            shifts[code] += (directions @ shifts[code] * lost / (1 - lost)) @ directions
         return shifts @ self.root.T
 
 
-def sandwich(influence: Influence, covariance: Covariance) -> Uncertainty:
-    predictors, target, _ = influence.rows
-    layout, scored, groups = influence.layout, influence.score_layout, covariance.groups
-    # The cluster jackknife takes the place of the usual factor, which is too small when clusters
-    # are unequal or predictors vary mostly between them.
-    jackknife = len(groups) == 1 and covariance.use_correction
-    plan = replace(covariance, use_correction=False) if jackknife else covariance
-    meat = Meat(plan, target.counts, scored.size)
-    for rows, scores in influence.scores(plan.leverage_power, groups[0] if jackknife else None):
-        meat.add(scores, rows)
-    middle = meat.total(influence.df)
-    cov = _nonnegative(
-        influence.to_parameters @ middle @ influence.to_parameters.T, len(groups) > 1
+def sandwich(influence: Influence) -> Uncertainty:
+    data, layout, scored = influence.data, influence.layout, influence.score_layout
+    plan, shifts = data.dependence, None
+    if len(plan.groups) == 1 and plan.use_correction:
+        # The cluster jackknife takes the place of the usual factor, which is too small when
+        # clusters are unequal or predictors vary mostly between them.
+        plan, shifts = replace(plan, use_correction=False), influence.cluster_shifts()
+    meat, self_fitted = data.sandwich_sums(
+        lambda block: influence.scores(block, plan.leverage_power, shifts), scored.size, plan
     )
+    middle = meat.total(influence.df)
+    cov = influence.to_parameters @ middle @ influence.to_parameters.T
+    cov = _nonnegative(cov) if len(plan.groups) > 1 else (cov + cov.T) / 2
     # Errors in the direction also shorten its projection on the truth. That is of second order,
     # but it is most of the error in a coefficient that dominates the index.
     to_direction = influence.bread[scored.index]
     errors = to_direction @ middle[scored.fitted, scored.fitted] @ to_direction.T
     cov[layout.sd, layout.sd] += errors.trace() ** 2 / 4 + np.sum(errors * errors) / 2
 
-    if target.family.two_valued:
+    if data.family.two_valued:
         return Uncertainty(cov, _allow_for_separation(influence, cov), errors.trace())
-    unsupported = influence.self_fitted_variance > _UNSUPPORTED_SHARE * cov.diagonal()[layout.index]
+    unsupported = self_fitted > _UNSUPPORTED_SHARE * cov.diagonal()[layout.index]
     # A loose dummy loosens the index's scale too, but it is the dummy that rests on the row.
-    dummies = _dummies(predictors.X, unsupported)
+    dummies = _dummies(data, unsupported)
     return Uncertainty(cov, dummies if dummies.any() else unsupported, errors.trace())
 
 
-def _dummies(X: Floats, among: Bools) -> Bools:
-    found = among.copy()
+def _dummies(data: Data, among: Bools) -> Bools:
+    found, X = among.copy(), data.rows.sample().X
     found[among] = [bool(moments.two_values(X[:, j])) for j in np.flatnonzero(among)]
     return found
 
@@ -175,28 +168,26 @@ def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
 
     Where the classes separate the residuals vanish, and take the sandwich with them.
     """
-    predictors, _, curve = influence.rows
-    whitener, layout, scored = predictors.whitener, influence.layout, influence.score_layout
-    coef, variance = whitener @ curve.direction, cov.diagonal()[layout.index].copy()
+    data, layout, scored = influence.data, influence.layout, influence.score_layout
+    centre, whitener = data.whitening
+    coef, variance = whitener @ influence.curve.direction, cov.diagonal()[layout.index].copy()
     model_cov = whitener @ influence.hat[scored.index] * influence.dispersion
     expected = np.einsum("ij,ij->i", model_cov[:, scored.index], whitener)
-    separated = _dummies(predictors.X, variance < _UNSUPPORTED_SHARE * expected)
+    separated = _dummies(data, variance < _UNSUPPORTED_SHARE * expected)
     others = np.divide(coef, variance, out=np.zeros_like(coef), where=~separated & (variance > 0))
     for j in np.flatnonzero(separated):
         # Such a coefficient could be anything large. Moving it shifts and rescales the index of
         # all the other rows, which is no doubt about them, so the normalisation moves along.
         move = whitener @ model_cov[j, scored.index]
         stretch = move @ others / (coef @ others or 1)
-        shift = (np.median(predictors.X[:, j]) - predictors.centre[j]) * (move - stretch * coef)[j]
+        shift = (np.median(data.rows.sample().X[:, j]) - centre[j]) * (move - stretch * coef)[j]
         joint = layout.join(index=move, link=model_cov[j, scored.link], mean=shift, sd=stretch)
         cov += np.outer(joint, joint) / expected[j]
     return separated
 
 
-def _nonnegative(cov: Floats, two_way: bool) -> Floats:
+def _nonnegative(cov: Floats) -> Floats:
     """Two-way clustering subtracts, so it can leave negative eigenvalues; they become zero."""
-    if not two_way:
-        return (cov + cov.T) / 2
     root = np.sqrt(np.abs(cov.diagonal())) + 1e-150
     values, vectors = np.linalg.eigh(cov / np.outer(root, root))
     vectors *= root[:, None]

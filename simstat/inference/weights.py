@@ -9,62 +9,57 @@ from __future__ import annotations
 import numpy as np
 
 from simstat._types import Floats
-from simstat.index.weighting import Weighting, residual_sizes
+from simstat.index.weighting import Weighting, residual_sizes, size_floor
 from simstat.inference.influence import Influence
 from simstat.links import criterion
-from simstat.links.criterion import Curvature, Curve, Predictors, Target, linearise
-from simstat.sums import moments
+from simstat.links.criterion import Curvature, Curve, Linearised, linearise
+from simstat.links.data import Data
+from simstat.sums.rows import Block, Sums
 
 
 class WeightScores:
     """The three stages' estimating equations, stacked and solved for the last."""
 
-    def __init__(
-        self,
-        predictors: Predictors,
-        weighted: Target,
-        curve: Curve,
-        plain: Target,
-        stages: Weighting,
-    ) -> None:
-        self.predictors, self.plain, self.stages = predictors, plain, stages
-        scale, d = stages.log_scale, len(curve.direction)
-        t = predictors.index(stages.plain.direction)
-        self.sizes = residual_sizes(plain.y - stages.plain(t), plain)
-        first = Influence(predictors, plain, stages.plain, plain.weights)
-        local = criterion.sums(t, self.sizes, scale, Curvature.NEWTON)
-        second_bread = criterion.inverse(criterion.penalised(scale, local, Curvature.NEWTON)[1])
+    def __init__(self, plain: Data, weighted: Data, curve: Curve, stages: Weighting) -> None:
+        self.data, self.curve, self.stages = weighted, curve, stages
+        residuals, scale = stages.residuals(plain), stages.log_scale
+        self.floor = size_floor(residuals)
+        local = criterion.sums(residual_sizes(residuals), scale, Curvature.NEWTON)
+        scale_bread = criterion.inverse(criterion.penalised(scale, local, Curvature.NEWTON)[1])
+        last_by_scale, last_by_plain, scale_by_plain = weighted.total(
+            self._derivatives, len(curve.direction) + curve.basis.size
+        )
+        self.from_scale = last_by_scale @ scale_bread
+        plain_bread = Influence(plain, stages.plain).bread
+        self.from_plain = (last_by_plain + self.from_scale @ scale_by_plain) @ plain_bread
 
-        # The derivatives of each stage's summed score in the earlier stages' parameters.
-        size = d + curve.basis.size
-        last_by_scale = np.zeros((size, scale.basis.size))
-        last_by_plain = np.zeros((size, len(first.bread)))
-        scale_by_plain = np.zeros((scale.basis.size, len(first.bread)))
-        plain_weight = np.ones(len(t)) if plain.sample_weight is None else plain.sample_weight
-        for rows in moments.blocks(len(t), size):
-            _, jacobian, score, _ = linearise(predictors, weighted, curve, rows)
-            _, plain_jacobian, residual, _ = linearise(predictors, plain, stages.plain, rows)
-            Z, functions = predictors.whitened(rows), scale.basis.matrix(t[rows])
-            precision, slope = np.exp(-scale(t[rows])), scale(t[rows], slope=True)
-            relative, sample_weight = self.sizes.y[rows] * precision, plain_weight[rows]
-            # Each weight is exp(-2 * scale).
-            by_log_scale = jacobian.T * (-2 * score * weighted.sample_weight[rows])  # type: ignore[index]
-            last_by_scale += by_log_scale @ functions
-            last_by_plain[:, :d] += (by_log_scale * slope) @ Z
-            scale_by_plain -= (
-                functions.T * (sample_weight * precision * np.sign(residual))
-            ) @ plain_jacobian
-            by_index = scale.basis.matrix(t[rows], slope=True).T * (relative - 1)
-            scale_by_plain[:, :d] += (
-                (by_index - functions.T * (relative * slope)) * sample_weight @ Z
-            )
-        self.from_scale = last_by_scale @ second_bread
-        self.from_plain = (last_by_plain + self.from_scale @ scale_by_plain) @ first.bread
+    def _first_stages(self, block: Block) -> tuple[Linearised, Floats, Floats]:
+        """The unweighted fit at these rows, one over their scale, and their sizes times that."""
+        plain = linearise(self.data, self.stages.plain, block.X, block.y)
+        inverse_scale = np.exp(-self.stages.log_scale(plain.t))
+        return plain, inverse_scale, (np.abs(plain.score) + self.floor) * inverse_scale
 
-    def __call__(self, rows: slice) -> Floats:
-        t, jacobian, residual, _ = linearise(self.predictors, self.plain, self.stages.plain, rows)
-        scale = self.stages.log_scale
-        excess = self.sizes.y[rows] * np.exp(-scale(t)) - 1
-        scores = (scale.basis.matrix(t) * excess[:, None]) @ self.from_scale.T
-        scores += (jacobian * residual[:, None]) @ self.from_plain.T
-        return scores if self.plain.weights is None else scores * self.plain.weights[rows, None]
+    def _derivatives(self, block: Block) -> Sums:
+        """Of each stage's summed score in the earlier stages' parameters."""
+        scale, last = self.stages.log_scale, linearise(self.data, self.curve, block.X, block.y)
+        plain, inverse_scale, relative = self._first_stages(block)
+        functions, slope = scale.basis.matrix(plain.t), scale(plain.t, slope=True)
+        # The unweighted fit's index moves with its direction, and not with its link.
+        moves_index = np.pad(
+            self.data.whitening.apply(block.X), ((0, 0), (0, self.stages.plain.basis.size))
+        )
+        # Each weight is exp(-2 * scale).
+        by_log_scale = last.jacobian.T * (-2 * last.score * block.sample_weight)
+        by_index = scale.basis.matrix(plain.t, slope=True).T * (relative - 1)
+        by_index -= functions.T * (relative * slope)
+        by_residual = functions.T * (inverse_scale * np.sign(plain.score))
+        weight = block.sample_weight / block.variance_weights
+        scale_by_plain = by_index * weight @ moves_index - by_residual * weight @ plain.jacobian
+        return by_log_scale @ functions, by_log_scale * slope @ moves_index, scale_by_plain
+
+    def __call__(self, block: Block) -> Floats:
+        plain, _, relative = self._first_stages(block)
+        functions = self.stages.log_scale.basis.matrix(plain.t)
+        scores = (functions * (relative - 1)[:, None]) @ self.from_scale.T
+        scores += (plain.jacobian * plain.score[:, None]) @ self.from_plain.T
+        return scores * (block.weights / block.variance_weights)[:, None]

@@ -14,7 +14,8 @@ from simstat.estimation.directions import DirectionFit
 from simstat.estimation.record import RowState
 from simstat.estimation.roles import ColumnRoles
 from simstat.index.estimate import MarginReport
-from simstat.inference.assess import Inference, Noise
+from simstat.inference.assess import Inference
+from simstat.inference.residuals import Noise
 from simstat.io.forms import AS_IS, ByName, Each, Fields, Named
 from simstat.links.basis import Basis
 from simstat.links.criterion import Curve

@@ -15,7 +15,9 @@ from scipy.special import ndtr, ndtri
 
 from simstat._core import passes
 from simstat._types import Floats
+from simstat.links.data import Data
 from simstat.sums import moments
+from simstat.sums.rows import Chunk
 
 MAX_INTERVALS = 24
 # The classical smoothing spline has a knot at every distinct index value, up to this many.
@@ -60,27 +62,23 @@ class Basis:
         return powers.ravel() @ self.table.reshape(-1, self.size)
 
 
-def for_index(index: Floats, counts: Floats | None, kind: str = "spline") -> Basis:
+def for_index(data: Data, kind: str = "spline") -> Basis:
     """The basis of a link of this ``kind``, with knots that follow the index's distribution."""
     if kind == "smoothing_spline":
-        distinct = np.unique(index)
+        distinct = np.unique(data.rows.sample().X)
         picks = np.linspace(0, len(distinct) - 1, min(len(distinct), MAX_SMOOTHING_KNOTS))
         return from_breaks(spaced(distinct[np.round(picks).astype(np.intp)]), kind)
-    nobs = len(index) if counts is None else counts.sum()
-    intervals = min(round(3 * nobs**0.2), MAX_INTERVALS)
+    # A curve with two derivatives needs pieces in proportion to the fifth root of the rows.
+    intervals = min(round(3 * data.nobs**0.2), MAX_INTERVALS)
     # Equal steps in normal scores: even knots for a Gaussian index, and knots that stretch
     # with the tail for a skewed one, where equal shares of the rows would leave a single piece.
-    outermost = -ndtri(min(1.5 / nobs, 0.1))
+    outermost = -ndtri(min(1.5 / data.nobs, 0.1))
     levels = ndtr(np.linspace(-outermost, outermost, intervals + 1))
     levels[0], levels[-1] = 0, 1
-    breaks = moments.quantiles(index, counts, levels)
-    breaks[-1] = index.max()
-    return from_breaks(spaced(breaks), kind)
+    return from_breaks(spaced(data.quantiles(levels)), kind)
 
 
-def follow_curve(
-    breaks: Floats, curve: Callable[[Floats], Floats], index: Floats, counts: Floats | None
-) -> Floats:
+def follow_curve(breaks: Floats, curve: Callable[[Floats], Floats], sample: Chunk) -> Floats:
     """``breaks``, with pieces halved at their median rows until the curve does little in each.
 
     Knots that follow the index alone miss a link that acts in a narrow range of a skewed index.
@@ -108,7 +106,9 @@ def follow_curve(
         ]
 
     steep = np.flatnonzero(np.diff(heights) > limit)
-    added = [at for k in steep for at in halvings(breaks[k], breaks[k + 1], index, counts)]
+    added = [
+        at for k in steep for at in halvings(breaks[k], breaks[k + 1], sample.X, sample.counts)
+    ]
     return spaced(np.sort(np.r_[breaks, added])) if added else breaks
 
 

@@ -7,27 +7,32 @@ coordinates (empty for a given index), followed by the curve's coefficients.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import nnls
 
 from simstat._core import passes
-from simstat._types import Floats, Ints
-from simstat.families.base import Family
-from simstat.families.gaussian import Gaussian
+from simstat._types import Floats
 from simstat.links.basis import Basis
-from simstat.sums import moments
+from simstat.links.data import Data
+from simstat.sums.rows import Chunk, Sums
 
 # With a standardised response, noise below this variance is rounding.
 MIN_DISPERSION = 1e-14
 # Gauss-Newton steps are the safer ones until the optimum is about this near, in squared
 # standard errors per parameter; the exact Hessian then converges quadratically.
 _NEWTON_RANGE = 3.0
+# Where the model is wrong they never get that near, so after this many the exact one is tried.
+_SAFE_STEPS = 8
+# A step is cut by this factor until it gains this share of what it promised (Armijo), at most this
+# many times under the exact Hessian, which may mislead, and under the safe one.
+_CUT, _SUFFICIENT, _EXACT_CUTS, _SAFE_CUTS = 0.35, 1e-4, 4, 25
+# The factor on the curvature of an increment that is pressed against zero. It stays there, so the
+# model need not be convex in it.
+_PRESSED = 100
 #: The tolerance and the most steps for a refit that only serves to measure an error.
 REFIT = (1e-2, 100)
 _HANKEL = np.add.outer(np.arange(4), np.arange(4))
@@ -40,59 +45,6 @@ class Curvature(IntEnum):
     SQUARED_SCORES = 2
 
 
-@dataclass(frozen=True)
-class Target:
-    """A response on its working scale, and how its rows and errors are weighed."""
-
-    y: Floats
-    weights: Floats | None = None
-    counts: Floats | None = None
-    family: Family = field(default_factory=Gaussian)
-
-    @property
-    def nobs(self) -> float:
-        return len(self.y) if self.counts is None else float(self.counts.sum())
-
-    @property
-    def sample_weight(self) -> Floats | None:
-        return moments.sample_weights(self.weights, self.counts)
-
-    @property
-    def known_dispersion(self) -> float:
-        """The variance of the scores over their curvature, where the family fixes it."""
-        return 1.0 if self.weights is None else moments.mean(self.weights, self.sample_weight)
-
-    def losses(self, fitted: Floats) -> Floats:
-        return self.family.loss(self.y, fitted)[0]
-
-    def take(self, rows: np.ndarray) -> Target:
-        weights, counts = (None if v is None else v[rows] for v in (self.weights, self.counts))
-        return replace(self, y=self.y[rows], weights=weights, counts=counts)
-
-
-@dataclass(frozen=True)
-class Predictors:
-    """Rows ``X``, of which ``(X - centre) @ whitener`` are uncorrelated with unit variance."""
-
-    X: Floats
-    centre: Floats
-    whitener: Floats
-
-    @property
-    def kept(self) -> Ints:
-        """The columns that are not aliased; the others have zero rows in the whitener."""
-        return np.flatnonzero(self.whitener.any(axis=1))
-
-    def index(self, direction: Floats) -> Floats:
-        return passes.project(self.X, self.centre, self.whitener @ direction)
-
-    def take(self, rows: np.ndarray) -> Predictors:
-        return replace(self, X=self.X[rows])
-
-    def whitened(self, rows: slice | np.ndarray) -> Floats:
-        return (self.X[rows] - self.centre) @ self.whitener
-
-
 class Curve(NamedTuple):
     basis: Basis
     coef: Floats
@@ -103,8 +55,13 @@ class Curve(NamedTuple):
     def __call__(self, index: Floats, *, slope: bool = False) -> Floats:
         return self.basis.curve(self.coef, index, slope=slope)
 
+    @property
+    def link(self) -> Curve:
+        """The curve alone, to be fitted to a given index."""
+        return self._replace(direction=_NO_DIRECTION)
 
-class Sums(NamedTuple):
+
+class Quadratic(NamedTuple):
     """The unpenalised loss, its score (minus its gradient), and a curvature matrix."""
 
     loss: float
@@ -124,57 +81,62 @@ class Descent(NamedTuple):
     converged: bool
 
 
-def sums(source: Predictors | Floats, target: Target, curve: Curve, curvature: Curvature) -> Sums:
-    """One pass over the rows. ``source`` is the predictors, or the index if that is fixed."""
-    table = curve.basis.table
-    X = centre = coef = index = None
-    if isinstance(source, Predictors):
-        X, centre, coef = source.X, source.centre, source.whitener @ curve.direction
-    else:
-        index = source
-    family, given = target.family, None
-    if family.kernel is None:
-        at = source.index(curve.direction) if isinstance(source, Predictors) else source
-        given = family.loss(target.y, curve(at)).T.ravel()
-    rows = (X, centre, coef, index, target.y, target.weights, target.counts)
-    loss = (family.kernel or 0, family.cutoff, given)
-    (total, squares, information), by_piece, cross, outer = passes.accumulate(
-        *rows, curve.basis.breaks, table @ curve.coef, *loss, curvature
-    )
+class Linearised(NamedTuple):
+    """For some rows: the index, the curve's Jacobian, and the loss's score and curvature."""
+
+    t: Floats
+    jacobian: Floats
+    score: Floats
+    curvature: Floats
+
+
+def sums(data: Data, curve: Curve, curvature: Curvature) -> Quadratic:
+    """One pass over the rows. The direction is a parameter too, unless ``data`` holds an index."""
+    table, family, whitening = curve.basis.table, data.family, data.maybe_whitening
+    pieces, coef = table @ curve.coef, whitening and whitening.whitener @ curve.direction
+
+    def in_chunk(chunk: Chunk) -> Sums:
+        source: tuple[Any, Any, Any, Any] = (
+            (chunk.X, whitening.centre, coef, None) if whitening else (None, None, None, chunk.X)
+        )
+        given = None
+        if family.kernel is None:
+            index = whitening.project(chunk.X, curve.direction) if whitening else chunk.X
+            given = family.loss(chunk.y, curve(index)).T.ravel()
+        rows, loss = (
+            (chunk.y, chunk.weights, chunk.counts),
+            (family.kernel or 0, family.cutoff, given),
+        )
+        totals, *others = passes.accumulate(
+            *source, *rows, curve.basis.breaks, pieces, *loss, curvature
+        )
+        return *totals, *others
+
+    loss, squares, information, by_piece, cross, outer = data.rows.total(in_chunk)
     flat = table.reshape(-1, table.shape[2])
     score = by_piece[:, 8:].ravel() @ flat
     hessian = flat.T @ (by_piece[:, _HANKEL] @ table).reshape(flat.shape)
-    if isinstance(source, Predictors):
-        whitener, d = source.whitener, len(curve.direction)
+    if whitening:
+        whitener, d = whitening.whitener, len(curve.direction)
         joint = np.empty((d + len(score),) * 2)
         joint[:d, :d] = whitener.T @ outer[:, :-1] @ whitener
         joint[d:, :d] = flat.T @ cross @ whitener
         joint[:d, d:] = joint[d:, :d].T
         joint[d:, d:] = hessian
         score, hessian = np.concatenate([outer[:, -1] @ whitener, score]), joint
-    return Sums(total, score, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
+    return Quadratic(loss, score, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
 
 
-def linearise(
-    predictors: Predictors, target: Target, curve: Curve, rows: slice | Ints
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """For these rows: the index, the curve's Jacobian, and the loss's score and curvature."""
-    Z = predictors.whitened(rows)
+def linearise(data: Data, curve: Curve, X: Floats, y: Floats) -> Linearised:
+    Z = data.whitening.apply(X)
     t = Z @ curve.direction
     functions = curve.basis.matrix(t)
     Z *= curve(t, slope=True)[:, None]
-    _, score, curvature = target.family.loss(target.y[rows], functions @ curve.coef)
-    return t, np.hstack([Z, functions]), score, curvature
+    _, score, curvature = data.family.loss(y, functions @ curve.coef)
+    return Linearised(t, np.hstack([Z, functions]), score, curvature)
 
 
-def jacobian_blocks(
-    predictors: Predictors, target: Target, curve: Curve
-) -> Iterator[tuple[slice, Floats, Floats, Floats, Floats]]:
-    for rows in moments.blocks(len(target.y), len(curve.direction) + curve.basis.size):
-        yield rows, *linearise(predictors, target, curve, rows)
-
-
-def penalised(curve: Curve, local: Sums, curvature: Curvature) -> tuple[Floats, Floats]:
+def penalised(curve: Curve, local: Quadratic, curvature: Curvature) -> tuple[Floats, Floats]:
     """The score and Hessian with the penalty, for moves that keep the direction's length."""
     d, w = len(curve.direction), curve.direction
     penalty = curve.smoothing * curve.basis.penalty
@@ -208,7 +170,7 @@ def inverse(matrix: Floats) -> Floats:
     return root @ root.T
 
 
-def tangent_root(curve: Curve, local: Sums) -> Floats:
+def tangent_root(curve: Curve, local: Quadratic) -> Floats:
     """The inverse root of Gauss-Newton's Hessian, among moves that keep the direction's length."""
     d = len(curve.direction)
     tangents = np.eye(d + len(curve.coef))[:, 1:]
@@ -217,16 +179,14 @@ def tangent_root(curve: Curve, local: Sums) -> Floats:
     return tangents @ inverse_root(tangents.T @ hessian @ tangents)
 
 
-def curvature_ratios(
-    predictors: Predictors, target: Target, curve: Curve
-) -> tuple[Floats, Floats, Sums]:
+def curvature_ratios(data: Data, curve: Curve) -> tuple[Floats, Floats, Quadratic]:
     """The exact Hessian's ratios to Gauss-Newton's, which are near one if the model is true.
 
     Returns a :func:`tangent_root` whose columns have those ratios, the ratios from the lowest up,
     and the Gauss-Newton sums.
     """
-    local = sums(predictors, target, curve, Curvature.GAUSS_NEWTON)
-    exact = penalised(curve, sums(predictors, target, curve, Curvature.NEWTON), Curvature.NEWTON)[1]
+    local = sums(data, curve, Curvature.GAUSS_NEWTON)
+    exact = penalised(curve, sums(data, curve, Curvature.NEWTON), Curvature.NEWTON)[1]
     root = tangent_root(curve, local)
     ratios, vectors = np.linalg.eigh(root.T @ exact @ root)
     return root @ vectors, ratios, local
@@ -239,8 +199,7 @@ def newton_step(curve: Curve, score: Floats, hessian: Floats) -> Floats:
     increments = curve.coef[1:]
     diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
     if curve.basis.monotone:
-        # An increment pressed against zero stays there, so the model need not be convex in it.
-        diagonal[free:][(increments == 0) & (score[free:] < 0)] *= 100
+        diagonal[free:][(increments == 0) & (score[free:] < 0)] *= _PRESSED
     # The loss is convex in the curve, so it is the index's block that may need real damping.
     damping = 1e-9 * np.abs(diagonal) + 1e-20
     damping[:d] = 1e6 * damping[:d].sum() / max(d, 1)
@@ -273,8 +232,7 @@ def moved(curve: Curve, step: Floats) -> Curve:
 
 
 def descend(
-    source: Predictors | Floats,
-    target: Target,
+    data: Data,
     curve: Curve,
     tolerance: float,
     max_iterations: int,
@@ -282,10 +240,10 @@ def descend(
 ) -> Descent:
     """Take damped Newton steps until one is under ``tolerance`` squared standard errors long."""
 
-    def objective(at: Curve, there: Sums) -> float:
+    def objective(at: Curve, there: Quadratic) -> float:
         return there.loss + 0.5 * at.smoothing * float(at.coef @ at.basis.penalty @ at.coef)
 
-    local = sums(source, target, curve, curvature)
+    local = sums(data, curve, curvature)
     first = local.loss
     for iteration in range(1, max_iterations + 1):
         score, hessian = penalised(curve, local, curvature)
@@ -301,19 +259,19 @@ def descend(
                 moved(curve, step), loss, first - loss, local.dispersion, iteration, True
             )
         exact = curvature is Curvature.NEWTON
-        near = promised < _NEWTON_RANGE * len(step) * local.dispersion or iteration > 8
+        near = promised < _NEWTON_RANGE * len(step) * local.dispersion or iteration > _SAFE_STEPS
         curvature = Curvature.NEWTON if near else Curvature.GAUSS_NEWTON
-        for _ in range(4 if exact else 25):
+        for _ in range(_EXACT_CUTS if exact else _SAFE_CUTS):
             trial = moved(curve, step)
-            there = sums(source, target, trial, curvature)
-            if objective(trial, there) <= current - 1e-4 * (score @ step):
+            there = sums(data, trial, curvature)
+            if objective(trial, there) <= current - _SUFFICIENT * (score @ step):
                 curve, local = trial, there
                 break
-            step *= 0.35
+            step *= _CUT
         else:
             if not exact:
                 break
             # The exact model misled here, so the next step is a safe one.
             curvature = Curvature.GAUSS_NEWTON
-            local = sums(source, target, curve, curvature)
+            local = sums(data, curve, curvature)
     return Descent(curve, local.loss, first - local.loss, local.dispersion, iteration, False)

@@ -8,17 +8,17 @@ least expected loss under it.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from simstat._types import Floats
 from simstat.links import basis, criterion, smoothing
-from simstat.links.criterion import Curvature, Curve, Target
+from simstat.links.criterion import Curvature, Curve
+from simstat.links.data import Data
 from simstat.links.smoothing import Smoothed
-from simstat.sums import moments
-from simstat.sums.sandwich import Covariance, Meat
+from simstat.sums.rows import Block, Sums
 
 # The link is the stiffest whose deviance is within this much of the least. A straight link is then
 # bent in about one sample in twenty-five.
@@ -76,14 +76,11 @@ class Bends(NamedTuple):
 class Evidence:
     """What the rows say about a curve's bends. Only their noise depends on the curve."""
 
-    def __init__(
-        self, index: Floats, target: Target, curve: Curve, dependence: Covariance, index_df: int
-    ) -> None:
+    def __init__(self, data: Data, curve: Curve, index_df: int) -> None:
         """``index_df`` is the degrees of freedom that went into the index."""
-        self.index, self.target, self.curve, self.dependence = index, target, curve, dependence
-        self.index_df = index_df
-        self.local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
-        self.gram = smoothing.with_mean_curvature(self.local, index, target, curve).hessian
+        self.data, self.curve, self.index_df = data, curve, index_df
+        self.local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
+        self.gram = smoothing.with_mean_curvature(self.local, data, curve).hessian
         unit, share, vectors = smoothing.diagonalise(self.gram, curve.basis.penalty)
         # A bend that no row feels has no estimate.
         felt = share > 1e-13
@@ -94,21 +91,21 @@ class Evidence:
     def bends(self, curve: Curve) -> Bends:
         """With the noise that the residuals from ``curve`` show."""
         meats = [self._row_meat(curve)]
-        if self.dependence.dependent:
+        if self.data.dependence.dependent:
             # Few clusters give a rough estimate, so dependence may only add to the noise.
             meats.append(self._dependent_meat(curve))
         noise = np.max([((m @ self.to_bends) * self.to_bends).sum(axis=0) for m in meats], axis=0)
-        spare = max(self.target.nobs - self.index_df - self.df(curve.smoothing), 1)
+        spare = max(self.data.nobs - self.index_df - self.df(curve.smoothing), 1)
         noise = np.maximum(noise, criterion.MIN_DISPERSION / self.information)
-        return Bends(self.information, self.estimate, noise * self.target.nobs / spare)
+        return Bends(self.information, self.estimate, noise * self.data.nobs / spare)
 
     def df(self, penalty: float) -> float:
         return 2 + float((self.information / (self.information + penalty)).sum())
 
     def refit(self, penalty: float, tolerance: float) -> Curve:
         curve = self.curve._replace(smoothing=penalty)
-        if not self.target.family.quadratic:
-            return criterion.descend(self.index, self.target, curve, tolerance, 50).curve
+        if not self.data.family.quadratic:
+            return criterion.descend(self.data, curve, tolerance, 50).curve
         model = criterion.penalised(curve, self.local, Curvature.GAUSS_NEWTON)
         return criterion.moved(curve, criterion.newton_step(curve, *model))
 
@@ -118,37 +115,31 @@ class Evidence:
             bends, before = self.bends(curve), self.df(curve.smoothing)
             curve = self.refit(bends.penalty(bends.variance_limits(_EVIDENCE)[0]), tolerance)
             # A two-valued response's noise does not depend on the residuals.
-            known = self.target.family.two_valued and not self.dependence.dependent
+            known = self.data.family.two_valued and not self.data.dependence.dependent
             if known or abs(self.df(curve.smoothing) - before) < _SETTLED_DF:
                 break
         return curve
 
     def _row_meat(self, curve: Curve) -> Floats:
-        target = self.target
-        if target.family.two_valued:
+        if self.data.family.two_valued:
             # The variance is known, which matters where events are too few to show it.
-            return self.gram * target.known_dispersion
-        return criterion.sums(self.index, target, curve, Curvature.SQUARED_SCORES).hessian
+            return self.gram * self.data.known_dispersion
+        return criterion.sums(self.data, curve, Curvature.SQUARED_SCORES).hessian
 
     def _dependent_meat(self, curve: Curve) -> Floats:
-        target, size = self.target, curve.basis.size
-        meat = Meat(replace(self.dependence, use_correction=True), target.counts, size)
-        for rows in moments.blocks(len(target.y), size):
-            functions = curve.basis.matrix(self.index[rows])
-            fitted = functions @ curve.coef
-            score = target.family.loss(target.y[rows], fitted)[1]
-            if target.weights is not None:
-                score *= target.weights[rows]
-            meat.add(functions * score[:, None], rows)
-        return meat.total(1)
+        def scores(block: Block) -> Sums:
+            functions = curve.basis.matrix(block.X)
+            score = self.data.family.loss(block.y, functions @ curve.coef)[1]
+            return (functions * (score * block.weights)[:, None],)
+
+        plan = replace(self.data.dependence, use_correction=True)
+        return self.data.sandwich_sums(scores, curve.basis.size, plan)[0].total(1)
 
 
 def fit_curve(
-    index: Floats,
-    target: Target,
+    data: Data,
     kind: str,
     penalty: float | None,
-    dependence: Covariance,
     *,
     start: Curve | None = None,
     index_df: int = 0,
@@ -158,54 +149,71 @@ def fit_curve(
 
     The keywords are those of :func:`simstat.links.smoothing.smooth`.
     """
-    knots = basis.for_index(index, target.counts, kind)
+    knots = basis.for_index(data, kind)
     for attempt in range(_MAX_PLACINGS):
         if start is not None and knots.monotone:
-            breaks = basis.follow_curve(knots.breaks, start.__call__, index, target.counts)
+            breaks = basis.follow_curve(knots.breaks, start.__call__, data.rows.sample())
             if len(breaks) > len(knots.breaks):
                 knots = basis.from_breaks(breaks, kind)
             elif attempt:
                 break
         fit = smoothing.smooth(
-            index, target, knots, penalty, start=start, index_df=index_df, tolerance=tolerance
+            data, knots, penalty, start=start, index_df=index_df, tolerance=tolerance
         )
         if penalty is None and knots.size > 2:
-            fit = _on_evidence(index, fit, dependence, index_df, tolerance)
+            fit = _on_evidence(data, fit, index_df, tolerance)
         start, rises = fit.curve, np.diff(fit.curve(knots.breaks))
         if not knots.monotone or rises.max() <= 2 * basis.MAX_RISE * rises.sum():
             break
     return fit
 
 
-def _on_evidence(
-    index: Floats, fit: Smoothed, dependence: Covariance, index_df: int, tolerance: float
-) -> Smoothed:
+def _on_evidence(data: Data, fit: Smoothed, index_df: int, tolerance: float) -> Smoothed:
     """Choose the penalty again, with the noise taken from the residuals.
 
     A rough curve hides the noise of the rows that it bends to, and a straight line counts a real
     bend as noise. So the choice is made from both, and the rougher one must earn its place.
     """
-    target = fit.target
-    evidence = Evidence(index, target, fit.curve, dependence, index_df)
+    data = replace(data, family=fit.family)
+    evidence = Evidence(data, fit.curve, index_df)
     if not len(evidence.information):
         return fit
     curve = evidence.settle(fit.curve, tolerance)
     df = evidence.df(curve.smoothing)
-    if df > 2 + _SETTLED_DF and not target.family.two_valued:
+    if df > 2 + _SETTLED_DF and not data.family.two_valued:
         line = evidence.refit(_STRAIGHT * evidence.information.max(), tolerance)
         stiff = evidence.settle(line, tolerance)
         extra = df - evidence.df(stiff.smoothing)
         if extra > _SETTLED_DF:
-            gain = broad_gain(target, target.losses(stiff(index)) - target.losses(curve(index)))
-            if gain < extra * evidence.local.dispersion:
+
+            def gains(block: Block) -> Sums:
+                old, new = (data.family.loss(block.y, c(block.X))[0] for c in (stiff, curve))
+                return (Gain.of(old - new, block),)
+
+            if data.total(gains)[0].broad < extra * evidence.local.dispersion:
                 curve, df = stiff, df - extra
-    return Smoothed(curve, target, df)
+    return Smoothed(curve, data.family, df)
 
 
-def broad_gain(target: Target, gains: Floats) -> float:
-    """The rows' gains added up, without the few observations that gain most."""
-    gains = gains if target.weights is None else gains * target.weights
-    counts = np.ones(len(gains)) if target.counts is None else target.counts
-    top = np.argpartition(gains, -min(_FAVOURITES, len(gains)))[-_FAVOURITES:]
-    copies = np.minimum(counts[top], _FAVOURITES).astype(np.intp)
-    return float(gains @ counts - np.sort(gains[top].repeat(copies))[-_FAVOURITES:].sum())
+@dataclass(frozen=True)
+class Gain:
+    """How much one fit lowers the loss from another, joined by ``+``."""
+
+    total: float
+    #: The gains of the few observations that gain most.
+    greatest: Floats
+
+    @classmethod
+    def of(cls, gains: Floats, block: Block) -> Gain:
+        gains = gains * block.weights
+        top = np.argpartition(gains, -min(_FAVOURITES, len(gains)))[-_FAVOURITES:]
+        copies = np.minimum(block.counts[top], _FAVOURITES).astype(np.intp)
+        return cls(float(gains @ block.counts), gains[top].repeat(copies))
+
+    def __add__(self, other: Gain) -> Gain:
+        return Gain(self.total + other.total, np.r_[self.greatest, other.greatest])
+
+    @property
+    def broad(self) -> float:
+        """The gain without those few."""
+        return float(self.total - np.sort(self.greatest)[-_FAVOURITES:].sum())

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from simstat import families
 from simstat._checks import check_choice
 from simstat._types import Floats
-from simstat.families.base import Family
 from simstat.families.gaussian import Gaussian
 from simstat.links import basis
-from simstat.links.criterion import Curve, Target
+from simstat.links.criterion import Curve
+from simstat.links.data import Data
 from simstat.links.evidence import fit_curve
 from simstat.links.link import EXTRAPOLATIONS, KINDS, Link
 from simstat.links.smoothing import Smoothed, smooth
 from simstat.sums import moments, ordering
-from simstat.sums.sandwich import Covariance
+from simstat.sums.rows import Block, Sums
 
 # Newton's method on a piecewise quadratic in two numbers ends within a few steps, if at all.
 _SUPPORT_STEPS = 30
+# Huber's isotonic fit is found by reweighting, which converges slowly but surely.
+_REWEIGHTINGS = 200
 
 
 @dataclass(frozen=True)
@@ -40,98 +40,54 @@ class LinkOptions:
         check_choice("clip", self.clip, (False, True))
 
 
-class Response(NamedTuple):
-    """A response, and its image ``target`` on the working scale."""
-
-    target: Target
-    #: The response is ``offset + spread * standardised``.
-    offset: float
-    spread: float
-    standardised: Floats
-    range: tuple[float, float]
-
-    @property
-    def binary(self) -> bool:
-        return self.target.family.two_valued
-
-    @property
-    def rarer(self) -> float:
-        """The number of observations of the rarer of two outcomes."""
-        return float(np.bincount(self.standardised == 1, self.target.counts, 2).min())
-
-    @property
-    def support(self) -> tuple[float, float]:
-        """Where the mean must lie: not below zero, nor above one, if the response never is."""
-        low, high = self.range
-        return (0.0, 1.0 if high <= 1 else np.inf) if low >= 0 else (-np.inf, np.inf)
-
-    def take(self, rows: np.ndarray) -> Response:
-        return self._replace(target=self.target.take(rows), standardised=self.standardised[rows])
-
-
-def read_response(y: Floats, weights: Floats | None, counts: Floats | None, loss: str) -> Response:
-    """Choose the family for ``y``, and put ``y`` in its units."""
-    plain = Target(y, weights, counts, families.for_response(y, loss))
-    offset, spread, standardised, fitted = plain.family.prepare(y, plain.sample_weight, plain.nobs)
-    extremes = (float(y.min()), float(y.max()))
-    return Response(replace(plain, y=fitted), offset, spread, standardised, extremes)
-
-
-def smoothed_link(
-    t: Floats, response: Response, options: LinkOptions, curve: Curve, df: float
-) -> Link:
-    """The link of a curve fitted to the standardised index ``t``."""
+def smoothed_link(data: Data, options: LinkOptions, curve: Curve, df: float) -> Link:
+    """The link of a curve fitted to a standardised index."""
     breaks, pieces = curve.basis.breaks, curve.basis.table @ curve.coef
-    return _link(t, response, options, breaks, pieces, response.target.family, df, curve.smoothing)
+    return _link(data, options, breaks, pieces, df, curve.smoothing)
 
 
 def _link(
-    t: Floats,
-    response: Response,
-    options: LinkOptions,
-    breaks: Floats,
-    pieces: Floats,
-    family: Family,
-    df: float,
-    smoothing: float,
+    data: Data, options: LinkOptions, breaks: Floats, pieces: Floats, df: float, smoothing: float
 ) -> Link:
+    units = data.units
     link = Link(
         options.kind,
         breaks,
         pieces,
-        domain=(float(t.min()), float(t.max())),
+        domain=data.domain,
         origin=0.0,
         unit=1.0,
-        offset=response.offset,
-        spread=response.spread,
-        family=family.name,
+        offset=units.offset,
+        spread=units.spread,
+        family=data.family.name,
         df=df,
         smoothing=float(smoothing),
         extrapolate="constant" if options.kind == "isotonic" else options.extrapolate,
-        bounds=response.range if options.clip else (-np.inf, np.inf),
-        support=response.support,
+        bounds=(units.low, units.high) if options.clip else (-np.inf, np.inf),
+        support=units.support,
     )
-    bounded = family.identity and np.isfinite(link.support[0])
-    return _supported(link, t, response) if bounded else link
+    return _supported(link, data) if data.family.identity and units.low >= 0 else link
 
 
-def _supported(link: Link, t: Floats, response: Response) -> Link:
+def _supported(link: Link, data: Data) -> Link:
     """Shift and stretch a curve that leaves the support, to make up for what is cut off there.
 
     The fitted values then keep their mean and their covariance with the curve. Cutting alone
     would raise the mean and shrink every average effect.
     """
-    curve, sample_weight = link.working(t)[0], response.target.sample_weight
-    if np.array_equal(link.supported(curve), curve):
+    data, coef = data.with_index(lambda t: link.working(t)[0]), np.array([0.0, 1.0])
+    if np.array_equal(link.supported(np.array(data.domain)), data.domain):
         return link
-    line = np.array([np.ones(len(t)), curve])
-    weighted, coef = line if sample_weight is None else line * sample_weight, np.array([0.0, 1.0])
+
+    def newton_sums(block: Block) -> Sums:
+        line = np.array([np.ones(len(block.X)), block.X])
+        cut, weighted = link.supported(moved := coef @ line), line * block.sample_weight
+        return (weighted * (cut == moved)) @ line.T, weighted @ (block.X - cut)
+
     for _ in range(_SUPPORT_STEPS):
-        cut = link.supported(moved := coef @ line)
-        free = cut == moved
-        if not free.any() or not np.ptp(curve[free]):
+        step, _, rank, _ = np.linalg.lstsq(*data.total(newton_sums))
+        if rank < 2:
             break
-        step = np.linalg.lstsq(weighted[:, free] @ line[:, free].T, weighted @ (curve - cut))[0]
         coef += step
         if np.abs(step).max() < 1e-9:
             offset = link.offset + link.spread * coef[0]
@@ -141,40 +97,35 @@ def _supported(link: Link, t: Floats, response: Response) -> Link:
 
 
 def fit_standardised(
-    t: Floats,
-    response: Response,
-    options: LinkOptions,
-    smoothing: float | None,
-    dependence: Covariance | None,
+    data: Data, options: LinkOptions, smoothing: float | None, *, on_evidence: bool
 ) -> tuple[Link, Smoothed | None]:
     """Fit a link to a standardised index. Also returns its curve, unless it is isotonic.
 
-    Given the rows' ``dependence`` the link bends only on evidence. Without, REML chooses its
-    smoothing, which predicts better from the few rows that the margin method has.
+    Unless it is to bend only ``on_evidence``, REML chooses its smoothing, as the margin method's
+    search needs.
     """
-    target = response.target
     if options.kind == "isotonic":
-        return _isotonic(t, response, options), None
-    if dependence is None:
-        fit = smooth(t, target, basis.for_index(t, target.counts, options.kind), smoothing)
+        return _isotonic(data, options), None
+    if on_evidence:
+        fit = fit_curve(data, options.kind, smoothing)
     else:
-        fit = fit_curve(t, target, options.kind, smoothing, dependence)
-    return smoothed_link(t, response, options, fit.curve, fit.df), fit
+        fit = smooth(data, basis.for_index(data, options.kind), smoothing)
+    return smoothed_link(data, options, fit.curve, fit.df), fit
 
 
-def _isotonic(t: Floats, response: Response, options: LinkOptions) -> Link:
+def _isotonic(data: Data, options: LinkOptions) -> Link:
     """Isotonic regression on the pooled ties, joined by straight lines."""
-    y, sample_weight = response.standardised, response.target.sample_weight
+    sample, robust = data.rows.sample(), data.family.robust
+    t, y = sample.X, data.family.observed(sample.y)
     ranks = ordering.distinct_ranks(t)
-    weights = plain = np.ones(len(y)) if sample_weight is None else sample_weight
+    weights = plain = np.ones(len(y)) if sample.sample_weight is None else sample.sample_weight
     fitted = np.zeros(len(y))
-    huber = response.target.family.robust
-    if huber:
+    if robust:
         # Isotonic residuals are too small to set the cutoff by, so a spline's are used.
-        start = smooth(t, response.target, basis.for_index(t, response.target.counts))
-        fitted, cutoff = start.curve(t), start.target.family.cutoff
-    for _ in range(200 if huber else 1):
-        if huber:
+        start = smooth(data, basis.for_index(data))
+        fitted, cutoff = start.curve(t), start.family.cutoff
+    for _ in range(_REWEIGHTINGS if robust else 1):
+        if robust:
             weights = plain * cutoff / np.maximum(np.abs(y - fitted), cutoff)
         pooled = np.bincount(ranks, weights)
         fit = isotonic_regression(np.bincount(ranks, weights * y) / pooled, weights=pooled)
@@ -190,7 +141,9 @@ def _isotonic(t: Floats, response: Response, options: LinkOptions) -> Link:
     pieces = np.zeros((len(breaks) + 1, 4))
     pieces[0, 0], pieces[1:, 0] = heights[0], heights
     pieces[1:-1, 1] = np.diff(heights) / np.diff(breaks)
-    return _link(t, response, options, breaks, pieces, Gaussian(), len(fit.blocks) - 1.0, np.nan)
+    # The levels are means, whatever the family's working scale.
+    of_means = replace(data, family=Gaussian())
+    return _link(of_means, options, breaks, pieces, len(fit.blocks) - 1.0, np.nan)
 
 
 def on_index(link: Link, origin: float, unit: float) -> Link:
@@ -201,16 +154,14 @@ def on_index(link: Link, origin: float, unit: float) -> Link:
 
 
 def fit_raw(
-    index: Floats,
-    response: Response,
-    options: LinkOptions,
-    smoothing: float | None,
-    dependence: Covariance | None = None,
+    data: Data, options: LinkOptions, smoothing: float | None, *, on_evidence: bool = False
 ) -> tuple[Link, Smoothed | None]:
     """:func:`fit_standardised` for an index in any units."""
-    origin, unit = moments.mean_and_sd(index, response.target.sample_weight)
+    sample = data.rows.sample()
+    origin, unit = moments.mean_and_sd(sample.X, sample.sample_weight)
     unit = unit or 1.0
-    link, fit = fit_standardised((index - origin) / unit, response, options, smoothing, dependence)
+    standardised = data.with_index(lambda index: (index - origin) / unit)
+    link, fit = fit_standardised(standardised, options, smoothing, on_evidence=on_evidence)
     return on_index(link, origin, unit), fit
 
 

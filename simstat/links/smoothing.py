@@ -9,11 +9,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from simstat._types import Floats
+from simstat.families.base import Family
 from simstat.families.gaussian import Gaussian
 from simstat.links import criterion
 from simstat.links.basis import Basis
-from simstat.links.criterion import Curvature, Curve, Sums, Target
-from simstat.sums import moments
+from simstat.links.criterion import Curvature, Curve, Quadratic
+from simstat.links.data import Data
 
 # Steps along a logarithmic scale.
 _GRID = np.linspace(0, 1, 60)
@@ -25,15 +26,14 @@ _SETTLED_GAIN, _INTERIM_GAIN = 0.05, 0.01
 
 class Smoothed(NamedTuple):
     curve: Curve
-    #: The target, with Huber's cutoff set from the residuals.
-    target: Target
+    #: With any cutoff set from the residuals.
+    family: Family
     #: The curve's effective degrees of freedom.
     df: float
 
 
 def smooth(
-    index: Floats,
-    target: Target,
+    data: Data,
     basis: Basis,
     smoothing: float | None = None,
     *,
@@ -46,38 +46,39 @@ def smooth(
     ``start`` is an earlier curve to begin from, and ``index_df`` the degrees of freedom that went
     into the index, by which its residuals are too small.
     """
-    curve = Curve(basis, _starting_coef(basis, target, start), 0.0)
+    curve = Curve(basis, _starting_coef(basis, data, start), 0.0)
     df = 1.0
     for round_ in range(_MAX_ROUNDS):
-        inflation = target.nobs / max(target.nobs - df - index_df, 1)
-        if target.family.robust:
-            tuned = target.family.tuned(target.y - curve(index), target.sample_weight, inflation)
-            target = replace(target, family=tuned)
-        local = criterion.sums(index, target, curve, Curvature.GAUSS_NEWTON)
-        known = target.family.two_valued
-        dispersion = target.known_dispersion if known else local.dispersion * inflation
+        inflation = data.nobs / max(data.nobs - df - index_df, 1)
+        if data.family.robust:
+            sample = data.rows.sample()
+            tuned = data.family.tuned(sample.y - curve(sample.X), sample.sample_weight, inflation)
+            data = replace(data, family=tuned)
+        local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
+        known = data.family.two_valued
+        dispersion = data.known_dispersion if known else local.dispersion * inflation
         chosen, df = _choose_smoothing(
-            curve, with_mean_curvature(local, index, target, curve), dispersion, smoothing
+            curve, with_mean_curvature(local, data, curve), dispersion, smoothing
         )
         curve = curve._replace(smoothing=chosen)
         score, hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
         step = criterion.newton_step(curve, score, hessian)
         # Choices made from residuals that this step barely changes are final.
-        settled = float(score @ step) < _SETTLED_GAIN * target.nobs * dispersion
-        if target.family.quadratic:
+        settled = float(score @ step) < _SETTLED_GAIN * data.nobs * dispersion
+        if data.family.quadratic:
             curve = criterion.moved(curve, step)
         else:
             settled = settled and (round_ > 1 or start is not None)
             precision = (
-                tolerance if settled or round_ == _MAX_ROUNDS - 1 else _INTERIM_GAIN * target.nobs
+                tolerance if settled or round_ == _MAX_ROUNDS - 1 else _INTERIM_GAIN * data.nobs
             )
-            curve = criterion.descend(index, target, curve, precision, 50).curve
+            curve = criterion.descend(data, curve, precision, 50).curve
         if settled:
             break
-    return Smoothed(curve, target, df)
+    return Smoothed(curve, data.family, df)
 
 
-def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
+def _starting_coef(basis: Basis, data: Data, start: Curve | None) -> Floats:
     coef = np.zeros(basis.size)
     if start is not None:
         # A spline stays close to its control points, which sit near the breaks.
@@ -87,24 +88,24 @@ def _starting_coef(basis: Basis, target: Target, start: Curve | None) -> Floats:
         coef[0], coef[1:] = control[0], np.diff(control)
         if basis.monotone:
             coef[1:] = np.maximum(coef[1:], 0)
-    elif not target.family.identity:
-        coef[0] = target.family.working(moments.mean(target.y, target.sample_weight))
+    elif not data.family.identity:
+        coef[0] = data.family.working(data.mean(lambda block: block.y))
     return coef
 
 
-def with_mean_curvature(local: Sums, index: Floats, target: Target, curve: Curve) -> Sums:
+def with_mean_curvature(local: Quadratic, data: Data, curve: Curve) -> Quadratic:
     """Under a robust loss, give every row the average curvature.
 
     An outlier has next to none, so fitting it would otherwise seem to be worth any roughness.
     """
-    if (share := target.family.mean_curvature) is None:
+    if (share := data.family.mean_curvature) is None:
         return local
-    squared = criterion.sums(index, replace(target, family=Gaussian()), curve, Curvature.NEWTON)
+    squared = criterion.sums(replace(data, family=Gaussian()), curve, Curvature.NEWTON)
     return local._replace(hessian=share * squared.hessian)
 
 
 def _choose_smoothing(
-    curve: Curve, local: Sums, dispersion: float, fixed: float | None
+    curve: Curve, local: Quadratic, dispersion: float, fixed: float | None
 ) -> tuple[float, float]:
     """The smoothing that maximises the restricted likelihood of the local quadratic model.
 

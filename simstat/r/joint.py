@@ -13,13 +13,13 @@ import numpy as np
 from simstat._types import Floats
 from simstat.estimation import coefficients
 from simstat.estimation.record import Record
-from simstat.inference import assess, delta, influence
+from simstat.inference import delta, influence
 from simstat.inference.allowance import allowance
 from simstat.sums.sandwich import Covariance, Meat
 
 
 def _jacobian(record: Record) -> Floats:
-    """The derivatives of these parameters in those of ``simstat.inference.influence``."""
+    """The derivatives of these parameters in those of the estimate's ``Layout``."""
     estimate = record.estimate
     coef, size = estimate.coef, estimate.curve.basis.size
     rule = coefficients.read_normalize(record.normalize, record.schema.names)
@@ -59,15 +59,16 @@ def sandwich_parts(record: Record) -> tuple[Floats, Floats]:
     back: with them, the influences give the HC3 standard errors exactly.
     A scale is NaN where the coefficient has no standard error.
     """
-    estimate, sample, d = record.estimate, record.sample(), len(record.estimate.coef)
-    predictors, counts = sample.predictors(estimate), sample.target.counts
-    if predictors is None or estimate.method == "margin":
-        return np.full((len(sample.target.y), d), np.nan), np.full(d, np.nan)
-    plan, by_row = Covariance("HC3"), assess.influence_of(sample, estimate)
-    cov = influence.sandwich(by_row, plan).cov + allowance(by_row, estimate, plan)
-    jacobian = _jacobian(record)[:d]
+    estimate, plan, d = record.estimate, Covariance("HC3"), len(record.estimate.coef)
+    fitted = record.fitted(plan)
+    rows, counts = fitted.weighted.rows.sample(), record.rows().counts
+    if estimate.whitener is None or estimate.method == "margin":
+        return np.full((len(rows.y), d), np.nan), np.full(d, np.nan)
+    by_row, jacobian = fitted.influence(), _jacobian(record)[:d]
+    cov = influence.sandwich(by_row).cov + allowance(by_row, estimate, fitted.sampled)
     to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, d)
-    moves = np.vstack([scores @ to_reported for _, scores in by_row.scores(plan.leverage_power)])
+    blocks = rows.blocks(len(to_reported))
+    moves = np.vstack([by_row.scores(b, plan.leverage_power)[0] @ to_reported for b in blocks])
     meat.add(moves, slice(None))
     variances = np.einsum("ij,ij->i", jacobian @ cov, jacobian)
     valid = ~np.isnan(record.coefficients.errors)

@@ -12,7 +12,7 @@ from simstat._checks import check_choice
 from simstat._types import Matrix
 from simstat.bridge import door
 from simstat.design.columns import check_magnitude
-from simstat.estimation.record import Record, RowState
+from simstat.estimation.record import Record
 from simstat.index.estimate import MarginReport
 from simstat.links.link import Link
 from simstat.links.score_tests import TestResult
@@ -30,10 +30,6 @@ class IndexResults:
 
     def __init__(self, record: Record) -> None:
         self.record, self.coefficients = record, record.coefficients
-
-    @property
-    def row_state(self) -> RowState | None:
-        return self.record.row_state
 
     def _labelled(self, values: Any) -> pd.Series:
         return pd.Series(values, index=self._names, copy=True)

@@ -10,7 +10,7 @@ import pandas as pd
 from simstat._types import Floats, Matrix
 from simstat.estimation.record import Record
 from simstat.inference import delta
-from simstat.inference.assess import NOISE_LEVELS
+from simstat.inference.residuals import NOISE_LEVELS
 from simstat.sums.clusters import LONE_CLUSTER, ClusterSupport
 from simstat.sums.estimates import critical_value, pooled_df
 

@@ -59,8 +59,8 @@ def _sums(centre: Floats, whitener: Floats, chunk: Chunk) -> Sums:
             (np.column_stack([Z @ whitener.T, ones]) * block.weights[:, None]) ** 2, block.rows
         )
         Z = np.column_stack([Z, ones]) * np.sqrt(block.sample_weight)[:, None]
-        for codes, gram in zip(chunk.groups, grams, strict=True):
-            tags = codes[block.rows].astype(np.uint64) * _SPREADER / 2.0**64 - 0.5
+        for codes, gram in zip(block.groups, grams, strict=True):
+            tags = codes.astype(np.uint64) * _SPREADER / 2.0**64 - 0.5
             tagged = Z * tags[:, None]
             gram += [Z.T @ Z, Z.T @ tagged, tagged.T @ tagged]
     return shares, grams

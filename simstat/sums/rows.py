@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import operator
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from functools import reduce
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from simstat._types import Floats, Ints
+from simstat._types import Floats, Ints, Matrix
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
 
 #: What a pass over a chunk returns. Those of consecutive chunks are joined by ``+``, item by item.
 Sums = tuple[Any, ...]
+# A thread's task is at least this many rows, a millisecond's work, and there are at most this
+# many tasks. Neither depends on the number of threads, and so neither does any result.
+_TASK_ROWS, _MAX_TASKS = 1 << 15, 16
 
 
 class Rows(Protocol):
@@ -21,43 +28,115 @@ class Rows(Protocol):
         """Apply ``summarize`` to every chunk, and add up the results in row order."""
 
 
+class FitRows(Rows, Protocol):
+    """Rows that an index can be fitted to."""
+
+    def map(self, change: Callable[[Chunk], Chunk]) -> FitRows:
+        """The same rows, with other values in them."""
+
+    def sample(self) -> Chunk:
+        """Rows in memory to take quantiles and starts from: all of them, if they are there."""
+
+
+def added(parts: Iterable[Sums]) -> Sums:
+    return reduce(lambda earlier, later: tuple(map(operator.add, earlier, later)), parts)
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive rows held in memory."""
 
     y: Floats
-    X: Floats
-    #: Sampling weights on any scale, and how many observations each row stands for.
+    X: Matrix
+    #: The rows' weights on any scale, and how many observations each row stands for.
     weights: Floats | None = None
     counts: Floats | None = None
     groups: tuple[Ints, ...] = ()
+    #: The factor in ``weights`` that is not a sampling weight, if there is one.
+    variance_weights: Floats | None = None
+
+    @property
+    def nobs(self) -> float:
+        return len(self.y) if self.counts is None else float(self.counts.sum())
+
+    @property
+    def sample_weight(self) -> Floats | None:
+        return moments.sample_weights(self.weights, self.counts)
 
     def total(self, summarize: Callable[[Chunk], Sums]) -> Sums:
         return summarize(self)
 
+    def map(self, change: Callable[[Chunk], Chunk]) -> Chunk:
+        return change(self)
+
+    def sample(self) -> Chunk:
+        return self
+
+    def take(self, rows: slice | np.ndarray) -> Chunk:
+        optional = (self.weights, self.counts, self.variance_weights)
+        weights, counts, variance_weights = (None if v is None else v[rows] for v in optional)
+        groups = tuple(codes[rows] for codes in self.groups)
+        return Chunk(self.y[rows], self.X[rows], weights, counts, groups, variance_weights)
+
     def blocks(self, width: int) -> Iterator[Block]:
         """The rows, in pieces small enough to hold ``width`` numbers for each."""
+        optional = (self.weights, self.counts, self.variance_weights)
         for rows in moments.blocks(len(self.y), width):
             ones = np.ones(rows.stop - rows.start)
-            weights = ones if self.weights is None else self.weights[rows]
-            counts = ones if self.counts is None else self.counts[rows]
-            yield Block(rows, self.y[rows], self.X[rows], weights, counts)
+            weights = (ones if values is None else values[rows] for values in optional)
+            groups = tuple(codes[rows] for codes in self.groups)
+            yield Block(rows, self.y[rows], self.X[rows], groups, *weights)
 
     def meat(self, covariance: Covariance, width: int) -> Meat:
         return Meat(replace(covariance, groups=self.groups), self.counts, width)
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
+    """A piece of a chunk, in which every kind of weight is present."""
+
     rows: slice
     y: Floats
     X: Floats
+    groups: tuple[Ints, ...]
     weights: Floats
     counts: Floats
+    variance_weights: Floats
 
     @property
     def sample_weight(self) -> Floats:
         return self.weights * self.counts
+
+
+@dataclass(frozen=True)
+class Threaded:
+    """Rows in memory, summed on several threads."""
+
+    chunk: Chunk
+    threads: int
+
+    def total(self, summarize: Callable[[Chunk], Sums]) -> Sums:
+        n = len(self.chunk.y)
+        size = max(_TASK_ROWS, -(-n // _MAX_TASKS))
+        tasks = [self.chunk.take(slice(start, start + size)) for start in range(0, n, size)]
+        with ThreadPoolExecutor(self.threads) as pool:
+            return added(pool.map(summarize, tasks))
+
+    def map(self, change: Callable[[Chunk], Chunk]) -> Threaded:
+        return Threaded(change(self.chunk), self.threads)
+
+    def sample(self) -> Chunk:
+        return self.chunk
+
+
+def in_memory(chunk: Chunk, n_jobs: int | None) -> FitRows:
+    """The back end for these rows, with ``n_jobs`` as in joblib."""
+    if len(chunk.y) < 2 * _TASK_ROWS:
+        return chunk
+    from joblib import effective_n_jobs
+
+    # joblib's and Dask's worker processes state their share of the cores in this variable.
+    share = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or _MAX_TASKS)
+    return Threaded(chunk, max(min(effective_n_jobs(n_jobs), share), 1))
 
 
 @dataclass(frozen=True)
@@ -67,6 +146,11 @@ class Moments:
     total_weight: float = 0.0
     mean: Any = 0.0
     cov: Any = 0.0
+
+    @classmethod
+    def of(cls, table: Floats, sample_weight: Floats | None) -> Moments:
+        total = len(table) if sample_weight is None else sample_weight.sum()
+        return cls(total, *moments.covariance(table, sample_weight))
 
     def __add__(self, other: Moments) -> Moments:
         if not (self.total_weight and other.total_weight):

@@ -72,7 +72,7 @@ def test_errors_allow_for_the_variance_weights_being_estimated():
         y = X[:, 0] + 1.5 * X[:, 0] * X[:, 1] + np.exp(0.3 * X[:, 0]) * rng.standard_t(5, 500)
         options = {"smoothing": 1e9, "normalize": "x1"}
         fits.append(fit := SIM(y, X).fit(variance_weighting=True, **options))
-        fixed.append(SIM(y, X, weights=fit.row_state.weights).fit(**options).bse["x2"])
+        fixed.append(SIM(y, X, weights=fit.record.row_state.weights).fit(**options).bse["x2"])
     spread = np.std([fit.params["x2"] for fit in fits])
     assert np.mean([fit.bse["x2"] for fit in fits]) == pytest.approx(spread, rel=0.15)
     assert np.mean(fixed) < 0.8 * spread

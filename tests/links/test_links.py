@@ -13,7 +13,9 @@ from simstat.families.gamma import Gamma
 from simstat.families.gaussian import Gaussian
 from simstat.families.huber import Huber
 from simstat.links import basis, criterion, smoothing
-from simstat.links.criterion import Curvature, Curve, Predictors, Target
+from simstat.links.criterion import Curvature, Curve
+from simstat.links.data import Data, Whitening
+from simstat.sums.rows import Chunk
 
 MONOTONE = ["spline", "linear_spline", "isotonic"]
 KINDS = [*MONOTONE, "smoothing_spline"]
@@ -37,12 +39,13 @@ def test_basis_is_the_running_sum_of_scipys_b_splines():
 @pytest.mark.parametrize("family", [Gaussian(), Huber(0.3), Binomial(), Gamma()])
 def test_the_row_pass_gives_the_derivatives_of_its_loss(family):
     rng = np.random.default_rng(1)
-    predictors = Predictors(rng.normal(size=(300, 5)), rng.normal(size=5), rng.normal(size=(5, 3)))
-    target = Target(rng.random(300), rng.random(300), rng.integers(3, size=300) + 1.0, family)
+    X, whitening = rng.normal(size=(300, 5)), Whitening(rng.normal(size=5), rng.normal(size=(5, 3)))
+    rows = Chunk(rng.random(300), X, rng.random(300), rng.integers(3, size=300) + 1.0)
+    data = Data(rows, rows.nobs, family, maybe_whitening=whitening)
     knots = basis.from_breaks(np.array([-30, -1, 0.5, 30.0]))
 
     def sums(at):
-        return criterion.sums(predictors, target, Curve(knots, at[3:], 0, at[:3]), Curvature.NEWTON)
+        return criterion.sums(data, Curve(knots, at[3:], 0, at[:3]), Curvature.NEWTON)
 
     at, steps = rng.normal(size=9) / 3, 1e-6 * np.eye(9)
     gradient = [(sums(at + h).loss - sums(at - h).loss) / 2e-6 for h in steps]
@@ -54,9 +57,9 @@ def test_the_row_pass_gives_the_derivatives_of_its_loss(family):
 @pytest.mark.parametrize("family", [Gaussian(), Huber()])
 def test_monotone_spline_minimises_its_criterion(curve_data, family):
     t, y = curve_data
-    knots = basis.for_index(t, None)
-    curve, target, _ = smoothing.smooth(t, Target(y, family=family), knots, 0.01)
-    cutoff = target.family.cutoff if family.robust else np.inf
+    knots = basis.for_index(data := Data(Chunk(y, t), len(y), family))
+    curve, tuned, _ = smoothing.smooth(data, knots, 0.01)
+    cutoff = tuned.cutoff if family.robust else np.inf
 
     def objective(coef):
         loss = huber(cutoff, y - knots.matrix(t) @ coef).sum()

@@ -1,0 +1,199 @@
+"""The rows of a fit, with what it takes to read them. Every numerical layer sees only this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simstat import families
+from simstat._core import passes
+from simstat._types import Floats, Ints, Matrix
+from simstat.families.base import Family
+from simstat.sums import moments
+from simstat.sums.rows import Block, Chunk, FitRows, Moments, Sums, added, in_memory
+from simstat.sums.sandwich import Covariance
+
+
+class Whitening(NamedTuple):
+    """``(X - centre) @ whitener`` are uncorrelated with unit variance."""
+
+    centre: Floats
+    whitener: Floats
+
+    @property
+    def kept(self) -> Ints:
+        """The columns that are not aliased; the others have zero rows in the whitener."""
+        return np.flatnonzero(self.whitener.any(axis=1))
+
+    def apply(self, X: Floats) -> Floats:
+        return (X - self.centre) @ self.whitener
+
+    def project(self, X: Floats, direction: Floats) -> Floats:
+        return passes.project(X, self.centre, self.whitener @ direction)
+
+
+class Units(NamedTuple):
+    """The response is ``offset + spread * y``, and lies between ``low`` and ``high``."""
+
+    offset: float = 0.0
+    spread: float = 1.0
+    low: float = -np.inf
+    high: float = np.inf
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """Where the mean must lie: not below zero, nor above one, if the response never is."""
+        return (0.0, 1.0 if self.high <= 1 else np.inf) if self.low >= 0 else (-np.inf, np.inf)
+
+
+@dataclass(frozen=True)
+class Data:
+    """In its rows ``y`` is in the family's units, and ``X`` is the predictors or else an index."""
+
+    rows: FitRows
+    nobs: float
+    family: Family
+    #: How the rows depend on one another. Its clusters are those of the rows.
+    dependence: Covariance = field(default_factory=Covariance)
+    units: Units = field(default_factory=Units)
+    #: None for an index, and for predictors that are sparse or as many as the rows.
+    maybe_whitening: Whitening | None = None
+
+    @classmethod
+    def read(
+        cls,
+        X: Matrix,
+        y: Floats,
+        weights: Floats | None,
+        counts: Floats | None,
+        loss: str,
+        dependence: Covariance,
+        n_jobs: int | None = 1,
+    ) -> Data:
+        """Choose the family for ``y``, and put ``y`` in its units. A dense X is C-contiguous."""
+        chunk, family = (
+            Chunk(y, X, weights, counts, dependence.groups),
+            families.for_response(y, loss),
+        )
+        offset, spread, prepared = family.prepare(y, chunk.sample_weight, chunk.nobs)
+        units = Units(offset, spread, float(y.min()), float(y.max()))
+        return cls(
+            in_memory(replace(chunk, y=prepared), n_jobs), chunk.nobs, family, dependence, units
+        )
+
+    @property
+    def whitening(self) -> Whitening:
+        assert self.maybe_whitening is not None
+        return self.maybe_whitening
+
+    # Other views of the same rows
+
+    def whitened(self) -> Data:
+        """With the whitening of the columns that are not aliased."""
+        [joint] = self.rows.total(lambda chunk: (Moments.of(chunk.X, chunk.sample_weight),))
+        kept, factor = moments.independent_columns(joint.mean, joint.cov)
+        if not len(kept):
+            raise ValueError("every column of exog is constant in the rows used")
+        whitener = np.zeros((len(joint.mean), len(kept)))
+        whitener[kept] = moments.whitener(factor).T
+        return replace(self, maybe_whitening=Whitening(joint.mean, whitener))
+
+    def changed(self, change: Callable[[Chunk], dict[str, Any]], **attributes: Any) -> Data:
+        """With the fields that ``change`` gives for each chunk, and these ``attributes``."""
+        rows = self.rows.map(lambda chunk: replace(chunk, **change(chunk)))
+        return replace(self, rows=rows, **attributes)
+
+    def with_index(self, index: Callable[[Matrix], Floats]) -> Data:
+        """With ``index(X)`` in the place of ``X``."""
+        return self.changed(lambda chunk: {"X": index(chunk.X)}, maybe_whitening=None)
+
+    def along(self, direction: Floats) -> Data:
+        return self.with_index(lambda X: self.whitening.project(X, direction))
+
+    def independent(self) -> Data:
+        return self.changed(lambda _: {"groups": ()}, dependence=Covariance())
+
+    def reweighted(self, variance_weights: Callable[[Chunk], Floats]) -> Data:
+        def change(chunk: Chunk) -> dict[str, Any]:
+            factor = variance_weights(chunk)
+            return {
+                "weights": moments.sample_weights(factor, chunk.weights),
+                "variance_weights": factor,
+            }
+
+        return self.changed(change)
+
+    def held(self, chunk: Chunk) -> Data:
+        """Other rows in memory, which are read alike but taken to be independent."""
+        return replace(
+            self, rows=replace(chunk, groups=()), nobs=chunk.nobs, dependence=Covariance()
+        )
+
+    def take(self, rows: np.ndarray) -> Data:
+        return self.held(self.rows.sample().take(rows))
+
+    # Passes
+
+    def total(self, summarize: Callable[[Block], Sums], width: int = 1) -> Sums:
+        """Add up ``summarize`` over blocks small enough to hold ``width`` numbers for each row."""
+        return self.rows.total(lambda chunk: added(map(summarize, chunk.blocks(width))))
+
+    def sandwich_sums(
+        self,
+        summarize: Callable[[Block], Sums],
+        width: int,
+        plan: Covariance | None = None,
+        meat_width: int | None = None,
+    ) -> Sums:
+        """The same, but the first item is one observation's scores, and becomes their ``Meat``."""
+
+        def in_chunk(chunk: Chunk) -> Sums:
+            meat = chunk.meat(plan or self.dependence, meat_width or width)
+
+            def in_block(block: Block) -> Sums:
+                scores, *others = summarize(block)
+                meat.add(scores, block.rows)
+                return tuple(others)
+
+            return meat, *added(map(in_block, chunk.blocks(width)))
+
+        return self.rows.total(in_chunk)
+
+    def mean(self, values: Callable[[Block], Floats]) -> float:
+        total, weight = self.total(lambda b: (values(b) @ b.sample_weight, b.sample_weight.sum()))
+        return float(total / weight)
+
+    def extremes(self, values: Callable[[Chunk], Floats]) -> tuple[float, float]:
+        def ends(chunk: Chunk) -> Sums:
+            found = values(chunk)
+            return ([found.min(), found.max()] if len(found) else [],)
+
+        [candidates] = self.rows.total(ends)
+        return float(min(candidates)), float(max(candidates))
+
+    @cached_property
+    def domain(self) -> tuple[float, float]:
+        """The lowest and highest value of an index."""
+        return self.extremes(lambda chunk: chunk.X)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """Of an index, by observations. The levels 0 and 1 give its extremes over all the rows."""
+        sample = self.rows.sample()
+        found = moments.quantiles(sample.X, sample.counts, levels)
+        found[levels == 0], found[levels == 1] = self.domain
+        return found
+
+    @cached_property
+    def known_dispersion(self) -> float:
+        """The variance of the scores over their curvature, where the family fixes it."""
+        return 1.0 if self.rows.sample().weights is None else self.mean(lambda block: block.weights)
+
+    @cached_property
+    def rarer(self) -> float:
+        """The number of observations of the rarer of two outcomes."""
+        [events] = self.total(lambda block: (self.family.observed(block.y) @ block.counts,))
+        return float(min(events, self.nobs - events))
