@@ -10,7 +10,7 @@ from simstat.index.estimate import Estimate
 from simstat.index.margin_method import fit_margin
 from simstat.index.options import FitOptions
 from simstat.index.refine import Refinement
-from simstat.index.search import finish, search
+from simstat.index.search import best_of, search
 from simstat.index.weighting import Weighting
 from simstat.links import fitting
 from simstat.links.data import Data
@@ -65,7 +65,9 @@ def _fit_sls(data: Data, options: FitOptions) -> tuple[Estimate, Data]:
     if options.variance_weighting and data.family.quadratic and best.converged:
         weighting = Weighting.estimate(data, best.curve)
         data, optima = weighting.apply(data), [best, *(rival.fit for rival in rivals)]
-        best, rivals = finish(Refinement(data, smoothing, options.maxiter), optima)
+        best, rivals = best_of(
+            data, [*map(Refinement(data, smoothing, options.maxiter).resume, optima)]
+        )
 
     along, (centre, whitener) = data.along(best.curve.direction), data.whitening
     if own_link:

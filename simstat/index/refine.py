@@ -65,6 +65,10 @@ class Refinement(NamedTuple):
                 break
         return rounds[-1]
 
+    def resume(self, fit: Refined) -> Refined:
+        """Take a fit to other rows or weights on to its optimum for these."""
+        return self.refine(fit.curve.direction, fit.curve)
+
     def explore(self, direction: Floats) -> Refined:
         """Go most of the way to an optimum with REML's link, which bends more readily.
 

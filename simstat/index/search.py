@@ -45,7 +45,8 @@ def search(
     The first start must be the linear fit, which stays as it is unless its link is seen to bend.
     """
     trial = Refinement(pilot, refinement.smoothing, _PILOT_STEPS)
-    cautious = trial.refine(starts[0], tolerance=_ROUGHLY)
+    whole = pilot is refinement.data
+    cautious = refinement.refine(starts[0]) if whole else trial.refine(starts[0], None, _ROUGHLY)
     explored = [trial.explore(start) for start in starts[1:] or starts]
     tested = replace(pilot.independent(), family=cautious.family)
     if second_index(tested, cautious.curve, _TESTED).pvalue < _LEVEL:
@@ -53,15 +54,15 @@ def search(
         explored += map(trial.explore, _further_starts(pilot, origin))
     ranking = _Ranking(pilot, [cautious, *explored])
     others = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
-    return finish(refinement, [cautious, *others])
+    first = cautious if whole else refinement.resume(cautious)
+    return best_of(refinement.data, [first, *map(refinement.resume, others)])
 
 
-def finish(refinement: Refinement, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
-    """Take each of ``fits`` to its optimum in ``refinement``, and rank them there."""
-    fits = [refinement.refine(fit.curve.direction, fit.curve) for fit in fits]
+def best_of(data: Data, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
+    """The best of these optima, and those of the others that are not ruled out."""
     if len(fits) == 1:
         return fits[0], []
-    ranking = _Ranking(refinement.data, fits)
+    ranking = _Ranking(data, fits)
     best, *others = ranking.distinct([])
     rivals = [Rival(fits[i], ranking.standing(i)) for i in others]
     return fits[best], [rival for rival in rivals if rival.standing and rival.fit.converged]

@@ -109,14 +109,15 @@ class Evidence:
         model = criterion.penalised(curve, self.local, Curvature.GAUSS_NEWTON)
         return criterion.moved(curve, criterion.newton_step(curve, *model))
 
-    def settle(self, curve: Curve, tolerance: float) -> Curve:
-        """From ``curve``, alternate between measuring the noise and choosing the penalty."""
+    def settle(self, curve: Curve, tolerance: float, enough: float = np.inf) -> Curve:
+        """Alternate between measuring the noise and choosing the penalty, up to ``enough`` df."""
         for _ in range(_MAX_ROUNDS):
             bends, before = self.bends(curve), self.df(curve.smoothing)
             curve = self.refit(bends.penalty(bends.variance_limits(_EVIDENCE)[0]), tolerance)
             # A two-valued response's noise does not depend on the residuals.
             known = self.data.family.two_valued and not self.data.dependence.dependent
-            if known or abs(self.df(curve.smoothing) - before) < _SETTLED_DF:
+            df = self.df(curve.smoothing)
+            if known or abs(df - before) < _SETTLED_DF or df > enough:
                 break
         return curve
 
@@ -182,7 +183,7 @@ def _on_evidence(data: Data, fit: Smoothed, index_df: int, tolerance: float) -> 
     df = evidence.df(curve.smoothing)
     if df > 2 + _SETTLED_DF and not data.family.two_valued:
         line = evidence.refit(_STRAIGHT * evidence.information.max(), tolerance)
-        stiff = evidence.settle(line, tolerance)
+        stiff = evidence.settle(line, tolerance, df - _SETTLED_DF)
         extra = df - evidence.df(stiff.smoothing)
         if extra > _SETTLED_DF:
 

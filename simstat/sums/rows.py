@@ -118,6 +118,8 @@ class Threaded:
         n = len(self.chunk.y)
         size = max(_TASK_ROWS, -(-n // _MAX_TASKS))
         tasks = [self.chunk.take(slice(start, start + size)) for start in range(0, n, size)]
+        if self.threads == 1:
+            return added(map(summarize, tasks))
         with ThreadPoolExecutor(self.threads) as pool:
             return added(pool.map(summarize, tasks))
 
