@@ -49,7 +49,9 @@ bin_means <- function(fit, y) {
   sample_weight <- if (!is.null(fit$weights %||% fit$freq_weights)) {
     (fit$weights %||% 1) * (fit$freq_weights %||% 1)
   }
-  engine("bin_means", x = doubles(fit$index), y = doubles(y), sample_weight = doubles(sample_weight))
+  engine(
+    "bin_means", x = doubles(fit$index), y = doubles(y), sample_weight = doubles(sample_weight)
+  )
 }
 
 shown_points <- function(fit, y) {
