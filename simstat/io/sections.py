@@ -80,6 +80,7 @@ _FUNCTION = Fields(
     df="df",
     smoothing="smoothing",
     extrapolate="extrapolate",
+    onset="onset",
     clip=("bounds", _TUPLE),
     support=("support", _TUPLE),
 )

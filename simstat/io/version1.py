@@ -104,6 +104,7 @@ def _blocks(estimate: Old, normalize: str) -> list[Old]:
         clip="bounds",
     )
     function |= {"family": "binomial" if old["logistic"] else "gaussian", "support": [-inf, inf]}
+    function |= {"onset": 0.0}
     link = {"spline": _spline(estimate["curve"]), "function": function, "chose_smoothing": True}
     blocks = {
         "index": _renamed(estimate, coefficients="coef") | {"span": [0, d], "normalize": normalize},

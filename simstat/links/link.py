@@ -55,6 +55,9 @@ class Link:
     bounds: tuple[float, float] = (-np.inf, np.inf)
     #: The values that the response can take, outside which a mean would be certainly wrong.
     support: tuple[float, float] = (-np.inf, np.inf)
+    #: The share of its limit that a damped link covers before it starts to level off. Until then
+    #: a straight link predicts as OLS does.
+    onset: float = 0.75
 
     def __call__(self, index: ArrayLike) -> Any:
         """The mean response at ``index``, in the same shape. NaN stays NaN."""
@@ -83,8 +86,10 @@ class Link:
                 # A link that bends within the data is less to be trusted beyond it.
                 limit = EXTRAPOLATIONS[self.extrapolate] / max(self.df - 1, 1)
                 limit *= abs(heights[1] - heights[0])
-                used = np.tanh(run / limit) if limit else np.ones(len(run))
-                run, tangents = limit * used, tangents * (1 - used**2)
+                straight = np.clip(run, -self.onset * limit, self.onset * limit)
+                rest = limit * (1 - self.onset)
+                used = np.tanh((run - straight) / rest) if limit else np.ones(len(run))
+                run, tangents = straight + rest * used, tangents * (1 - used**2)
             values[outside] = heights[side] + run
             if slope:
                 slopes[outside] = tangents

@@ -137,6 +137,7 @@ def test_rules_beyond_the_data():
     np.testing.assert_allclose(fit_link(t, t, extrapolate="constant")(ends), [-1, 0], atol=1e-8)
     np.testing.assert_allclose(fit_link(t, t, extrapolate="linear")(ends), ends, rtol=1e-6)
     np.testing.assert_array_equal(fit_link(t, t, extrapolate="linear", clip=True)(ends), [-1, 0])
+    np.testing.assert_allclose(fit_link(t, t)([-1.25, 0.25]), [-1.25, 0.25], atol=1e-6)
     np.testing.assert_array_equal(fit_link(t, t + 1)(ends), [0, 1])
 
 
