@@ -1,11 +1,15 @@
 """What the benchmarks share: tables, timing, the public data sets and R's ppr."""
 
+import os
 import time
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
+# Passes over rows keep to this share of the cores, and the benchmarks are for one thread.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 #: Each file's response, and the columns that are not predictors.
 DATA_SETS = {

@@ -199,9 +199,10 @@ class SIM:
         maxiter : int
             The most Newton steps that the refinement may take.
         n_jobs : int
-            Threads for the folds, as in joblib.
+            Threads for the folds and for passes over many rows, as in joblib. No result depends
+            on their number.
         progress : bool
-            Show a progress bar on a search that lasts.
+            Show a progress bar on a solve or a search that lasts.
 
         References
         ----------

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import product
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -22,6 +27,8 @@ from simstat.sums import moments
 
 # Under Huber's loss the margin problem sees no response further out than this many deviations.
 _WINSOR = 4.0
+# How often the time is shown, and Ctrl-C is noticed on systems where a wait ignores it.
+_TICK_SECONDS = 0.2
 
 
 def fit_margin(data: Data, options: FitOptions) -> Estimate:
@@ -81,9 +88,8 @@ def _solve(
 ) -> tuple[MarginSolution, MarginReport, float | None]:
     def solve(problem: Training, cost: float) -> MarginSolution:
         part = problem.take(rows)
-        return solve_margin(
-            part.Z, part.y, cost, part.power, options.epsilon, part.sample_weight, options.solver
-        )
+        settings = (cost, part.power, options.epsilon, part.sample_weight, options.solver)
+        return _with_progress(partial(solve_margin, part.Z, part.y, *settings), options.progress)
 
     # Whether w = 0 is optimal does not depend on the cost, so the lowest one tells.
     cost = (options.costs or tuning.DEFAULT_COSTS)[0]
@@ -117,3 +123,18 @@ def _solve(
     settings = (cost, problem.power, options.epsilon, options.solver)
     report = MarginReport(*settings, solution.pivots, solution.gap, int(rows.sum()), remedy)
     return solution, replace(report, **found), smoothing
+
+
+def _with_progress(solve: Callable[..., MarginSolution], shown: bool) -> MarginSolution:
+    """Solve on another thread, so that this one can show the time that a long solve has taken."""
+    from tqdm import tqdm
+
+    cancel, layout = Event(), "solving the margin problem: {elapsed}"
+    bar = tqdm(bar_format=layout, delay=tuning.QUIET_SECONDS, leave=False, disable=not shown)
+    with bar, ThreadPoolExecutor(1) as pool, ExitStack() as stack:
+        # Ctrl-C reaches this thread only, which must then stop the solve.
+        stack.callback(cancel.set)
+        solving = pool.submit(solve, cancel=cancel)
+        while not wait([solving], _TICK_SECONDS).done:
+            bar.update()
+        return solving.result()

@@ -28,6 +28,8 @@ _FOLDS, _HELD_OUT_ROWS = 5, 500
 _PATIENCE = 2
 # Folds are worth threads of their own from this many cells; below, Python's share dominates.
 _THREAD_CELLS = 4000
+#: Progress is shown only for work that lasts longer than this.
+QUIET_SECONDS = 2
 
 
 class Training(NamedTuple):
@@ -85,7 +87,9 @@ def search(problem: Training, options: FitOptions) -> tuple[Floats, Floats]:
     )
     jobs = options.n_jobs if problem.Z.size >= _THREAD_CELLS and len(paths) > 1 else 1
     errors: list[Floats] = []
-    bar = tqdm(costs, desc="choosing C", delay=2, leave=False, disable=not options.progress)
+    bar = tqdm(
+        costs, desc="choosing C", delay=QUIET_SECONDS, leave=False, disable=not options.progress
+    )
     with bar, Parallel(jobs, backend="threading") as parallel, ExitStack() as stack:
         # Ctrl-C reaches this thread only, which must then stop the solves on the others.
         stack.callback(cancel.set)

@@ -114,3 +114,11 @@ def test_too_many_rows_are_refused_with_the_alternative():
     x = np.arange(MAX_ROWS + 1.0)
     with pytest.raises(ValueError, match="use method='sls'"):
         SIM(x, x).fit("margin")
+
+
+@pytest.mark.parametrize("progress", [False, True])
+def test_a_long_solve_shows_progress(simulate, monkeypatch, capsys, progress):
+    monkeypatch.setattr("simstat.index.tuning.QUIET_SECONDS", 0)
+    X, y, _ = simulate(100)
+    SIM(y, X).fit("margin", C=3, progress=progress)
+    assert ("solving the margin problem" in capsys.readouterr().err) == progress
