@@ -14,6 +14,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any
 #: Marks on the rows to train on, and on the rows to test on.
 Split: TypeAlias = tuple[Bools, Bools]
+#: What statsmodels, formulaic, R and others call a column of ones.
+INTERCEPT_NAMES = ("const", "Intercept", "(Intercept)", "intercept")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from simstat._checks import check_choice
-from simstat._types import Bools, Floats, Matrix
+from simstat._types import INTERCEPT_NAMES, Bools, Floats, Matrix
 from simstat.design import columns, containers, encoders, limits, text, threads
 from simstat.design.design import Design, Schema, Term
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from simstat.design.formula import FormulaEncoder
 
 MIN_ROWS = 3
-_INTERCEPT_NAMES = ("const", "Intercept", "(Intercept)", "intercept")
 
 
 class _Rows:
@@ -256,7 +255,7 @@ def _encoded_design(
     formula: str | None,
     sample_of: int | None,
 ) -> Design:
-    ones = [(c,) for c in _INTERCEPT_NAMES if c in frame.columns and (frame[c] == 1).all(axis=None)]
+    ones = [(c,) for c in INTERCEPT_NAMES if c in frame.columns and (frame[c] == 1).all(axis=None)]
     terms = tuple(term for term in encoder.products if tuple(f.expr for f in term) not in ones)
     encoder = replace(encoder, products=terms)
     variables, complete = encoder.read(frame)
@@ -290,6 +289,6 @@ def _find_intercept(X: Matrix, names: tuple[str, ...], named: bool) -> int | Non
     if sparse.issparse(X):
         return None
     for j in np.flatnonzero((X[:8] == 1).all(axis=0)):
-        if (not named or names[j] in _INTERCEPT_NAMES) and (X[:, j] == 1).all():
+        if (not named or names[j] in INTERCEPT_NAMES) and (X[:, j] == 1).all():
             return int(j)
     return None

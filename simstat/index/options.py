@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from simstat._checks import check_choice, check_count
-from simstat._types import Split
+from simstat._types import INTERCEPT_NAMES, Split
 from simstat.links.fitting import LinkOptions, check_smoothing
 
 #: Cherkassky's rule gives C = 3 for a standardised response; the paper scales it by 1/4 to 4.
@@ -51,6 +51,8 @@ class FitOptions:
             raise ValueError(f"refit={self.refit!r} needs a validation set")
         if self.link.kind == "isotonic" and self.smoothings != (None,):
             raise ValueError("smoothing does not apply to link='isotonic'")
+        if self.method == "margin" and self.start is not None:
+            raise ValueError("start does not apply to method='margin', whose problem is convex")
         if self.method == "sls" and self.searches:
             raise ValueError(
                 "a validation set, or several values of C or smoothing, needs method='margin'"
@@ -81,12 +83,15 @@ def read_smoothings(smoothing: Any) -> tuple[float | None, ...]:
 
 
 def read_start(start: Any, names: tuple[str, ...]) -> tuple[float, ...] | None:
-    """Coefficients in the order of ``names``. Given by name, those left out are zero."""
+    """Coefficients in the order of ``names``. Given by name, those left out are zero.
+
+    An intercept is ignored, so that the coefficients of OLS or logit can be given as they are.
+    """
     if start is None:
         return None
     if hasattr(start, "keys"):
         given = {str(name): value for name, value in start.items()}
-        if unknown := given.keys() - set(names):
+        if unknown := given.keys() - {*names, *INTERCEPT_NAMES}:
             raise ValueError(f"start names {min(unknown)!r}, which is not a coefficient")
         start = [given.get(name, 0.0) for name in names]
     values = np.ravel(start).tolist()

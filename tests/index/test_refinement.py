@@ -84,7 +84,7 @@ def test_a_start_is_taken_by_name_or_in_order(simulate, monkeypatch):
     X, y, w = simulate(1000)
     X[0, 0] = 99999
     assert SIM(y, X).fit().rsquared < 0.5
-    for coefficients in (w, {"x2": -1, "x1": 1}):
+    for coefficients in (w, {"x2": -1, "x1": 1, "Intercept": 5}):
         assert SIM(y, X).fit(start=coefficients).rsquared > 0.85
 
 
