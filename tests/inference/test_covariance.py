@@ -1,5 +1,6 @@
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
@@ -13,6 +14,12 @@ def ratio_errors(ols):
     b, cov = ols.params[1:], ols.cov_params()[1:, 1:]
     jacobian = (np.eye(len(b)) - np.outer(b / b[0], np.eye(len(b))[0])) / b[0]
     return np.sqrt(np.diag(jacobian @ cov @ jacobian.T))[1:]
+
+
+def holds(limits, truth):
+    """The share of the intervals that hold the truth. A missing one does not."""
+    low, high = np.asarray(limits).T
+    return np.mean((low <= truth) & (truth <= high))
 
 
 GROUPS = np.arange(400) // 10
@@ -56,32 +63,50 @@ def test_default_clustering_is_the_cluster_jackknife(simulate):
     np.testing.assert_allclose(fit.pvalues, 2 * stats.t.sf(abs(fit.tvalues), fit.dfs))
 
 
-@pytest.mark.parametrize("binary", [False, True])
-def test_intervals_cover(binary):
-    """With 150 samples the Monte Carlo error of each rate below is at most 0.018."""
+def test_the_jackknife_is_exact_for_a_cluster_that_holds_half_the_rows(simulate):
+    X, y, _ = simulate(link=lambda t: t)
+    groups = np.minimum(GROUPS, 20)
+    options = {"smoothing": 1e8, "normalize": "x1", "cov_type": "cluster"}
+    fit = SIM(y, X).fit(cov_kwds={"groups": groups}, **options)
+    slopes = [
+        sm.OLS(y[g != groups], sm.add_constant(X[g != groups])).fit().params for g in range(21)
+    ]
+    ratios = np.array([b[2:] / b[1] for b in slopes])
+    jackknife = np.sqrt(((ratios - fit.params.to_numpy()[1:]) ** 2).sum(axis=0))
+    np.testing.assert_allclose(fit.bse[1:], jackknife, rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("steepness", "binary"), [(2, False), (2, True), (10, False)], ids=["gentle", "binary", "sharp"]
+)
+def test_intervals_cover(steepness, binary):
+    """Each rate is held to three of its Monte Carlo errors, which are from 0.003 to 0.013."""
     rng, w = np.random.default_rng(0), np.array([0.99, 0.1, -0.1, 0]) / np.sqrt(1.0001)
-    new, points = rng.normal(size=(10, 4)), np.array([-1.0, 0, 1])
-    slope = np.mean((p := expit(2 * rng.normal(size=10**6))) * (1 - p)) * 2
-    hits = []
-    for _ in range(150):
-        X = rng.normal(size=(500, 4))
-        mean = expit(2 * X @ w)
+    points, samples, hits = np.array([-1.0, 0, 1]), 300, []
+    slope = stats.norm.expect(lambda t: steepness * expit(steepness * t) * expit(-steepness * t))
+    for _ in range(samples):
+        X, new = rng.normal(size=(500, 4)), rng.normal(size=(10, 4))
+        mean, truth = expit(steepness * X @ w), expit(steepness * new @ w)
         y = rng.random(500) < mean if binary else mean + 0.1 * rng.normal(size=500)
         fit = SIM(y, X).fit()
-        prediction, truth = fit.get_prediction(new), expit(2 * new @ w)
+        prediction, coefficients = fit.get_prediction(new), fit.conf_int()
         band = fit.link_band(fit.link.origin + points * fit.link.unit).iloc[:, 2:]
-        pairs = [
-            (fit.conf_int()[:1], w[:1]),
-            (fit.conf_int(), w),
-            (fit.get_margeff().conf_int(), slope * w),
-            (band, expit(2 * points)),
-            (prediction.conf_int(), truth),
-        ]
+        found = {
+            "leading coefficient": holds(coefficients[:1], w[:1]),
+            "coefficients": holds(coefficients, w),
+            "effects": holds(fit.get_margeff().conf_int(), slope * w),
+            "band": holds(band, expit(steepness * points)),
+            "mean": holds(prediction.conf_int(), truth),
+        }
         if not binary:
-            pairs.append((prediction.conf_int(obs=True), truth + 0.1 * rng.normal(size=10)))
-        limits = [(np.asarray(interval).T, value) for interval, value in pairs]
-        hits.append([np.mean((low <= value) & (value <= high)) for (low, high), value in limits])
-    np.testing.assert_allclose(np.mean(hits, axis=0), 0.95, atol=0.045)
+            observed = truth + 0.1 * rng.normal(size=10)
+            found["observation"] = holds(prediction.conf_int(obs=True), observed)
+        hits.append(found)
+    for name, shares in pd.DataFrame(hits).items():
+        tolerance = 3 * np.sqrt(min(shares.var(), 0.95 * 0.05) / samples)
+        # Intervals for the curve allow for bends that these links lack, so they cover more.
+        highest = 0.99 if name in ("band", "mean") else 0.95 + tolerance
+        assert 0.95 - tolerance < shares.mean() < highest, name
 
 
 def bootstrap(y, X, method="sls", **keywords):
