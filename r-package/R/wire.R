@@ -1,6 +1,6 @@
-# The values that cross between R and Python; simstat/bridge/wire.py is the other end. Both transports
-# mangle NA, factors and bare vectors, so only scalars, arrays of doubles, raw vectors, functions
-# and lists of these are sent.
+# The values that cross between R and Python; simstat/bridge/wire.py is the other end. Both
+# transports mangle NA, factors and bare vectors, so only scalars, arrays of doubles, raw vectors,
+# functions and lists of these are sent.
 
 # R's times all have a zone. This spelling of UTC marks those that had none in pandas.
 NO_ZONE <- "UTC0"
