@@ -145,7 +145,7 @@ class SIM:
         validation: Any = None,
         refit: str = "all",
         solver: str = "simplex",
-        maxiter: int = 200,
+        maxiter: int = 500,
         n_jobs: int = -1,
         progress: bool = True,
     ) -> SIMResults:

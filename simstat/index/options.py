@@ -34,7 +34,7 @@ class FitOptions:
     variance_weighting: bool = False
     #: One more starting direction, as coefficients on the design's columns.
     start: tuple[float, ...] | None = None
-    maxiter: int = 200
+    maxiter: int = 500
     n_jobs: int = -1
     progress: bool = True
 

@@ -18,7 +18,6 @@ TOLERANCE = 1e-6
 # Knots and smoothing are chosen afresh while moving the index removes this share of the noise's
 # variance, since both were chosen for the residuals as they stood.
 _SETTLED_GAIN = 0.005
-_MAX_ROUNDS = 10
 # The tolerance, in squared standard errors, and the steps that show which optimum a start is near.
 _EXPLORING = (1.0, 15)
 
@@ -49,7 +48,7 @@ class Refinement(NamedTuple):
         """From this direction, alternate between choosing the link's form and descending."""
         curvature = Curvature.GAUSS_NEWTON if link is None else Curvature.NEWTON
         rounds: list[Refined] = []
-        for _ in range(_MAX_ROUNDS):
+        for _ in range(self.maxiter):
             along, index_df = self.data.along(direction), len(direction) - 1
             fit = fit_curve(
                 along, "spline", self.smoothing, start=link, index_df=index_df, tolerance=1

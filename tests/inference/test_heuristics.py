@@ -213,3 +213,11 @@ def test_a_few_extreme_predictors_do_not_hide_a_second_index():
         y = X @ W + 0.15 * np.minimum(X[:, :2], 3).prod(axis=1) + rng.normal(size=1000)
         found.append(SIM(y, X).fit().tests["specification"].pvalue < 0.05)
     assert np.mean(found) > 0.7
+
+
+def test_knots_follow_the_index_for_as_long_as_that_pays():
+    """A near step along heavy-tailed predictors takes dozens of rounds to pin down."""
+    rng = np.random.default_rng(5)
+    X = np.exp(2 * rng.normal(size=(3000, 2)))
+    y = np.tanh(30 * X @ W[:2]) + 0.02 * rng.normal(size=3000)
+    assert SIM(y, X).fit().rsquared > 0.99
