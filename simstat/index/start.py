@@ -31,8 +31,9 @@ def _least_squares(data: Data, values: Callable[[Block], Floats]) -> Floats | No
     (centre, whitener), mean = data.whitening, data.mean(values)
 
     def products(block: Block) -> Sums:
-        scores = block.sample_weight * (values(block) - mean)
-        return scores @ block.X - scores.sum() * centre, block.sample_weight @ np.abs(values(block))
+        target = values(block)
+        scores = block.sample_weight * (target - mean)
+        return scores @ block.X - scores.sum() * centre, block.sample_weight @ np.abs(target)
 
     total, size = data.total(products)
     length = np.linalg.norm(slope := total @ whitener)

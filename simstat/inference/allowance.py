@@ -13,7 +13,7 @@ import numpy as np
 from simstat._types import Floats
 from simstat.index.estimate import Estimate
 from simstat.index.layout import Layout
-from simstat.inference.delta import average_slope
+from simstat.inference.delta import Slope, average_slope
 from simstat.inference.influence import Influence
 from simstat.links import criterion
 from simstat.links.criterion import REFIT, Curve
@@ -45,18 +45,19 @@ def allowance(influence: Influence, estimate: Estimate, sampled: Data) -> Floats
         turn = whitener @ (other.direction - curve.direction)
         step = influence.layout.join(index=turn, link=other.coef - curve.coef)
         cov += share * np.outer(step, step)
+    slope = average_slope(sampled, curve) if estimate.rivals else None
     for rival, standing in estimate.rivals:
-        step = _step_to(rival, curve, sampled, influence.layout)
+        step = _step_to(rival, curve, slope, sampled, influence.layout)
         cov += _RIVAL_SHARE * standing * np.outer(step, step)
     return cov
 
 
-def _step_to(rival: Curve, curve: Curve, data: Data, layout: Layout) -> Floats:
+def _step_to(rival: Curve, curve: Curve, own: Slope | None, data: Data, layout: Layout) -> Floats:
     """The step in the joint parameters that, to first order, gives the rival's average effects.
 
     A rival has knots and a scale of its own, so its parameters cannot simply be subtracted.
     """
-    own, other = average_slope(data, curve), average_slope(data, rival)
+    other = average_slope(data, rival)
     if own is None or other is None:
         return layout.join()
     turn = rival.direction * other.value / own.value - curve.direction
