@@ -28,6 +28,16 @@ class Term:
     variables: tuple[str, ...]
     #: Whether a factor takes part, so that the columns depend on a choice of baseline.
     categorical: bool = False
+    #: Where the term acts: in the "index", "outside" the link, as an "offset" with a coefficient of
+    #: one, or as "absorbed" fixed effects, whose one column holds each row's level as 0, 1, ...
+    kind: str = "index"
+    #: None for a straight term. A curve has one column, the values that it is a curve of, and is
+    #: "free", "increasing", "decreasing", or takes the direction's "verdict".
+    shape: str | None = None
+    #: Whether the term has a first stage.
+    endogenous: bool = False
+    #: For absorbed effects, the level that each code stands for.
+    levels: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,15 @@ class Schema:
     #: Turns new data into the same columns.
     encoder: Encoder
     formula: str | None = None
+    #: The name of the response's family.
+    family: str = "auto"
+    #: The names of the columns of ``Design.instruments``.
+    instruments: tuple[str, ...] = ()
+
+    def columns_of(self, *kinds: str, curved: bool | None = None) -> Ints:
+        """The columns of the terms of these kinds: all, or only the curved or the straight ones."""
+        terms = (t for t in self.terms if t.kind in kinds and curved in (None, t.shape is not None))
+        return np.array([j for term in terms for j in term.columns], dtype=np.intp)
 
     @property
     def modelled_level(self) -> str:
@@ -73,6 +92,14 @@ class Design:
     data: Any = None
     #: Whether the labels are those of a pandas input, rather than positions.
     labelled: bool = False
+    #: The excluded instruments of the endogenous terms.
+    instruments: Floats | None = None
+    #: For successes out of trials, the trials. ``y`` is the share, and ``weights`` include them.
+    trials: Floats | None = None
+    #: How many rows were left out for being alone in a fixed effect, or for being in one whose
+    #: responses are all at the edge of the family's range.
+    n_singletons: int = 0
+    n_uninformative: int = 0
 
     @cached_property
     def sample_weight(self) -> Floats | None:

@@ -32,6 +32,7 @@ class FitOptions:
     validation: bool = False
     refit: str = "all"
     variance_weighting: bool = False
+    monotone: bool = True
     #: One more starting direction, as coefficients on the design's columns.
     start: tuple[float, ...] | None = None
     maxiter: int = 500
@@ -44,6 +45,7 @@ class FitOptions:
         check_choice("solver", self.solver, ("simplex", "interior-point"))
         check_choice("refit", self.refit, ("all", "link", "none"))
         check_choice("variance_weighting", self.variance_weighting, (False, True))
+        check_choice("monotone", self.monotone, (False, True))
         check_count("maxiter", self.maxiter, 1)
         if not (isinstance(self.epsilon, Real) and 0 <= self.epsilon < np.inf):
             raise ValueError(f"epsilon must be a finite number, at least 0; got {self.epsilon!r}")

@@ -14,7 +14,7 @@ from simstat.estimation.record import Record
 from simstat.families.base import Family
 from simstat.index.estimate import Estimate
 from simstat.inference.assess import Inference
-from simstat.io import codec, sections
+from simstat.io import codec, design_keys, sections
 from simstat.io.codec import Section
 from simstat.links.link import KINDS
 
@@ -26,7 +26,7 @@ class NewerError(Exception):
 def write(record: Record) -> Section:
     schema, estimate = _savable(record.schema), record.estimate
     kind = encoder_kind(schema.encoder)
-    encoder = Section(kind=kind, **sections.ENCODERS[kind].write(schema.encoder))
+    encoder = Section(kind=kind, **design_keys.ENCODERS[kind].write(schema.encoder))
     blocks = {
         kind: Section(name=kind, kind=kind, span=span, **sections.BLOCKS[kind].write(estimate))
         for kind, span in _spans(estimate).items()
@@ -39,14 +39,14 @@ def write(record: Record) -> Section:
     }
     return Section(
         family=estimate.family,
-        response=sections.RESPONSE.write(schema),
-        predictors=Section(sections.PREDICTORS.write(schema), encoder=encoder),
+        response=design_keys.RESPONSE.write(schema),
+        predictors=Section(design_keys.PREDICTORS.write(schema), encoder=encoder),
         blocks=list(blocks.values()),
         offsets=[],
         estimation=sections.ESTIMATION.write(estimate),
         inference=sections.INFERENCE.write(record.inference),
         sample=sections.SAMPLE.write(record),
-        data=sections.DATA.write(record.design),
+        data=design_keys.DATA.write(record.design),
         rows=sections.ROW_STATE.write(record.row_state),
         derived=Section(derived),
     )
@@ -61,13 +61,14 @@ def read(saved: Mapping[str, Any], scope: Mapping[str, Any]) -> Record:
         parts |= form.read(blocks[kind])
     estimate = Estimate(family=saved["family"], **parts)
     described = saved["predictors"]["encoder"]
-    encoder = sections.ENCODERS[described["kind"]].read(described)
+    encoder = design_keys.ENCODERS[described["kind"]].read(described)
     schema = Schema(
-        **sections.RESPONSE.read(saved["response"]),
-        **sections.PREDICTORS.read(saved["predictors"]),
+        **design_keys.RESPONSE.read(saved["response"]),
+        **design_keys.PREDICTORS.read(saved["predictors"]),
+        family=estimate.family,
         encoder=with_supplied(encoder, scope) if isinstance(encoder, FormulaEncoder) else encoder,
     )
-    data = sections.DATA.read(saved["data"])
+    data = design_keys.DATA.read(saved["data"])
     return Record(
         schema,
         estimate,
@@ -85,7 +86,7 @@ def read(saved: Mapping[str, Any], scope: Mapping[str, Any]) -> Record:
 
 
 def encoder_kind(encoder: Encoder) -> str:
-    for kind, form in sections.ENCODERS.items():
+    for kind, form in design_keys.ENCODERS.items():
         if form.build is type(encoder):
             return kind
     raise codec.UnsavableError(
@@ -101,7 +102,7 @@ def _check_known(saved: Mapping[str, Any]) -> None:
             raise NewerError(f"{what} {found!r}")
 
     check("the family", saved["family"], Family.registry)
-    check("an encoder of kind", saved["predictors"]["encoder"]["kind"], sections.ENCODERS)
+    check("an encoder of kind", saved["predictors"]["encoder"]["kind"], design_keys.ENCODERS)
     for offset in saved["offsets"]:
         check("an offset of kind", offset["kind"], ())
     unread = set(sections.BLOCKS)

@@ -76,12 +76,25 @@ class Fields(Form):
     def __init__(self, build: Callable[..., Any] = dict, /, **keys: str | tuple[str, Form]) -> None:
         self.build = build
         self.keys = {k: (v, AS_IS) if isinstance(v, str) else v for k, v in keys.items()}
+        self.added: dict[str, tuple[str, Form]] = {}
+
+    def optional(self, **keys: str | tuple[str, Form]) -> Fields:
+        """With keys that are left out where a dataclass's attribute has its default."""
+        self.added |= Fields(**keys).keys
+        return self
 
     def _write(self, value: Any) -> Any:
-        return Section({k: form.write(getattr(value, at)) for k, (at, form) in self.keys.items()})
+        keys = self.keys | {k: v for k, v in self.added.items() if not _is_default(value, v[0])}
+        return Section({k: form.write(getattr(value, at)) for k, (at, form) in keys.items()})
 
     def _read(self, saved: Any) -> Any:
         return self.build(**self.attributes(saved))
 
     def attributes(self, saved: Mapping[str, Any]) -> dict[str, Any]:
-        return {at: form.read(saved[key]) for key, (at, form) in self.keys.items()}
+        keys = self.keys | {key: held for key, held in self.added.items() if key in saved}
+        return {at: form.read(saved[key]) for key, (at, form) in keys.items()}
+
+
+def _is_default(owner: Any, attribute: str) -> bool:
+    value, default = getattr(owner, attribute), getattr(type(owner), attribute)
+    return type(value) is type(default) and value == default

@@ -4,18 +4,11 @@ The keys, on the left, are the format and never change. The attributes, on the r
 code. A form without a class holds some of the attributes of an object that has several sections.
 """
 
-from simstat.design.column_types import ColumnType
-from simstat.design.design import Term
-from simstat.design.encoders import ColumnEncoder
-from simstat.design.formula import Atom, FormulaEncoder
-from simstat.directions.check import Check
-from simstat.directions.linear import LinearFit
-from simstat.estimation.directions import DirectionFit
 from simstat.estimation.record import RowState
-from simstat.estimation.roles import ColumnRoles
 from simstat.index.estimate import MarginReport
 from simstat.inference.assess import Inference
 from simstat.inference.residuals import Noise
+from simstat.io.direction_keys import DIRECTIONS
 from simstat.io.forms import AS_IS, ByName, Each, Fields, Named
 from simstat.links.basis import Basis
 from simstat.links.criterion import Curve
@@ -24,37 +17,6 @@ from simstat.links.score_tests import TestResult
 from simstat.sums.sandwich import Covariance
 
 _TUPLE = Each()
-
-# The columns
-
-RESPONSE = Fields(name="response", levels=("levels", _TUPLE))
-_TERM = Fields(
-    Term,
-    name="name",
-    columns=("columns", _TUPLE),
-    variables=("variables", _TUPLE),
-    categorical="categorical",
-)
-PREDICTORS = Fields(formula="formula", names=("names", _TUPLE), terms=("terms", Each(_TERM)))
-_ATOM = Fields(Atom, source="expr", is_column="is_column", variables=("variables", _TUPLE))
-ENCODERS = {
-    "columns": Fields(
-        ColumnEncoder, inputs=("inputs", _TUPLE), intercept="intercept", named="named"
-    ),
-    "formula": Fields(
-        FormulaEncoder,
-        products=("products", Each(Each(_ATOM))),
-        inputs=("inputs", _TUPLE),
-        constants=("context", ByName(value=AS_IS)),
-        levels=("levels", ByName(levels=AS_IS)),
-        transforms=("transform_state", ByName(state=AS_IS)),
-        categorical=("categorical", _TUPLE),
-        types=("types", ByName(type=Fields(ColumnType, kind="kind", template="template"))),
-        borrowed=("borrowed", ByName(module=AS_IS)),
-        unproven=("unproven", _TUPLE),
-        width="width",
-    ),
-}
 
 # The estimate
 
@@ -143,17 +105,6 @@ SAMPLE = Fields(
     weighted="weighted",
     counted="n_counted",
 )
-DATA = Fields(
-    response="y",
-    predictors="X",
-    weights="weights",
-    counts="counts",
-    labels="input_labels",
-    labelled="labelled",
-    kept="rows",
-    missing="n_missing",
-    variables="variables",
-)
 _DEPENDENCE = Fields(
     Covariance,
     cov_type="kind",
@@ -170,56 +121,6 @@ ROW_STATE = Fields(RowState, dependence=("covariance", _DEPENDENCE), weights="we
 
 # What has been worked out from the rows
 
-_ROLES = Fields(
-    ColumnRoles,
-    response="response",
-    level="level",
-    gap="gap",
-    names="names",
-    barred="barred",
-    joint=("joint", ByName(columns=AS_IS)),
-    inputs="inputs",
-    carriers="carriers",
-    orientations="orientations",
-    named="named",
-)
-_LINEAR = Fields(
-    LinearFit,
-    nobs="nobs",
-    columns="kept",
-    sd="sd",
-    slopes="coef",
-    covariance="cov",
-    unit_covariance="unit_cov",
-    pinned="pinned",
-    alias="alias",
-    constant="constant",
-    clusters="clusters",
-    dominant_position="dominant",
-    df="df",
-)
-_CHECK = Fields(
-    Check,
-    slopes="slope",
-    errors="bse",
-    df="df",
-    rise="rise",
-    fall="fall",
-    tied="tied",
-    terms="terms",
-    limit="limit",
-    trimmed="trimmed",
-)
-_DIRECTIONS = Fields(
-    lambda check, **others: DirectionFit(deferred_check=check, **others),
-    columns=("roles", _ROLES),
-    linear=("linear", _LINEAR),
-    check=("check", _CHECK),
-    cov_type="cov_type",
-    description="cov_label",
-    alpha="alpha",
-    dominant_row="dominant",
-)
 #: Each key, with the method of ``Record`` whose value it holds. Any of them may be absent.
 DERIVED = {
     "rsquared": ("rsquared", AS_IS),
@@ -227,5 +128,5 @@ DERIVED = {
     "link_tests": ("link_tests", Named(straight=_TEST, specification=_TEST)),
     "dominant_rows": ("dominant_rows", Each(Named(label=AS_IS, column=AS_IS), list)),
     "noise": ("noise", Fields(Noise, log_scale=("log_scale", _SPLINE), quantiles="quantiles")),
-    "directions": ("directions", _DIRECTIONS),
+    "directions": ("directions", DIRECTIONS),
 }
