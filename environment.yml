@@ -16,15 +16,23 @@ dependencies:
   - r-testthat
   - r-lintr
   - r-roxygen2
+  - r-aer
   - r-bit64
   - r-broom
   - r-data.table
+  - r-emmeans
+  - r-ggplot2
   - r-haven
   - r-insight
+  - r-parameters
+  - r-performance
   - r-sandwich
   - r-lmtest
   - r-marginaleffects
+  - r-mgcv
+  - r-mice
   - r-modelsummary
+  - r-texreg
   - r-np
   - r-cardata
   - r-litedown
