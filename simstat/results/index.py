@@ -13,57 +13,25 @@ from simstat.index.estimate import MarginReport
 from simstat.links.link import Link
 from simstat.links.score_tests import TestResult
 from simstat.results.directions import DirectionResults
+from simstat.results.hypotheses import Joint, joint_coefficients
+from simstat.results.reported import Reported
 from simstat.results.response import ResponseResults
 
 if TYPE_CHECKING:
     from simstat.results.tables import Report
 
 
-class IndexResults(ResponseResults):
+class IndexResults(Reported, ResponseResults):
     """Everything that :class:`simstat.SIMResults` reports, read from the record of a fit."""
 
     def __init__(self, record: Record) -> None:
         self.record, self.coefficients = record, record.coefficients
 
-    def _labelled(self, values: Any) -> pd.Series:
-        return pd.Series(values, index=self._names, copy=True)
-
     @cached_property
-    def _names(self) -> pd.Index:
-        return pd.Index(self.record.schema.names)
+    def _joint(self) -> Joint:  # type: ignore[override]
+        return joint_coefficients(self.record)
 
     # The index
-
-    @property
-    def params(self) -> pd.Series:
-        """The index coefficients in the user's units. An aliased column's is zero."""
-        return self._labelled(self.coefficients.values)
-
-    @property
-    def bse(self) -> pd.Series:
-        return self._labelled(self.coefficients.errors)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """The statistics of the tests that each coefficient is zero.
-
-        They do not depend on the normalisation, and so are not quite ``params / bse``.
-        """
-        return self._labelled(self.coefficients.estimates.statistics)
-
-    @property
-    def pvalues(self) -> pd.Series:
-        return self._labelled(self.coefficients.estimates.pvalues)
-
-    @property
-    def dfs(self) -> pd.Series:
-        """Each coefficient's degrees of freedom: infinite, unless there are clusters."""
-        return self._labelled(np.inf if self.coefficients.df is None else self.coefficients.df)
-
-    @property
-    def reasons(self) -> pd.Series:
-        """Why each coefficient has no standard error; empty where it has one."""
-        return self._labelled(self.coefficients.reasons)
 
     @property
     def aliased(self) -> list[str]:
@@ -72,32 +40,11 @@ class IndexResults(ResponseResults):
         single_level = [term.name for term in schema.terms if not term.columns]
         return [schema.names[j] for j in self.record.estimate.aliased] + single_level
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        return pd.DataFrame(self.coefficients.estimates.limits(alpha), index=self._names)
-
-    def cov_params(self) -> pd.DataFrame:
-        cov = self.coefficients.cov
-        if cov is None:
-            cov = np.broadcast_to(np.nan, (len(self._names),) * 2)
-        return pd.DataFrame(cov, self._names, self._names, copy=self.coefficients.cov is not None)
-
-    def t_test(self, r_matrix: Any) -> Any:
-        """Test linear restrictions one by one: ``"educ = 2 * exper"``, ``R`` or ``(R, q)``."""
-        from simstat.results import hypotheses
-
-        return hypotheses.t_test(self.record, r_matrix)
-
-    def wald_test(self, r_matrix: Any, scalar: bool = True) -> Any:
-        """Test linear restrictions jointly. The statistic is always a scalar."""
-        from simstat.results import hypotheses
-
-        return hypotheses.wald_test(self.record, r_matrix)
-
     def wald_test_terms(self, scalar: bool = True) -> Any:
         """Test each term, and so all the levels of a factor together."""
-        from simstat.results import hypotheses
+        from simstat.results import term_tests
 
-        return hypotheses.wald_test_terms(self.record)
+        return term_tests.wald_test_terms(self.record, self._joint)
 
     # The fit
 
@@ -111,17 +58,8 @@ class IndexResults(ResponseResults):
         return self.record.estimate.converged
 
     @property
-    def nobs(self) -> int:
-        return self.record.nobs
-
-    @property
     def cov_type(self) -> str:
         return self.record.inference.cov_type
-
-    @property
-    def use_t(self) -> bool:
-        """Whether p-values refer to Student's t, as they do with clusters."""
-        return self.record.inference.df is not None
 
     @property
     def margin(self) -> MarginReport | None:
@@ -201,7 +139,7 @@ class IndexResults(ResponseResults):
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
         shown = ", ".join(f"{name}={value:.4g}" for name, value in self.params.iloc[:6].items())
-        more = ", ..." if len(self._names) > 6 else ""
+        more = ", ..." if len(self.params) > 6 else ""
         return (
             f"<SIMResults {self.record.schema.response!r}: {self.method}, {self.nobs} rows, "
             f"{state}; index {shown}{more}>"

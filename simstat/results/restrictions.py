@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Floats
-from simstat.results.tables import listed
 
 
 def read_restrictions(spec: Any, names: tuple[str, ...]) -> tuple[Floats, Floats]:
@@ -29,6 +28,8 @@ def read_restrictions(spec: Any, names: tuple[str, ...]) -> tuple[Floats, Floats
         if not (matrix.size and np.isfinite(matrix).all() and np.isfinite(values).all()):
             raise ValueError("there must be a restriction, and its numbers must be finite")
     except (SyntaxError, TypeError, ValueError) as error:
+        from simstat.results.tables import listed
+
         raise ValueError(
             f"r_matrix is not a linear restriction on the columns {listed(names)}"
         ) from error
