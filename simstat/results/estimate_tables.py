@@ -1,21 +1,24 @@
 """Printing estimates, and the notes that go beneath them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from simstat._types import Floats
 from simstat.estimation.coefficients import ALIASED
-from simstat.results.tables import Table, listed, number, pvalue
+from simstat.results.tables import Table, column_format, listed, pvalue
 from simstat.sums.estimates import Estimates
 
 #: Each column's cells, under its heading.
 Columns = dict[str, Sequence[str]]
 
 
-def _statistic(value: float) -> str:
-    return "" if np.isnan(value) else f"{value:.2f}" if abs(value) < 1e5 else f"{value:.1e}"
+def statistics(values: Floats) -> list[str]:
+    """A column of test statistics."""
+    form = ".1e" if (np.abs(values) >= 1e5).any() else "z.2f"
+    return ["" if np.isnan(value) else format(value, form) for value in values]
 
 
 def limit_headings(alpha: float) -> list[str]:
@@ -28,9 +31,17 @@ def estimate_columns(
     """The estimate, its error, the statistic, the p-value and the two limits."""
     z = "z" if found.df is None else "t"
     headings = [label, "std err", z, f"P>|{z}|", *limit_headings(alpha)]
-    formats = (number, number, _statistic, pvalue, number, number)
-    parts = zip(headings, formats, found.table(alpha)[rows].T, strict=True)
-    return {heading: list(map(shown, values)) for heading, shown, values in parts}
+    values, errors, ratios, tails, lower, upper = found.table(alpha)[rows].T
+    # An estimate without an error must show its own first digits.
+    shown = column_format([*values, *lower, *upper], np.where(np.isnan(errors), values, errors))
+    cells: list[Iterable[str]] = [
+        map(shown, values),
+        map(shown, errors),
+        statistics(ratios),
+        map(pvalue, tails),
+    ]
+    cells += [map(shown, lower), map(shown, upper)]
+    return {heading: list(column) for heading, column in zip(headings, cells, strict=True)}
 
 
 def column_table(title: str, columns: Columns, notes: list[str], always: int = 2) -> Table:

@@ -29,7 +29,10 @@ _SHOWN_IF_WIDER = 50
 
 def summarise(record: Record, alpha: float) -> Report:
     parts = [_header(record), _index(record, alpha), DirectionResults(record.directions()).table()]
-    return Report([*parts, _link(record, alpha)])
+    parts.append(_link(record, alpha))
+    for table, key in zip(parts, ("fit", "index", "directions", "link"), strict=True):
+        table.key = key
+    return Report(parts)
 
 
 def _header(record: Record) -> Table:

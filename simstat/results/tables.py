@@ -7,7 +7,7 @@ import html
 import io
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from statsmodels.iolib.summary import Summary
@@ -16,6 +16,10 @@ from statsmodels.iolib.table import SimpleTable
 WIDTH = 78
 #: A note names this many columns or rows, and counts the rest.
 MAX_LISTED = 12
+# Numbers below ten get this many decimals, as in statsmodels, or more if the small ones need it.
+_DECIMALS = 4
+# With more digits than this a fixed number is wider than a scientific one.
+_MAX_DIGITS = 8
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -44,6 +48,27 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}f}" if fixed else f"{value:.{digits - 1}e}"
 
 
+def figures(values: Iterable[float], errors: Iterable[float] = ()) -> list[str]:
+    """A column of numbers, all with one precision; blank for NaN."""
+    values = list(values)
+    return list(map(column_format(values, errors), values))
+
+
+def column_format(values: Iterable[float], errors: Iterable[float] = ()) -> Callable[[float], str]:
+    """The format that shows two digits of the least error or, without errors, of the least value.
+
+    It is in fixed notation unless that would be too wide.
+    """
+    sizes, spreads = (
+        [math.floor(math.log10(abs(x))) for x in part if x and math.isfinite(x)]
+        for part in (values, errors)
+    )
+    largest, least = max([*sizes, *spreads], default=0), min(spreads or sizes, default=0)
+    decimals = max(_DECIMALS - max(largest, 0), 1 - least, 0)
+    form = f".{decimals}f" if max(largest, 0) + 1 + decimals <= _MAX_DIGITS else ".3e"
+    return lambda value: "" if math.isnan(value) else format(value, f"z{form}")
+
+
 def pvalue(value: float) -> str:
     return "" if math.isnan(value) else f"{value:.3f}"
 
@@ -68,7 +93,10 @@ def _csv(rows: Sequence[Sequence[str]]) -> str:
 
 
 class Table(SimpleTable):
-    """A titled table of text whose first column labels the rows, with notes beneath it."""
+    """A titled table of text whose first column labels the rows, with notes beneath it.
+
+    Its ``key`` is a name for programs, which stays the same when the title is reworded.
+    """
 
     def __init__(
         self,
@@ -76,7 +104,9 @@ class Table(SimpleTable):
         rows: Sequence[Sequence[str]],
         headers: Sequence[str] | None = None,
         notes: Sequence[str] = (),
+        key: str = "",
     ) -> None:
+        self.key = key
         self.cells = [list(row) for row in rows]
         self.heads = None if headers is None else list(headers)
         self.notes = list(notes)
@@ -139,11 +169,17 @@ class Table(SimpleTable):
 
 
 class Report(Summary):
-    """A statsmodels ``Summary`` made of :class:`Table` parts."""
+    """A statsmodels ``Summary`` made of :class:`Table` parts, which ``report[key]`` finds."""
 
     def __init__(self, tables: Sequence[Table]) -> None:
         super().__init__()
         self.tables = list(tables)
+
+    def keys(self) -> list[str]:
+        return [table.key for table in self.tables]
+
+    def __getitem__(self, key: str) -> Table:
+        return {table.key: table for table in self.tables}[key]
 
     def add_extra_txt(self, etext: str | Sequence[str]) -> None:
         """Set the lines of text that follow the tables, in every format."""
