@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from simstat._types import Floats
+from simstat._types import Bools, Floats, Matrix
 from simstat.design.design import Design, Schema, required
-from simstat.estimation.coefficients import Coefficients, normalise, read_normalize
+from simstat.estimation import curves
+from simstat.estimation.coefficients import Coefficients, normalise
 from simstat.estimation.directions import DirectionFit, fit_directions
 from simstat.index.estimate import Estimate
 from simstat.inference import assess
 from simstat.inference.assess import Fitted, Inference
+from simstat.inference.means import Means
 from simstat.inference.residuals import Noise, describe_noise, dominant_rows
 from simstat.links import fitting
 from simstat.links.data import Data
@@ -67,18 +69,21 @@ class Record:
     row_state: RowState | None
     #: The observations behind the index's standard deviation, if more than the rows.
     n_counted: int | None = None
+    #: As in ``Design``.
+    n_singletons: int = 0
+    n_uninformative: int = 0
     #: The values of the ``_kept`` methods so far. A record with another estimate starts afresh.
     derived: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        rule = read_normalize(self.normalize, self.schema.names)
-        return normalise(self.estimate, self.inference, rule, self.n_counted or self.nobs)
+        nobs = self.n_counted or self.nobs
+        return normalise(self.schema, self.estimate, self.inference, self.normalize, nobs)
 
     @cached_property
     def link(self) -> Link:
         """The link as a function of the normalised index."""
-        origin = float(self.estimate.centre @ self.coefficients.values)
+        origin = float(self.estimate.centre @ self.estimate.coef) * self.coefficients.unit
         return fitting.on_index(self.estimate.link, origin, self.coefficients.unit)
 
     @property
@@ -97,11 +102,94 @@ class Record:
         data = read_data(design, self.estimate.loss, covariance or state.covariance)
         return Fitted.of(self.estimate, data, state.weights)
 
+    # The mean
+
+    def index(self, X: Matrix) -> Floats:
+        """The normalised index at design rows, without any first-stage residuals."""
+        if self.estimate.terms.is_plain:
+            return X @ self.coefficients.values
+        side, unit = self.estimate.terms.index, self.coefficients.unit
+        return side.value(X, self.estimate.coef * unit)
+
     def fitted_index(self) -> Floats:
-        return self.rows().X @ self.coefficients.values
+        return self.index(self.rows().X)
+
+    def means(self, X: Matrix | None = None, *, own: bool = False, central: bool = False) -> Means:
+        """The mean at design rows, by default the fit's. Predictions use just that.
+
+        For effects over the fit's rows set ``own``: each row then keeps its first-stage residuals.
+        ``X`` may then hold those rows with other values in them. Set ``central`` if ``X`` is one
+        row that stands for the sample's mean or median; absorbed effects are then at their average.
+        """
+        return Means(self.estimate, self.rows().X if X is None else X, central=central)
+
+    def row_support(self, X: Floats) -> tuple[Any, Bools]:
+        """For means at design rows: the degrees of freedom, and which rest on a single cluster."""
+        support, whitening = self.inference.support, self.inference.supported_columns(self.estimate)
+        if support is None or whitening is None:
+            return self.inference.df, np.zeros(len(X), dtype=bool)
+        centred, ones = X[:, : len(whitening.centre)] - whitening.centre, np.ones(len(X))
+        # Under equal noise, the mean and each column would add these parts to the variance.
+        parts = np.column_stack([centred**2 * (whitening.whitener**2).sum(axis=1), ones])
+        lone = support.rests_on_one(np.column_stack([centred @ whitening.whitener, ones]))
+        return self.inference.df_of(parts), lone
+
+    def link_gradient(self, t: Floats) -> Floats:
+        """Of the link's working value at ``t`` standard deviations from the mean index.
+
+        The link is the mean with the straight terms outside it at zero, and the rest of what is
+        added to it at its average, except that any offset is zero too.
+        """
+        estimate = self.estimate
+        slope = estimate.curve(t, slope=True)[:, None]
+        return estimate.layout.join(
+            (len(t),),
+            outside=-estimate.outside_centre,
+            link=estimate.curve.basis.matrix(t),
+            mean=slope,
+            sd=slope * t[:, None],
+        )
+
+    # The terms
+
+    def curves(self) -> list[curves.CurveReport]:
+        return curves.reports(self.schema, self.estimate, self.inference)
+
+    def curve(self, name: str, x: Floats) -> tuple[Floats, Floats]:
+        """A curve's centred values at ``x``, and their gradients in the joint parameters."""
+        return curves.evaluate(self.schema, self.estimate, self.coefficients, name, x)
+
+    def fixed_effects(self) -> dict[str, Floats]:
+        """Each absorbed term's effects in the family's units, in the order of its levels.
+
+        Each term's average is about zero, since the link holds the constant.
+        """
+        effects = self.estimate.curve.effects * self.estimate.link.working_unit
+        parts = np.split(effects, np.cumsum(self.estimate.terms.sizes))
+        names = [term.name for term in self.schema.terms if term.kind == "absorbed"]
+        return dict(zip(names, parts[:-1], strict=True))
+
+    def df_model(self) -> float:
+        """The effective degrees of freedom of the whole mean, with its constant."""
+        estimate = self.estimate
+        straight = int((~self.coefficients.aliased).sum()) + len(estimate.terms.endogenous)
+        absorbed = sum(size - 1 for size in estimate.terms.sizes)
+        return straight + sum(c.df for c in self.inference.curves) - 1 + estimate.link.df + absorbed
+
+    def leverage(self) -> Floats:
+        """The leverage of one observation in each row. The margin method has none."""
+        if self.estimate.method == "margin":
+            raise ValueError("leverage needs method='sls'")
+        return self.fitted().influence().leverage()
+
+    def notes(self) -> list[str]:
+        """Sentences on what the fit does not identify, and on its conventions."""
+        return curves.notes(self.curves(), self.estimate)
+
+    # Summaries of the rows
 
     def residuals(self) -> Floats:
-        return self.rows().outcome - self.link(self.fitted_index())
+        return self.rows().outcome - self.means().level.values
 
     @_kept
     def rsquared(self) -> float:
@@ -134,10 +222,12 @@ class Record:
 
     @_kept
     def noise(self) -> Noise | None:
-        """The spread of the response around the link, where prediction intervals need it."""
+        """The spread of the response around its mean, where prediction intervals need it."""
         if self.link_reason or self.schema.levels is not None:
             return None
-        return describe_noise(self.fitted().sampled, self.estimate)
+        return describe_noise(
+            self.fitted().sampled, self.estimate, self.means().level, self.df_model()
+        )
 
     @_kept
     def directions(self) -> DirectionFit:

@@ -14,7 +14,7 @@ from simstat.sums.sandwich import Covariance
 
 def run_fit(design: Design, options: FitOptions, covariance: Covariance, normalize: str) -> Record:
     """Estimate the index and the link, and then their covariance."""
-    read_normalize(normalize, design.schema.names)
+    read_normalize(normalize, design.schema)
     data = read_data(design, options.link.loss, covariance, options.n_jobs)
     estimate, weighted = fit_index(data, options)
     weights = weighted.rows.sample().weights
@@ -29,10 +29,15 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
         normalize,
         design.nobs,
         n_missing=design.n_missing,
-        n_zero_weight=design.n_dropped - design.n_missing,
+        n_zero_weight=design.n_dropped
+        - design.n_missing
+        - design.n_singletons
+        - design.n_uninformative,
         weighted=design.weights is not None,
         design=design,
         row_state=RowState(covariance, weights),
+        n_singletons=design.n_singletons,
+        n_uninformative=design.n_uninformative,
     )
 
 

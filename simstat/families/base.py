@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -71,8 +71,18 @@ class Family:
         """A robust family with its cutoff set from residuals, whose variance is to be inflated."""
         return self
 
-    def working(self, mean: float) -> float:
+    def variance(
+        self, mean: Floats, residuals: Floats, sample_weight: Floats | None
+    ) -> tuple[float, float]:
+        """Estimate a and b in the response's variance a m + b m², where m is its mean."""
+        raise NotImplementedError
+
+    def working(self, mean: Any) -> Any:
         return mean
+
+    def linear(self, working: Floats, offset: float, spread: float) -> Floats:
+        """The family's link function of the mean, for a response prepared in these units."""
+        return offset + spread * working if self.identity else working
 
     def mean(self, working: Floats) -> Floats:
         return working

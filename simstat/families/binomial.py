@@ -1,5 +1,7 @@
 """The likelihood of a two-valued response, on the log odds."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit, logit
 
@@ -25,7 +27,7 @@ class Binomial(Family):
     def observed(self, y: Floats) -> Floats:
         return np.round(y)
 
-    def working(self, mean: float) -> float:
+    def working(self, mean: Any) -> Any:
         return logit(mean)
 
     def mean(self, working: Floats) -> Floats:

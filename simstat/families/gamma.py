@@ -1,5 +1,7 @@
 """The gamma quasi-likelihood of a positive response, on the log of its mean."""
 
+from typing import Any
+
 import numpy as np
 
 from simstat._types import Floats
@@ -16,7 +18,7 @@ class Gamma(Family):
         mean = moments.mean(y, sample_weight)
         return Prepared(0.0, mean, y / mean)
 
-    def working(self, mean: float) -> float:
+    def working(self, mean: Any) -> Any:
         return np.log(mean)
 
     def mean(self, working: Floats) -> Floats:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from simstat._core import passes
 from simstat._types import Floats, Ints, Matrix
-from simstat.index.layout import Layout
 from simstat.links.criterion import Curve
+from simstat.links.data import Whitening
+from simstat.links.layout import Layout
 from simstat.links.link import Link
+from simstat.terms.control import Control
+from simstat.terms.model import Terms
 
 
 @dataclass(frozen=True)
@@ -64,15 +69,50 @@ class Estimate:
     chose_smoothing: bool = True
     #: Other optima, each with its standing; see ``Rival``.
     rivals: tuple[tuple[Curve, float], ...] = ()
+    #: None stands for a straight index of all the design's columns; read ``terms``.
+    given_terms: Terms | None = None
+    #: For the columns of the terms outside the link, as ``centre`` and ``whitener`` are.
+    outside_whitening: Whitening | None = None
+    control: Control | None = None
+
+    @cached_property
+    def terms(self) -> Terms:
+        return self.given_terms or Terms.plain(len(self.coef))
+
+    @property
+    def outside(self) -> Floats:
+        """The coefficients outside the link, on its working scale."""
+        whitening = self.outside_whitening
+        return np.empty(0) if whitening is None else whitening.whitener @ self.curve.outside
+
+    @property
+    def outside_centre(self) -> Floats:
+        return np.empty(0) if self.outside_whitening is None else self.outside_whitening.centre
 
     def index(self, X: Matrix) -> Floats:
+        """At design rows, without any first-stage residuals."""
+        if not self.terms.is_plain:
+            side = self.terms.index
+            return side.value(X, self.coef) - self.centre[: side.size] @ self.coef[: side.size]
         if isinstance(X, np.ndarray):
             return passes.project(np.ascontiguousarray(X), self.centre, self.coef)
         return X @ self.coef - self.centre @ self.coef
 
+    def beyond(self, X: Matrix, *, effects: bool = True) -> Any:
+        """What is added after ``link`` at design rows, on its working scale."""
+        terms = self.terms
+        if not terms.beyond_link:
+            return 0.0
+        added = terms.outside.value(X, self.outside) + terms.offset(X) / self.link.working_unit
+        if effects and terms.sizes:
+            added += self.curve.effects[terms.levels(X)].sum(axis=1)
+            added[np.isnan(X[:, terms.absorbed]).any(axis=1)] = np.nan
+        return added
+
     @property
     def layout(self) -> Layout:
-        return Layout.of(len(self.coef), self.curve.basis.size)
+        first_stage = self.control.size if self.control else 0
+        return Layout.of(len(self.coef), len(self.outside), self.curve.basis.size, first_stage)
 
     @property
     def rank(self) -> int:

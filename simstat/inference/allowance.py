@@ -12,13 +12,13 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.index.estimate import Estimate
-from simstat.index.layout import Layout
 from simstat.inference.delta import Slope, average_slope
 from simstat.inference.influence import Influence
 from simstat.links import criterion
 from simstat.links.criterion import REFIT, Curve
 from simstat.links.data import Data
 from simstat.links.evidence import Evidence
+from simstat.links.layout import Layout
 from simstat.sums.rows import Block
 
 # An alternative at this share of its squared distance lies just inside a 95% interval: one over

@@ -57,6 +57,25 @@ class Fitted(NamedTuple):
         return Influence(self.weighted, curve, earlier)
 
 
+class CurveTests(NamedTuple):
+    #: Effective degrees of freedom: one for a straight line.
+    df: float
+    #: The tests that the curve is flat, and that it is straight.
+    flat: TestResult
+    straight: TestResult
+    #: Why it has no band although the fit has errors, or "".
+    reason: str = ""
+
+
+class FirstStage(NamedTuple):
+    #: The endogenous column's name.
+    name: str
+    #: The excluded instruments' robust F, given the other endogenous columns, and its numerator's
+    #: degrees of freedom.
+    F: float
+    df: int
+
+
 @dataclass(frozen=True)
 class Inference:
     cov_type: str
@@ -74,10 +93,35 @@ class Inference:
     slope: tuple[Floats, float] | None = None
     #: The parts of a ``ClusterSupport``.
     clusters: tuple[Floats, Floats] | None = None
+    #: The linear fit's columns that it describes, unless they are the index's own.
+    cluster_whitening: Whitening | None = None
+    #: For each curve, those in the index first.
+    curves: tuple[CurveTests, ...] = ()
+    #: For each endogenous column, and the test that all are exogenous.
+    first_stages: tuple[FirstStage, ...] = ()
+    exogeneity: TestResult | None = None
 
     @property
     def support(self) -> ClusterSupport | None:
         return None if self.clusters is None else ClusterSupport(*self.clusters)
+
+    def supported_columns(self, estimate: Estimate) -> Whitening | None:
+        """The coordinates of ``support``."""
+        if self.cluster_whitening or estimate.whitener is None:
+            return self.cluster_whitening
+        return Whitening(estimate.centre, estimate.whitener)
+
+    def unscaled(self, values: Floats, unit: float, others: Floats) -> Floats:
+        """The covariance of the first of the index's coefficients times the average slope.
+
+        They are ``values`` in these units, and are followed by those with the gradients ``others``.
+        """
+        assert self.cov is not None
+        assert self.slope is not None
+        gradient, sampling_variance = self.slope
+        jacobian = np.vstack([unit * delta.rescaling(values / unit, gradient), others])
+        values = np.pad(values, (0, len(others)))
+        return jacobian @ self.cov @ jacobian.T + sampling_variance * np.outer(values, values)
 
     def df_of(self, variances: Floats) -> Any:
         """The degrees of freedom of sums with these parts: one for each column, then the mean's."""

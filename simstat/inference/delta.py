@@ -10,9 +10,9 @@ import numpy as np
 
 from simstat._types import Change, Floats
 from simstat.index.estimate import Estimate
-from simstat.index.layout import Layout
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
+from simstat.links.layout import Layout
 from simstat.sums import moments
 from simstat.sums.rows import Block, Sums
 from simstat.sums.sandwich import Covariance, variance_of_sum
@@ -72,7 +72,7 @@ def average_slope(data: Data, curve: Curve) -> Slope | None:
     meat, total, by_index, by_link = data.sandwich_sums(sums, 2)
     if not total > 0:
         return None
-    gradient = Layout.of(len(centre), knots.size).join(index=by_index, link=by_link) / total
+    gradient = Layout.of(len(centre), 0, knots.size).join(index=by_index, link=by_link) / total
     relative = np.array([1 / total, -1 / data.nobs])
     return Slope(total / data.nobs, gradient, max(relative @ meat.total(1) @ relative, 0.0))
 

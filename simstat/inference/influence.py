@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstat._types import Bools, Floats
-from simstat.index.layout import Layout
 from simstat.links import criterion
 from simstat.links.criterion import Curve, linearise
 from simstat.links.data import Data
+from simstat.links.layout import Layout
 from simstat.sums import moments
 from simstat.sums.rows import Block, Sums
 
@@ -55,14 +55,22 @@ class Influence:
         self.bread = self.root / np.maximum(ratios, _MIN_CURVATURE) @ self.root.T
         self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
         #: Of the parameters, and of the scores, in which the index is whitened.
-        self.layout = Layout.of(len(data.whitening.centre), curve.basis.size)
-        self.score_layout = scored = Layout.of(len(curve.direction), curve.basis.size)
+        self.layout = Layout.of(len(data.whitening.centre), 0, curve.basis.size)
+        self.score_layout = scored = Layout.of(len(curve.direction), 0, curve.basis.size)
         self.to_parameters = np.zeros((self.layout.size, scored.size))
         self.to_parameters[self.layout.fitted, scored.fitted] = np.vstack(
             [data.whitening.whitener @ self.bread[scored.index], self.bread[scored.link]]
         )
         self.to_parameters[self.layout.mean, scored.mean] = 1
         self.to_parameters[self.layout.sd, scored.sd] = 1
+
+    def leverage(self) -> Floats:
+        def in_block(block: Block) -> Sums:
+            at = linearise(self.data, self.curve, block.X, block.y)
+            rotated = at.jacobian @ self.root
+            return ([block.weights * at.curvature * np.einsum("ij,ij->i", rotated, rotated)],)
+
+        return np.concatenate(self.data.total(in_block, len(self.root))[0])
 
     def scores(self, block: Block, power: float, shifts: Floats | None = None) -> Sums:
         """One observation's score for each row, and what self-fitted rows add to each variance.

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simstat._types import Floats
 from simstat.index.estimate import Estimate
 from simstat.index.weighting import noise_scale
+from simstat.inference.means import Level
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.sums import moments
@@ -25,25 +25,32 @@ _DOMINANT_SHARE, _DOMINANT_ROWS = 0.5, 20
 
 @dataclass(frozen=True)
 class Noise:
-    """The noise around the link: a scale along the index, and the quantiles of what is left."""
+    """The noise around the mean: a scale along the index, and the quantiles of what is left.
 
-    log_scale: Curve
-    quantiles: Floats
+    That describes a Gaussian family, on the working scale. The others have only ``variance``.
+    """
+
+    log_scale: Curve | None
+    quantiles: Floats | None
+    #: (a, b) such that a response of mean m has the variance a m + b m², in its own units. For a
+    #: share b is -a, and the variance is that of a row with the average number of trials.
+    variance: tuple[float, float] | None = None
 
 
-def describe_noise(data: Data, estimate: Estimate) -> Noise:
-    link, units = estimate.link, data.units
+def describe_noise(data: Data, estimate: Estimate, level: Level, df: float) -> Noise:
+    """``level`` is the mean at the rows of ``data``, and ``df`` what the fit spent on it."""
+    link, units, rows = estimate.link, data.units, data.rows.sample()
     # Residuals are smaller than the noise by what the fit took out of them.
-    kept = max(1 - (estimate.rank - 1 + link.df) / data.nobs, _MIN_RESIDUAL_SHARE)
-
-    def as_residuals(chunk: Chunk) -> dict[str, Any]:
-        y = (units.offset - link.offset + units.spread * chunk.y) / link.spread
-        return {"y": (y - link.supported(estimate.curve(chunk.X))) / np.sqrt(kept)}
-
-    residuals = data.with_index(estimate.index).changed(as_residuals)
-    log_scale, sample = noise_scale(residuals), residuals.rows.sample()
-    scaled = sample.y * np.exp(-log_scale(sample.X))
-    return Noise(log_scale, moments.quantiles(scaled, sample.sample_weight, NOISE_LEVELS))
+    kept = max(1 - df / data.nobs, _MIN_RESIDUAL_SHARE)
+    residuals = (units.offset + units.spread * rows.y - level.values) / np.sqrt(kept)
+    if not data.family.identity:
+        return Noise(None, None, data.family.variance(level.values, residuals, rows.sample_weight))
+    y = (units.offset - link.offset + units.spread * rows.y) / link.spread
+    fitted = level.working if estimate.terms.beyond_link else estimate.curve(level.t)
+    rows = Chunk((y - link.supported(fitted)) / np.sqrt(kept), level.t, rows.weights, rows.counts)
+    log_scale = noise_scale(replace(data.held(rows), maybe_whitening=None))
+    scaled = rows.y * np.exp(-log_scale(rows.X))
+    return Noise(log_scale, moments.quantiles(scaled, rows.sample_weight, NOISE_LEVELS))
 
 
 def dominant_rows(data: Data) -> list[tuple[int, int | None]]:

@@ -104,7 +104,7 @@ SAMPLE = Fields(
     zero_weight="n_zero_weight",
     weighted="weighted",
     counted="n_counted",
-)
+).optional(singletons="n_singletons", uninformative="n_uninformative")
 _DEPENDENCE = Fields(
     Covariance,
     cov_type="kind",
@@ -127,6 +127,11 @@ DERIVED = {
     "index_quantiles": ("index_quantiles", ByName(index=AS_IS)),
     "link_tests": ("link_tests", Named(straight=_TEST, specification=_TEST)),
     "dominant_rows": ("dominant_rows", Each(Named(label=AS_IS, column=AS_IS), list)),
-    "noise": ("noise", Fields(Noise, log_scale=("log_scale", _SPLINE), quantiles="quantiles")),
+    "noise": (
+        "noise",
+        Fields(Noise, log_scale=("log_scale", _SPLINE), quantiles="quantiles").optional(
+            variance=("variance", _TUPLE)
+        ),
+    ),
     "directions": ("directions", DIRECTIONS),
 }

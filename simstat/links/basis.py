@@ -127,8 +127,7 @@ def from_breaks(breaks: Floats, kind: str = "spline") -> Basis:
     degree = 1 if kind == "linear_spline" else 3
     intervals = len(breaks) - 1
     size = intervals + degree
-    knots = np.concatenate([breaks[:1].repeat(degree), breaks, breaks[-1:].repeat(degree)])
-    functions = BSpline.construct_fast(knots, np.tri(size), degree)
+    functions = BSpline.construct_fast(_knots(breaks, degree), np.tri(size), degree)
     table = np.zeros((intervals + 2, 4, size))
     for power, factorial in zip(range(degree + 1), (1, 1, 2, 6), strict=False):
         table[1:, power] = functions(breaks, power) / factorial
@@ -140,15 +139,24 @@ def from_breaks(breaks: Floats, kind: str = "spline") -> Basis:
     table[-1, 2:] = 0
     if kind == "smoothing_spline":
         return Basis(breaks, table, _squared_curvature(table[1:-1], np.diff(breaks)), False)
-    return Basis(breaks, table, _slope_changes(knots, degree))
+    return Basis(breaks, table, _slope_changes(control_runs(breaks, degree)))
 
 
-def _slope_changes(knots: Floats, degree: int) -> Floats:
+def _knots(breaks: Floats, degree: int) -> Floats:
+    return np.concatenate([breaks[:1].repeat(degree), breaks, breaks[-1:].repeat(degree)])
+
+
+def control_runs(breaks: Floats, degree: int = 3) -> Floats:
+    """The distances between the control points, and so the increments of a line of slope one."""
+    knots = _knots(breaks, degree)
+    return (knots[degree + 1 : -1] - knots[1 : -degree - 1]) / degree
+
+
+def _slope_changes(runs: Floats) -> Floats:
     """Squared changes of slope along the control polygon: a P-spline penalty for uneven knots.
 
     Each is weighted by its width, so that the curve is stiffest in the tails, where rows are few.
     """
-    runs = (knots[degree + 1 : -1] - knots[1 : -degree - 1]) / degree
     changes = np.diff(np.eye(len(runs) + 1)[1:] / runs[:, None], axis=0)
     changes *= np.sqrt((runs[1:] + runs[:-1]) / 2)[:, None]
     return changes.T @ changes

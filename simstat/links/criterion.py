@@ -51,6 +51,9 @@ class Curve(NamedTuple):
     #: The weight of the roughness penalty.
     smoothing: float
     direction: Floats = _NO_DIRECTION
+    #: The coefficients of the whitened columns outside the link, and any absorbed effects.
+    outside: Floats = _NO_DIRECTION
+    effects: Floats = _NO_DIRECTION
 
     def __call__(self, index: Floats, *, slope: bool = False) -> Floats:
         return self.basis.curve(self.coef, index, slope=slope)

@@ -58,6 +58,8 @@ class Link:
     #: The share of its limit that a damped link covers before it starts to level off. Until then
     #: a straight link predicts as OLS does.
     onset: float = 0.75
+    #: False for a link that was allowed to fall.
+    monotone: bool = True
 
     def __call__(self, index: ArrayLike) -> Any:
         """The mean response at ``index``, in the same shape. NaN stays NaN."""
@@ -85,7 +87,7 @@ class Link:
             if self.extrapolate != "linear":
                 # A link that bends within the data is less to be trusted beyond it.
                 limit = EXTRAPOLATIONS[self.extrapolate] / max(self.df - 1, 1)
-                limit *= abs(heights[1] - heights[0])
+                limit *= np.ptp(heights if self.monotone else self._curve(self.breaks, False))
                 straight = np.clip(run, -self.onset * limit, self.onset * limit)
                 rest = limit * (1 - self.onset)
                 used = np.tanh((run - straight) / rest) if limit else np.ones(len(run))
@@ -106,6 +108,19 @@ class Link:
         mean = self.offset + self.spread * families.named(self.family).mean(working)
         low, high = zip(self.bounds, self.support, strict=True)
         return np.clip(mean, max(low), min(high), out=mean)
+
+    def to_working(self, mean: Floats) -> Floats:
+        """From the response's scale to the working scale."""
+        return families.named(self.family).working((mean - self.offset) / self.spread)
+
+    @property
+    def working_unit(self) -> float:
+        """One unit of the working scale in the family's own units, such as those of an offset."""
+        return self.spread if families.named(self.family).identity else 1.0
+
+    def linear(self, working: Floats) -> Floats:
+        """From the working scale to the family's own: the mean, its log or its log odds."""
+        return families.named(self.family).linear(working, self.offset, self.spread)
 
     def sensitivity(self, working: Floats) -> Floats:
         """The derivative of :meth:`respond`, as it is just inside the support."""

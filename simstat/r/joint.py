@@ -22,7 +22,7 @@ def _jacobian(record: Record) -> Floats:
     """The derivatives of these parameters in those of the estimate's ``Layout``."""
     estimate = record.estimate
     coef, size = estimate.coef, estimate.curve.basis.size
-    rule = coefficients.read_normalize(record.normalize, record.schema.names)
+    rule = coefficients.read_normalize(record.normalize, record.schema)
     divisor = delta.divisor_gradient(coef, rule, estimate.layout)
     reported = record.coefficients.unit * delta.rescaling(coef, -divisor)
     return np.vstack([reported, divisor, estimate.layout.join((size,), link=np.eye(size))])

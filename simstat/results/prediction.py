@@ -66,7 +66,7 @@ class Prediction:
         if not obs:
             return self._link.respond(self._working[:, None] + margins)
         noise = self._record.noise()
-        if noise is None:
+        if noise is None or noise.log_scale is None or noise.quantiles is None:
             return margins * np.nan
         tails = np.interp([alpha / 2, 1 - alpha / 2], NOISE_LEVELS, noise.quantiles)
         scale = np.exp(noise.log_scale(np.clip(self._t, *self._link.domain)))

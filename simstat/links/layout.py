@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,24 +14,34 @@ from simstat._types import Floats
 
 @dataclass(frozen=True)
 class Layout:
-    """The index's coefficients, the link's, and the index's mean and standard deviation.
+    """The coefficients of the index, of the terms outside the link, and of the link.
 
-    The last two are sample moments that fix the normalisation, and they too vary between samples.
+    After them come the index's mean and standard deviation, which fix the normalisation and vary
+    between samples too, and the coefficients of any first stage.
     """
 
     index: slice
+    outside: slice
     link: slice
     mean: slice
     sd: slice
+    first_stage: slice
 
-    @classmethod
-    def of(cls, index_size: int, link_size: int) -> Layout:
-        ends = np.cumsum([0, index_size, link_size, 1, 1]).tolist()
-        return cls(*map(slice, ends, ends[1:]))
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def of(index: int, outside: int, link: int, first_stage: int = 0) -> Layout:
+        """From the blocks' sizes."""
+        ends = list(accumulate([0, index, outside, link, 1, 1, first_stage]))
+        return Layout(*map(slice, ends, ends[1:]))
 
     @property
     def size(self) -> int:
-        return self.sd.stop
+        return self.first_stage.stop
+
+    @property
+    def terms(self) -> slice:
+        """The terms' coefficients, on both sides of the link."""
+        return slice(self.index.start, self.outside.stop)
 
     @property
     def fitted(self) -> slice:

@@ -1,0 +1,305 @@
+"""The fitted mean at some rows, its changes and slopes, and their gradients in the parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simstat._types import Floats, Ints, Matrix
+from simstat.index.estimate import Estimate
+from simstat.sums import moments
+from simstat.terms.base import Move
+
+# Central differences over this step in the standardised index are good to about 1e-9.
+_STEP = 1e-5
+_STILL = Move(np.empty(0, np.intp), np.empty((1, 0)))
+
+
+class FirstStageRows(NamedTuple):
+    """For the fit's own rows: the first stage's residuals, and its whitened regressors."""
+
+    residuals: Floats
+    regressors: Floats
+
+
+#: Takes rows' levels and the derivatives of a sum in those rows' absorbed effects. Returns what the
+#: sum's gradient gains as the effects follow the other parameters, and each fitted row's part in
+#: its error through them.
+Profile = Callable[[Ints, Floats], tuple[Floats, Floats]]
+
+
+class Quantity:
+    """One number for each row of a :class:`Means`.
+
+    Attributes
+    ----------
+    values : ndarray
+        NaN where a row has a missing value. Give such rows no weight, or leave them out.
+    """
+
+    values: Floats
+
+    def __init__(self, means: Means, values: Floats, by_effect: Floats) -> None:
+        self.means, self.values, self.by_effect = means, values, by_effect
+
+    def gradient(self, weights: Floats) -> Floats:
+        """The gradient of ``weights @ values`` in the joint parameters."""
+        gradient = self.held_gradient(weights)
+        return gradient if self.means.profile is None else gradient + self._profiled(weights)[0]
+
+    def noise(self, weights: Floats) -> Floats | None:
+        """What each of the fit's rows adds to the error of that sum through the absorbed effects.
+
+        These are scores of one observation, sampling weight included, to be added to those of the
+        rows' being a sample. They are None without absorbed effects.
+        """
+        return None if self.means.profile is None else self._profiled(weights)[1]
+
+    def held_gradient(self, weights: Floats) -> Floats:
+        """:meth:`gradient` with any absorbed effects held."""
+        raise NotImplementedError
+
+    def _profiled(self, weights: Floats) -> tuple[Floats, Floats]:
+        assert self.means.profile is not None
+        return self.means.profile(self.means.levels, weights * self.by_effect)
+
+
+class Level(Quantity):
+    """The mean itself.
+
+    Attributes
+    ----------
+    working : ndarray
+        The mean on the link's working scale; ``estimate.link.respond`` takes it back.
+    """
+
+    def __init__(
+        self,
+        means: Means,
+        t: Floats,
+        beyond: Any,
+        moves: tuple[Move, Move] = (_STILL, _STILL),
+        inside: Any = None,
+    ) -> None:
+        """``inside`` overrides where the mean counts as within the response's support."""
+        self.means, self.t, self.beyond, self.moves = means, t, beyond, moves
+        self._inside, self._link = inside, means.estimate.link
+
+    def _nodes(self) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+        """At each first-stage residual: the index, that residual, and the mean's derivatives."""
+        link = self._link
+        for share, residual, shift in self.means.nodes:
+            working, slope = link.working(t := self.t + shift, slope=True)
+            working += self.beyond
+            inside = link.supported(working) == working if self._inside is None else self._inside
+            by_working = share * link.sensitivity(working) * inside
+            yield t, residual, by_working, by_working * slope
+
+    @cached_property
+    def _only_node(self) -> list[tuple[Floats, Floats, Floats, Floats]]:
+        return list(self._nodes())
+
+    def nodes(self) -> Any:
+        return self._only_node if len(self.means.nodes) == 1 else self._nodes()
+
+    @cached_property
+    def working(self) -> Floats:
+        if len(self.means.nodes) > 1:
+            return self._link.to_working(self.values)
+        return self._link.working(self.t + self.means.nodes[0][2])[0] + self.beyond
+
+    @cached_property
+    def values(self) -> Floats:  # type: ignore[override]
+        link, nodes = self._link, self.means.nodes
+        if len(nodes) == 1:
+            return link.respond(self.working)
+        parts = (p * link.respond(link.working(self.t + at)[0] + self.beyond) for p, _, at in nodes)
+        return sum(parts, np.zeros(len(self.t)))
+
+    @cached_property
+    def by_effect(self) -> Floats:  # type: ignore[override]
+        """The derivative in anything added outside the link."""
+        return reduce(np.add, (node[2] for node in self.nodes()))
+
+    @cached_property
+    def by_index(self) -> Floats:
+        return reduce(np.add, (node[3] for node in self.nodes()))
+
+    def held_gradient(self, weights: Floats) -> Floats:
+        means, estimate = self.means, self.means.estimate
+        layout, by_index = estimate.layout, weights * self.by_index
+        gradient = means.linear_gradient(by_index, weights * self.by_effect, self.moves)
+        for t, residual, by_working, by_t in self.nodes():
+            gradient[layout.link] += estimate.curve.basis.weighted_sums(t, weights * by_working)
+            gradient[layout.index][estimate.terms.residuals] += _summed(weights * by_t, residual)
+        return gradient
+
+    def working_jacobian(self) -> Floats:
+        """Each row's gradient of ``working``, with any absorbed effects held.
+
+        It is as large as the rows times the parameters, so take many rows in blocks.
+        """
+        means, estimate, n = self.means, self.means.estimate, len(self.t)
+        layout, link, nodes = estimate.layout, self._link, means.nodes
+        jacobian, (index, outside) = np.zeros((n, layout.size)), means.matrices
+        for share, residual, shift in nodes:
+            working, slope = link.working(t := self.t + shift, slope=True)
+            part = np.ones(n)
+            if len(nodes) > 1:
+                own = link.sensitivity(working + self.beyond)
+                part = share * own / np.maximum(link.sensitivity(self.working), 1e-300)
+            jacobian[:, layout.link] += estimate.curve.basis.matrix(t) * part[:, None]
+            by_index = (part * slope)[:, None]
+            columns = np.hstack([index - means.centre, residual * np.ones((n, 1))])
+            jacobian[:, layout.index] += by_index * columns
+            jacobian[:, layout.outside] += part[:, None] * (outside - estimate.outside_centre)
+        return jacobian
+
+
+class _Slope(Quantity):
+    """A central difference of two levels, per unit of ``step``."""
+
+    def __init__(self, means: Means, rates: tuple[Any, Any], step: float) -> None:
+        (in_index, outside), at = rates, means.level
+        # A small step is inside the support, or outside it, at both ends.
+        inside = at.means.estimate.link.supported(at.working) == at.working
+        self.ends = [
+            Level(means, at.t + by * in_index, at.beyond + by * outside, inside=inside)
+            for by in (step, -step)
+        ]
+        (high, low), self.step = self.ends, step
+        differences = (high.values - low.values, high.by_effect - low.by_effect)
+        super().__init__(means, *(part / (2 * step) for part in differences))
+        self._last: tuple[Floats | None, Floats] = (None, np.empty(0))
+
+    def held_gradient(self, weights: Floats) -> Floats:
+        # All plain columns share one slope, and ask for it with the same weights.
+        if self._last[0] is None or not np.array_equal(self._last[0], weights):
+            high, low = (end.held_gradient(weights) for end in self.ends)
+            self._last = (weights.copy(), (high - low) / (2 * self.step))
+        return self._last[1]
+
+
+class _Rate(Quantity):
+    """A multiple of a slope, whose rates themselves depend on the coefficients."""
+
+    def __init__(self, slope: _Slope, factor: float, moves: tuple[Move, Move]) -> None:
+        super().__init__(slope.means, factor * slope.values, factor * slope.by_effect)
+        self.slope, self.factor, self.moves = slope, factor, moves
+
+    def held_gradient(self, weights: Floats) -> Floats:
+        (high, low), layout = self.slope.ends, self.means.estimate.layout
+        gradient = self.factor * self.slope.held_gradient(weights)
+        derivatives = (high.by_index + low.by_index, high.by_effect + low.by_effect)
+        for block, move, by in zip(
+            (layout.index, layout.outside), self.moves, derivatives, strict=True
+        ):
+            gradient[block][move.positions] += _summed(weights * by / 2, move.amounts)
+        return gradient
+
+
+def _summed(weights: Floats, rows: Floats) -> Floats:
+    """``weights @ rows``, where one row stands for all."""
+    return weights.sum() * rows[0] if len(rows) == 1 else weights @ rows
+
+
+class Means:
+    """The fitted mean at design rows. ``Record.means`` makes one.
+
+    With a first stage the mean is structural: it is averaged over the first-stage residuals or, if
+    the rows come with theirs, holds each row's own.
+
+    Attributes
+    ----------
+    level : Level
+        The mean at the rows as they are.
+    t : ndarray
+        The standardised index, without any first-stage residuals.
+    beyond : ndarray or 0
+        What is added after the link, on its working scale.
+    """
+
+    def __init__(
+        self,
+        estimate: Estimate,
+        X: Matrix,
+        *,
+        first_stage: FirstStageRows | None = None,
+        profile: Profile | None = None,
+        central: bool = False,
+    ) -> None:
+        self.estimate, self.X, self.first_stage = estimate, X, first_stage
+        self.profile, self.central = None if central else profile, central
+        self.t, self.beyond = estimate.index(X), estimate.beyond(X, effects=not central)
+        self.centre = estimate.centre[: estimate.terms.index.size]
+        coef = estimate.coef[estimate.terms.residuals]
+        #: The first-stage residuals to average over: shares, values and parts in the index.
+        self.nodes: list[tuple[float, Floats, Any]] = [(1.0, np.empty((1, 0)), 0.0)]
+        if first_stage is not None:
+            self.nodes = [(1.0, first_stage.residuals, first_stage.residuals @ coef)]
+        elif estimate.control is not None:
+            pairs = zip(estimate.control.shares, estimate.control.residuals, strict=True)
+            self.nodes = [(share, residual[None], residual @ coef) for share, residual in pairs]
+        self.level = Level(self, self.t, self.beyond)
+
+    def changed(self, columns: Ints, values: Floats) -> Level:
+        """The mean with the design's ``columns`` at these ``values``: one row of them, or all."""
+        moves, (in_index, outside) = self._moves(columns, values, rates=False)
+        return Level(self, self.t + in_index, self.beyond + outside, moves)
+
+    def slope(self, columns: Ints, rates: Floats) -> Quantity:
+        """The mean's derivative as the ``columns`` move at these ``rates``: one row, or all."""
+        moves, (in_index, outside) = self._moves(columns, rates, rates=True)
+        if len(in_index) == 1 and not len(moves[1].positions):
+            return _Rate(self._unit_slope, in_index[0], moves)
+        step = _STEP / (np.abs(in_index).mean() + np.abs(outside).mean() or 1)
+        return _Rate(_Slope(self, (in_index, outside), step), 1.0, moves)
+
+    @cached_property
+    def _unit_slope(self) -> _Slope:
+        return _Slope(self, (1.0, 0.0), _STEP)
+
+    def _moves(
+        self, columns: Ints, values: Floats, *, rates: bool
+    ) -> tuple[tuple[Move, Move], tuple[Floats, Floats]]:
+        estimate = self.estimate
+        index = estimate.terms.index.move(self.X, columns, values, rates=rates)
+        outside = estimate.terms.outside.move(self.X, columns, values, rates=rates)
+        added = outside.amounts @ estimate.outside[outside.positions]
+        if (offsets := np.isin(columns, estimate.terms.offsets)).any():
+            change = values[:, offsets] - (0 if rates else self.X[:, columns[offsets]])
+            added = added + change.sum(axis=1) / estimate.link.working_unit
+        return (index, outside), (index.amounts @ estimate.coef[index.positions], added)
+
+    @cached_property
+    def levels(self) -> Ints:
+        return self.estimate.terms.levels(self.X)
+
+    @cached_property
+    def matrices(self) -> tuple[Floats, Floats]:
+        """The two sides' columns, before they are centred."""
+        terms, X = self.estimate.terms, self.X
+        X = X if isinstance(X, np.ndarray) else X.toarray()
+        return X if terms.is_plain else terms.index.matrix(X), terms.outside.matrix(X)
+
+    def linear_gradient(
+        self, by_index: Floats, by_outside: Floats, moves: tuple[Move, Move]
+    ) -> Floats:
+        """The gradient of a sum with these derivatives in each row's index and outside part."""
+        estimate, (index, outside) = self.estimate, self.matrices
+        layout, blocks = estimate.layout, moments.blocks(*index.shape)
+        gradient = layout.join(
+            outside=by_outside @ (outside - estimate.outside_centre),
+            mean=by_index.sum() if self.central else 0,
+        )
+        gradient[: index.shape[1]] = sum(by_index[i] @ (index[i] - self.centre) for i in blocks)
+        gradient[layout.index][moves[0].positions] += _summed(by_index, moves[0].amounts)
+        gradient[layout.outside][moves[1].positions] += _summed(by_outside, moves[1].amounts)
+        if self.first_stage is not None:
+            coef = estimate.coef[estimate.terms.residuals]
+            moved = by_index @ self.first_stage.regressors
+            gradient[layout.first_stage] = -np.outer(coef, moved).ravel()
+        return gradient

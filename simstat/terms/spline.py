@@ -1,0 +1,100 @@
+"""A penalised cubic spline of one column: the term ``s(x)``.
+
+Its parameters are a slope and a series of bends, from the gentlest up. In the data these are
+uncorrelated with unit variance, and the roughness is a weighted sum of the bends' squares.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simstat._core import passes
+from simstat._types import Floats
+from simstat.links import basis
+from simstat.sums import moments
+from simstat.terms.base import Term
+
+SIGNS = {"free": 0, "increasing": 1, "decreasing": -1}
+# Pieces grow with the fifth root of the rows, as the link's do, within these limits.
+_INTERVALS = (4, 12)
+# A bend this much rougher than the gentlest is one that next to no rows can see.
+_MAX_ROUGHNESS = 1e7
+
+
+@dataclass(frozen=True)
+class Spline(Term):
+    shape: str
+    #: The functions that the parameters multiply, as in ``Basis``. Each has mean zero.
+    breaks: Floats
+    table: Floats
+    #: The slopes of the control polygon for each parameter. The curve's own lie among them.
+    polygon: Floats
+    bend_roughness: Floats
+
+    @classmethod
+    def learn(
+        cls, column: int, shape: str, values: Floats, sample_weight: Floats | None, nobs: float
+    ) -> Spline:
+        distinct = np.unique(values)
+        intervals = min(int(np.clip(round(2 * nobs**0.2), *_INTERVALS)), max(len(distinct) - 2, 1))
+        # Quantiles of the distinct values keep the knots apart where many rows are tied.
+        breaks = basis.spaced(np.quantile(distinct, np.linspace(0, 1, intervals + 1)))
+        # The highest value then belongs to the last piece, and not to what lies beyond it.
+        breaks[-1] = np.nextafter(breaks[-1], np.inf)
+        low, span = breaks[0], breaks[-1] - breaks[0]
+        knots = basis.from_breaks((breaks - low) / span)
+        table = knots.table[:, :, 1:] / span ** np.arange(4)[:, None]
+        mean, cov = moments.covariance(
+            passes.evaluate(breaks, np.ascontiguousarray(table), values, False), sample_weight
+        )
+        table[:, 0] -= mean
+        runs = basis.control_runs(knots.breaks)
+        # The increments of a straight line, and of a unit of roughness at each change of slope.
+        kinks = np.tri(len(runs), k=-1)[:, :-1] * runs[:, None]
+        line = runs / np.sqrt(runs @ cov @ runs or 1)
+        kinks -= np.outer(line, line @ cov @ kinks)
+        variances, rotation = np.linalg.eigh(kinks.T @ cov @ kinks)
+        seen = np.flatnonzero(variances * _MAX_ROUGHNESS > variances[-1])[::-1]
+        seen = seen[: max(len(distinct) - 2, 0)]
+        bends = kinks @ rotation[:, seen] / np.sqrt(variances[seen])
+        # An eigenvector's sign is arbitrary, and rounding must not decide it.
+        increments = np.column_stack([line, bends * np.where(bends[0] < 0, -1, 1)])
+        polygon = increments / runs[:, None] * runs[0] / line[0]
+        roughness = variances[-1] / variances[seen]
+        return cls(np.array([column]), shape, breaks, table @ increments, polygon, roughness)
+
+    @property
+    def roughness(self) -> Floats:
+        return self.bend_roughness
+
+    @property
+    def constraints(self) -> Floats:
+        return SIGNS[self.shape] * self.polygon if SIGNS[self.shape] else super().constraints
+
+    def _evaluate(self, table: Floats, values: Floats, slope: bool = False) -> Floats:
+        return passes.evaluate(self.breaks, table, np.ascontiguousarray(values[:, 0]), slope)
+
+    def matrix(self, values: Floats) -> Floats:
+        return self._evaluate(self.table, values)
+
+    def rates(self, values: Floats, rates: Floats) -> Floats:
+        return self._evaluate(self.table, values, slope=True) * rates
+
+    def value(self, values: Floats, coef: Floats) -> Floats:
+        return self._evaluate((self.table @ coef)[:, :, None], values)[:, 0]
+
+    def fitted(self, coef: Floats) -> Spline:
+        """Beyond the data the curve takes the gentler of its end slope and its overall slope.
+
+        It is level if they differ in sign. So a line stays a line, and no last bend is magnified.
+        """
+        table = self.table.copy()
+        for end in (0, -1):
+            tangent, overall = table[end, 1] @ coef, table[end, 1, 0] * coef[0]
+            if tangent * overall <= 0:
+                table[end, 1] = 0
+            elif abs(overall) < abs(tangent):
+                table[end, 1, 1:] = 0
+        return replace(self, table=table)
