@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from simstat._types import Floats, Matrix
 from simstat.bridge import door
+from simstat.design.atoms import PREDICTORS
 from simstat.design.dependence import check_labels, read_covariance
 from simstat.design.design import Design, Schema, required
 from simstat.design.splits import read_splits
@@ -57,11 +58,23 @@ class SIM:
         endog: Any,
         exog: Any,
         *,
+        family: Any = "auto",
+        offset: Any = None,
+        exposure: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         missing: str = "drop",
     ) -> None:
-        design = door.from_arrays(endog, exog, weights, freq_weights, missing)
+        design = door.from_arrays(
+            endog,
+            exog,
+            family=family,
+            offset=offset,
+            exposure=exposure,
+            weights=weights,
+            freq_weights=freq_weights,
+            missing=missing,
+        )
         self.schema, self.design = design.schema, design.copy()
 
     @classmethod
@@ -70,6 +83,9 @@ class SIM:
         formula: str,
         data: Any,
         *,
+        family: Any = "auto",
+        offset: Any = None,
+        exposure: Any = None,
         weights: Any = None,
         freq_weights: Any = None,
         missing: str = "drop",
@@ -84,9 +100,18 @@ class SIM:
         from formulaic.utils.context import capture_context
 
         scope = capture_context(1) if context is None else context
-        return cls.from_design(
-            door.from_formula(formula, data, scope, weights, freq_weights, missing)
+        design = door.from_formula(
+            formula,
+            data,
+            scope,
+            family=family,
+            offset=offset,
+            exposure=exposure,
+            weights=weights,
+            freq_weights=freq_weights,
+            missing=missing,
         )
+        return cls.from_design(design)
 
     @classmethod
     def from_design(cls, design: Design) -> Self:
@@ -110,7 +135,8 @@ class SIM:
 
     @property
     def exog(self) -> Matrix:
-        return self.rows().X
+        X, width = self.rows().X, len(self.exog_names)
+        return X if width == X.shape[1] else X[:, :width]
 
     @property
     def endog_names(self) -> str:
@@ -118,7 +144,7 @@ class SIM:
 
     @property
     def exog_names(self) -> list[str]:
-        return list(self.schema.names)
+        return [self.schema.names[j] for j in self.schema.columns_of(*PREDICTORS)]
 
     @property
     def formula(self) -> str | None:
@@ -132,9 +158,10 @@ class SIM:
         power: int = 1,
         epsilon: float = 0,
         link: str = "spline",
+        monotone: bool = True,
         loss: str = "squared",
         normalize: str = "sd",
-        cov_type: str = "HC3",
+        cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         variance_weighting: bool = False,
         start: Any = None,
@@ -210,7 +237,7 @@ class SIM:
         Ichimura, "Semiparametric least squares (SLS) and weighted SLS estimation of
         single-index models".
         """
-        design = self.rows()
+        design, schema = self.rows(), self.schema
         cov_kwds, validation = door.cov_keywords(cov_kwds), door.per_row(validation)
         covariance = read_covariance(design, cov_type, cov_kwds)
         check_labels({"validation": validation}, cov_kwds.get("groups"))
@@ -226,7 +253,8 @@ class SIM:
             validation=validation is not None,
             refit=refit,
             variance_weighting=variance_weighting,
-            start=read_start(start, design.schema.names),
+            monotone=monotone,
+            start=read_start(start, tuple(schema.names[j] for j in schema.columns_of("index"))),
             maxiter=maxiter,
             n_jobs=n_jobs,
             progress=progress,
@@ -237,7 +265,7 @@ class SIM:
 
     def __repr__(self) -> str:
         rows = "no data" if self.design is None else f"{self.design.nobs} rows"
-        return f"<SIM {self.endog_names!r} on {len(self.schema.names)} columns, {rows}>"
+        return f"<SIM {self.endog_names!r} on {len(self.exog_names)} columns, {rows}>"
 
 
 class SIMResults(IndexResults):

@@ -23,7 +23,7 @@ def monotonicity_directions(
     weights: Any = None,
     freq_weights: Any = None,
     missing: str = "drop",
-    cov_type: str = "HC3",
+    cov_type: str | None = None,
     cov_kwds: Mapping[str, Any] | None = None,
     alpha: float = 0.05,
 ) -> DirectionResults:
@@ -83,7 +83,7 @@ def monotonicity_directions(
         from simstat.partitions import read_partitions
 
         witnesses, partitions, covariance = read_partitions(
-            endog, table, formula, context, rows, cov_type, cov_kwds
+            endog, table, formula, context, rows, "HC3" if cov_type is None else cov_type, cov_kwds
         )
         roles = read_roles(witnesses)
         return DirectionResults(fit_directions_to_rows(roles, partitions, covariance, float(alpha)))

@@ -42,30 +42,36 @@ def cov_keywords(cov_kwds: Mapping[str, Any] | None) -> dict[str, Any]:
     return keywords
 
 
-def from_arrays(endog: Any, exog: Any, weights: Any, freq_weights: Any, missing: str) -> Design:
-    return build.from_arrays(
-        per_row(endog),
-        table(exog),
-        weights=per_row(weights),
-        freq_weights=per_row(freq_weights),
-        missing=missing,
-    )
+def _row_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
+    names = ("weights", "freq_weights", "offset", "exposure")
+    return {name: per_row(value) if name in names else value for name, value in options.items()}
+
+
+def from_arrays(
+    endog: Any,
+    exog: Any,
+    weights: Any = None,
+    freq_weights: Any = None,
+    missing: str = "drop",
+    **options: Any,
+) -> Design:
+    """The design for a table of predictors. The options are those of ``build.from_arrays``."""
+    options |= {"weights": weights, "freq_weights": freq_weights, "missing": missing}
+    return build.from_arrays(per_row(endog), table(exog), **_row_arguments(options))
 
 
 def from_formula(
-    formula: Any,
-    data: Any,
-    context: Mapping[str, Any] | None,
-    weights: Any,
-    freq_weights: Any,
-    missing: str,
+    formula: Any, data: Any, context: Mapping[str, Any] | None, **options: Any
 ) -> Design:
     """The design for a formula given as text, or as an R formula."""
-    weights, counts = per_row(weights), per_row(freq_weights)
-    if held_by_r(formula):
-        from simstat.bridge.formula import formula_design
+    options = _row_arguments(options)
+    if not held_by_r(formula):
+        return build.from_formula(formula, table(data), context=context, **options)
+    from simstat.bridge.formula import formula_design
 
-        return formula_design(formula, data, table(data), weights, counts, missing)
-    return build.from_formula(
-        formula, table(data), context=context, weights=weights, freq_weights=counts, missing=missing
-    )
+    for argument in ("offset", "exposure"):
+        if options.pop(argument, None) is not None:
+            raise ValueError(f"with an R formula, write the {argument} in it with offset()")
+    if options.pop("family", "auto") != "auto":
+        raise ValueError("family needs a formula given as text")
+    return formula_design(formula, data, table(data), **options)

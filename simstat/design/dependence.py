@@ -1,5 +1,6 @@
 """Reading ``cov_type`` and ``cov_kwds``, and matching clusters to the rows that were kept."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,8 @@ import pandas as pd
 from simstat._checks import check_choice, check_count
 from simstat._types import Ints
 from simstat.design import columns, containers, text
-from simstat.design.build import resolve
 from simstat.design.design import Design
+from simstat.design.rows import resolve
 from simstat.sums.sandwich import COV_TYPES, Covariance
 
 _KEYWORDS = {
@@ -18,14 +19,23 @@ _KEYWORDS = {
     "HAC": ("maxlags", "use_correction"),
     "bootstrap": ("groups", "reps", "seed", "n_jobs", "progress"),
 }
+# With fewer clusters than this, clustered errors are too noisy to be the default.
+_CLUSTERS_BY_DEFAULT = 20
 _TIME_KINDS = ("date", "datetime", "period", "timedelta")
 # Text that starts with a year and a month sorts in time order.
 _ISO_DATE = r"\d{4}-\d\d(-\d\d|$)"
 
 
 def read_covariance(
-    design: Design, cov_type: str, cov_kwds: Mapping[str, Any] | None
+    design: Design, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
 ) -> Covariance:
+    """The covariance that was asked for.
+
+    None stands for HC3. With absorbed effects it stands for clusters by the first of them, or for
+    HC1 if that has few levels.
+    """
+    if cov_type is None:
+        cov_type, cov_kwds = _default(design, cov_kwds)
     kind = {name.lower(): name for name in COV_TYPES}.get(str(cov_type).lower(), cov_type)
     check_choice("cov_type", kind, COV_TYPES)
     options = dict(cov_kwds or {})
@@ -51,6 +61,16 @@ def read_covariance(
     ways = _ways(groups)
     check_labels({}, groups)
     return Covariance(kind, tuple(_codes(way, design) for way in ways), **options)
+
+
+def _default(design: Design, cov_kwds: Mapping[str, Any] | None) -> tuple[str, dict[str, Any]]:
+    first = next((term for term in design.schema.terms if term.kind == "absorbed"), None)
+    keywords = dict(cov_kwds or {})
+    if first is None:
+        return "HC3", keywords
+    if design.X[:, first.columns[0]].max() + 1 < _CLUSTERS_BY_DEFAULT:
+        return "HC1", keywords
+    return "cluster", {"groups": first.name} | keywords
 
 
 def check_time_order(labels: pd.Index) -> None:
@@ -130,8 +150,19 @@ def check_clusters(names: pd.Index) -> None:
         text.check_spelling(names.tolist(), "groups", identifiers=True)
 
 
+def _absorbed(way: Any, design: Design) -> Ints | None:
+    """The codes of the absorbed term that ``way`` names, if it names one."""
+    if isinstance(way, str):
+        for term in design.schema.terms:
+            if term.kind == "absorbed" and term.name in (way, re.sub(r"\s*[:^]\s*", ":", way)):
+                return design.X[:, term.columns[0]].astype(np.intp)
+    return None
+
+
 def _codes(way: Any, design: Design) -> Ints:
-    codes, names = pd.factorize(kept_rows(way, "groups", design), sort=True)
+    absorbed = _absorbed(way, design)
+    values = kept_rows(way, "groups", design) if absorbed is None else pd.Series(absorbed)
+    codes, names = pd.factorize(values, sort=True)
     if (codes < 0).any():
         raise ValueError(f"groups is missing in row {design.labels[codes.argmin()]}")
     if len(names) < 2:

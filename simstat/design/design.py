@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simstat._types import Floats, Ints, Matrix
-from simstat.design import containers
+from simstat.design import containers, offsets
+from simstat.design.atoms import Product, name_of, variables_of
 from simstat.sums import moments
 
 if TYPE_CHECKING:
@@ -39,6 +40,11 @@ class Term:
     #: For absorbed effects, the level that each code stands for.
     levels: tuple[Any, ...] = ()
 
+    @classmethod
+    def of(cls, atoms: Product, columns: tuple[int, ...], categorical: bool = False) -> Term:
+        role = atoms[0].kind, atoms[0].shape, atoms[0].endogenous
+        return cls(name_of(atoms), columns, variables_of(atoms), categorical, *role)
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -62,6 +68,26 @@ class Schema:
         terms = (t for t in self.terms if t.kind in kinds and curved in (None, t.shape is not None))
         return np.array([j for term in terms for j in term.columns], dtype=np.intp)
 
+    def encode(
+        self, data: Any, *, offset: Any = None, exposure: Any = None
+    ) -> tuple[Matrix, pd.Index | None]:
+        """The design's columns for every row of new ``data``, and its row labels if it has any.
+
+        ``offset`` and ``exposure`` take the place of the model's arguments of those names. Each is
+        a value for each row, one number, or the name of a column of ``data``.
+        """
+        arguments = offsets.given(offset, exposure)
+        if not arguments:
+            return self.encoder.encode(data)
+        encoder: Any = self.encoder
+        if unknown := arguments.keys() - {a.argument for a in getattr(encoder, "offsets", ())}:
+            raise ValueError(
+                f"the model was built without {min(unknown)}=, so new data cannot be given one; "
+                "an offset() in the formula is read from the data's columns"
+            )
+        X, labels = encoder.encode(data, arguments)
+        return X, labels
+
     @property
     def modelled_level(self) -> str:
         level = "" if self.levels is None else self.levels[1]
@@ -84,7 +110,8 @@ class Design:
     #: The labels of all the caller's rows, and the positions of those that were kept.
     input_labels: pd.Index
     rows: Ints
-    #: How many rows were left out for a missing value. The others left out had zero weight.
+    #: How many rows were left out for a missing value. Those not counted here or below had
+    #: zero weight, or no trials.
     n_missing: int
     #: The kept rows of the variables that a formula reads; None for plain numeric columns.
     variables: pd.DataFrame | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,7 +11,8 @@ import pandas as pd
 from scipy import sparse
 
 from simstat._types import Matrix
-from simstat.design import columns, containers, threads
+from simstat.design import columns, containers, offsets, threads
+from simstat.design.atoms import Atom
 
 
 class Encoder(Protocol):
@@ -70,6 +72,8 @@ class ColumnEncoder:
     intercept: int | None = None
     #: Whether the inputs had names of their own, by which new data is matched.
     named: bool = True
+    #: The ``offset`` and ``exposure`` arguments, whose columns follow the predictors'.
+    offsets: tuple[Atom, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -83,8 +87,27 @@ class ColumnEncoder:
         return X[:, np.delete(np.arange(X.shape[1]), self.intercept)]
 
     @threads.one_at_a_time
-    def encode(self, data: Any) -> tuple[Matrix, pd.Index | None]:
-        frame = new_frame(data, self.names, by_name=self.named)
+    def encode(
+        self, data: Any, arguments: Mapping[str, Any] | None = None
+    ) -> tuple[Matrix, pd.Index | None]:
+        added = [offsets.redirected(atom, arguments or {}) for atom in self.offsets]
+        named = offsets.named_columns(added)
+        frame = new_frame(data, self.names + named, by_name=self.named)
+        if named and (frame is None or not self.named):
+            raise ValueError(
+                f"exog must be a data frame with the predictors' names and the column {named[0]!r};"
+                " or pass offset= or exposure= as values"
+            )
+        X, labels = self._predictors(data, frame)
+        if not added:
+            return X, labels
+        values = offsets.values_by_variable(arguments or {}, data, X.shape[0])
+        for name in named:
+            values[name] = columns.numbers(select(frame, (name,))[name], name)
+        extra = [offsets.column(atom, values[atom.expr], labels) for atom in added]
+        return np.column_stack([X.toarray() if sparse.issparse(X) else X, *extra]), labels
+
+    def _predictors(self, data: Any, frame: pd.DataFrame | None) -> tuple[Matrix, pd.Index | None]:
         if frame is not None and self.named:
             return numeric_matrix(select(frame, self.names)), frame.index
         table = frame if frame is not None else new_array(data, len(self.names))

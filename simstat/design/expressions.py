@@ -18,7 +18,7 @@ from formulaic.transforms import TRANSFORMS
 
 from simstat.design.containers import MAX_EXACT_INTEGER
 
-_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
+QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 _ARITHMETIC: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -52,8 +52,8 @@ class Expression:
     def __init__(self, text: str) -> None:
         #: The name that each identifier stands for, where the two differ.
         self.aliases: dict[str, str] = {}
-        taken = set(re.findall(r"\w+", _QUOTED.sub(" ", text)))
-        taken.update(match[2] for match in _QUOTED.finditer(text) if match[2])
+        taken = set(re.findall(r"\w+", QUOTED.sub(" ", text)))
+        taken.update(match[2] for match in QUOTED.finditer(text) if match[2])
 
         def identifier(match: re.Match[str]) -> str:
             if (name := match[2]) is None or (name.isidentifier() and not keyword.iskeyword(name)):
@@ -64,7 +64,7 @@ class Expression:
             self.aliases[alias] = name
             return f" {alias} "
 
-        self.root = ast.parse(_QUOTED.sub(identifier, text).strip(), mode="eval").body
+        self.root = ast.parse(QUOTED.sub(identifier, text).strip(), mode="eval").body
         #: The names that lambdas and comprehensions introduce.
         self.local = {
             node.arg if isinstance(node, ast.arg) else node.id

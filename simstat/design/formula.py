@@ -7,7 +7,7 @@ import copy
 import math
 import pickle
 import pkgutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from importlib import import_module
@@ -25,34 +25,31 @@ from simstat.design import (
     context,
     encoders,
     limits,
+    offsets,
     rowwise,
     text,
     threads,
     usage,
 )
+from simstat.design.absorbed import Groups
+from simstat.design.atoms import Atom, Product, name_of, variables_of
 from simstat.design.column_types import ColumnType
 from simstat.design.design import Term
-from simstat.design.expressions import BUILT_IN, Expression
+from simstat.design.expressions import BUILT_IN, Declared, Expression
 from simstat.design.operands import Operand, model_matrix
 
 _parsed = lru_cache(maxsize=1024)(Expression)
-
-
-class Atom(NamedTuple):
-    """A column of the data or a Python expression, which evaluates to one operand of a term."""
-
-    expr: str
-    is_column: bool
-    variables: tuple[str, ...]
+# The kinds of term whose columns formulaic makes. Coded together, they share one constant.
+_CODED = ("index", "outside", "instrument")
 
 
 @dataclass(frozen=True)
 class FormulaEncoder:
     """One side of a formula. It refers to none of the caller's objects."""
 
-    #: For each term, the atoms that it multiplies.
-    products: tuple[tuple[Atom, ...], ...]
-    #: The data's columns, where they were given as ``exog``; else those that the terms read.
+    #: For each term, the atoms that it multiplies. Offsets and then absorbed terms come last.
+    products: tuple[Product, ...]
+    #: The data's columns, where they were given as ``exog``; else those that the predictors read.
     inputs: tuple[str, ...]
     #: Copies of the user's functions and constants, under the source text that gave them.
     context: dict[str, Any] = field(default_factory=dict)
@@ -73,6 +70,8 @@ class FormulaEncoder:
     private: tuple[str, ...] = ()
     #: The number of columns, once fitted.
     width: int | None = None
+    #: The levels of each absorbed term.
+    groups: tuple[Groups, ...] = ()
 
     @property
     def atoms(self) -> list[Atom]:
@@ -80,16 +79,23 @@ class FormulaEncoder:
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return _variables(self.atoms)
+        return variables_of(self.atoms)
+
+    @property
+    def offsets(self) -> list[Atom]:
+        return [atom for (atom, *_) in self.terms_of("offset")]
+
+    def terms_of(self, *kinds: str) -> tuple[Product, ...]:
+        return tuple(term for term in self.products if term[0].kind in kinds)
 
     def uses(self, variable: str) -> set[str]:
-        """What ``usage.uses`` finds in any term, with "bare" for the column itself."""
+        """What ``usage.uses`` finds in any term, with "bare" or "absorbed" for the column."""
         users = [atom for atom in self.atoms if variable in atom.variables]
         return {use for atom in users for use in self._uses(atom, variable)}
 
     def _uses(self, atom: Atom, variable: str) -> frozenset[str]:
         if atom.is_column:
-            return frozenset(["bare"])
+            return frozenset(["absorbed" if atom.kind == "absorbed" else "bare"])
         texts = frozenset(key for key, value in self.context.items() if usage.is_text(value))
         return usage.uses(atom.expr, variable, texts)
 
@@ -129,6 +135,7 @@ class FormulaEncoder:
         """Learn the types, levels and transforms from rows that ``read`` found complete.
 
         ``rows`` is the size of the data, if ``variables`` is only a sample with every level.
+        Absorbed terms get no columns here, since they decide which rows are kept.
         """
         if "Intercept" in variables:
             raise ValueError("a column named 'Intercept' must be all ones; rename it")
@@ -139,8 +146,12 @@ class FormulaEncoder:
             if operand.is_text:
                 text.check_text_levels(levels[expr], rows or len(variables), expr)
         sizes = {e: len(levels.get(e, o.parts)) for e, o in operands.items()}
+        products = self.terms_of(*_CODED, "offset")
+        for atom, *_ in products:
+            if atom.shape or atom.kind == "offset":
+                _check_one_number(atom, operands[atom.expr])
         limits.check_expansion(
-            len(variables), sum(math.prod(sizes[a.expr] for a in term) for term in self.products)
+            len(variables), sum(math.prod(sizes[a.expr] for a in term) for term in products)
         )
         X, names, positions = self._columns(operands, levels, valid)
         types = {str(name): self._learn(column, str(name)) for name, column in variables.items()}
@@ -155,13 +166,8 @@ class FormulaEncoder:
             width=len(names),
         )
         terms = tuple(
-            Term(
-                ":".join(atom.expr for atom in term),
-                found,
-                _variables(term),
-                any(atom.expr in levels for atom in term),
-            )
-            for term, found in zip(self.products, positions, strict=True)
+            Term.of(term, found, any(atom.expr in levels for atom in term))
+            for term, found in zip(products, positions, strict=True)
         )
         return Fitted(fitted, X, valid, names, terms)
 
@@ -175,14 +181,29 @@ class FormulaEncoder:
         return column_types.learn(column, "codes" in uses or opaque or ordered)
 
     @threads.one_at_a_time
-    def encode(self, data: Any) -> tuple[Floats, pd.Index | None]:
-        frame = encoders.new_frame(data, self.variables)
+    def encode(
+        self, data: Any, arguments: Mapping[str, Any] | None = None
+    ) -> tuple[Floats, pd.Index | None]:
+        products = tuple(
+            (offsets.redirected(term[0], arguments or {}),) if term[0].argument else term
+            for term in self.products
+        )
+        return replace(self, products=products)._encode(data, arguments or {})
+
+    def _encode(self, data: Any, arguments: Mapping[str, Any]) -> tuple[Floats, pd.Index | None]:
+        given = [
+            offsets.atom(*item).expr for item in arguments.items() if not isinstance(item[1], str)
+        ]
+        needed = tuple(name for name in self.variables if name not in given)
+        frame = encoders.new_frame(data, needed)
         labels = None if frame is None else frame.index
         if frame is None:
             array = encoders.new_array(data, len(self.inputs))
             if self.inputs != tuple(f"x{j + 1}" for j in range(array.shape[-1])):
-                raise ValueError(f"exog must be a data frame with the columns {self.variables}")
+                raise ValueError(f"exog must be a data frame with the columns {needed}")
             frame = pd.DataFrame(array, columns=self.inputs)
+        if given:
+            frame = frame.assign(**offsets.values_by_variable(arguments, data, len(frame)))
         variables, complete = self.read(frame)
         if self.width is not None and not complete.any():
             return np.full((len(frame), self.width), np.nan), labels
@@ -197,20 +218,57 @@ class FormulaEncoder:
 
     def matrix(self, variables: pd.DataFrame) -> tuple[Floats, Bools]:
         """The columns for variables from ``read``, without the rows where a term is undefined."""
-        operands, valid = self.operands(variables, self._state())
-        return self._columns(operands, self.levels, valid)[0], valid
+        if not (absorbed := self.terms_of("absorbed")):
+            operands, valid = self.operands(variables, self._state())
+            return self._columns(operands, self.levels, valid)[0], valid
+        groups = {found.name: found for found in self.groups}
+        codes = np.column_stack(
+            [groups[name_of(term)].encode(self.identifiers(term, variables)) for term in absorbed]
+        )
+        # The rows of a dropped group go first: they may hold levels that the fit never learned.
+        valid = ~np.isnan(codes).any(axis=1)
+        if not valid.any():
+            return np.empty((0, self.width or 0)), valid
+        others = replace(self, products=self.products[: -len(absorbed)])
+        X, defined = others.matrix(variables if valid.all() else variables[valid])
+        valid[valid] = defined
+        return np.column_stack([X, codes[valid]]), valid
+
+    def identifiers(self, term: Product, variables: pd.DataFrame) -> list[Operand]:
+        """The columns whose combined values are an absorbed term's levels."""
+        state: dict[str, Any] = {}
+        operands = [self._operand(atom, variables, state) for atom in term]
+        if any(state.values()) or any(list(operand.parts) != [None] for operand in operands):
+            raise ValueError(
+                f"formula: {name_of(term)} cannot be absorbed; add its levels to the data as "
+                "a column"
+            )
+        return operands
 
     def _columns(
         self, operands: dict[str, Operand], levels: dict[str, list[Any]], valid: Bools
     ) -> tuple[Floats, tuple[str, ...], list[tuple[int, ...]]]:
-        terms = [[atom.expr for atom in term] for term in self.products]
-        return model_matrix(terms, operands, levels, int(valid.sum()))
+        coded = self.terms_of(*_CODED)
+        terms = [[atom.expr for atom in term] for term in coded]
+        used = {expr: operands[expr] for term in terms for expr in term}
+        X, found, positions = model_matrix(terms, used, levels, int(valid.sum()))
+        names, added = list(found), []
+        for (atom, *_), at in zip(coded, positions, strict=True):
+            if atom.shape:
+                names[at[0]] = atom.name
+        for atom in self.offsets:
+            _check_one_number(atom, operands[atom.expr])
+            added += [offsets.column(atom, part) for part in operands[atom.expr].parts.values()]
+            positions.append((len(names),))
+            names.append(atom.name)
+        return np.column_stack([X, *added]) if added else X, tuple(names), positions
 
     def operands(
         self, variables: pd.DataFrame, state: dict[str, Any]
     ) -> tuple[dict[str, Operand], Bools]:
         """Each operand's values in the rows where all are defined, and which rows those are."""
-        operands = {atom.expr: self._operand(atom, variables, state) for atom in self.atoms}
+        atoms = [atom for atom in self.atoms if atom.kind != "absorbed"]
+        operands = {atom.expr: self._operand(atom, variables, state) for atom in atoms}
         valid = np.ones(len(variables), dtype=bool)
         for operand in operands.values():
             valid &= operand.defined()
@@ -223,15 +281,23 @@ class FormulaEncoder:
         return copy.deepcopy(self.transform_state)
 
     def _operand(self, atom: Atom, variables: pd.DataFrame, state: dict[str, Any]) -> Operand:
+        value = self._value(atom, variables, state)
+        if atom.kind != "absorbed" or isinstance(value, Declared):
+            return Operand.of(atom.expr, value, len(variables))
+        operand = Operand.of(atom.expr, Declared(value), len(variables))
+        kinds = [column_types.kind_of(part) for part in operand.parts.values()]
+        return replace(operand, is_text=kinds == ["text"])
+
+    def _value(self, atom: Atom, variables: pd.DataFrame, state: dict[str, Any]) -> Any:
         if atom.is_column:
-            return Operand.of(atom.expr, variables[atom.expr], len(variables))
+            return variables[atom.expr]
         # The copies keep a function that works in place away from the data.
         own = {
             name: column_types.without_gaps(variables[name]).reset_index(drop=True).copy()
             for name in atom.variables
         }
         try:
-            value = _parsed(atom.expr).evaluate(
+            return _parsed(atom.expr).evaluate(
                 self.namespace(), state, variables=own, widen=self.types is not None
             )
         except Exception as error:
@@ -243,7 +309,6 @@ class FormulaEncoder:
             raise ValueError(
                 f"formula: cannot evaluate {atom.expr} ({type(error).__name__}: {error})"
             ) from error
-        return Operand.of(atom.expr, value, len(variables))
 
     def namespace(self) -> dict[str, Any]:
         """What the expressions can use, besides the data."""
@@ -320,8 +385,10 @@ class Fitted(NamedTuple):
     terms: tuple[Term, ...]
 
 
-def _variables(atoms: Iterable[Atom]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for atom in atoms for name in atom.variables))
+def _check_one_number(atom: Atom, operand: Operand) -> None:
+    if operand.coding or len(operand.parts) != 1:
+        found = "is a factor" if operand.coding else f"has {len(operand.parts)} columns"
+        raise ValueError(f"{atom.name} needs one numeric column, but {atom.expr} {found}")
 
 
 def from_columns(names: tuple[str, ...]) -> FormulaEncoder:

@@ -3,66 +3,73 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
-from formulaic import Formula, SimpleFormula
-from formulaic.errors import FormulaicError
-from formulaic.parser import types as syntax
 from formulaic.transforms import TRANSFORMS
 
-from simstat.design import containers, context
+from simstat.design import containers, context, grammar, identification
+from simstat.design.atoms import PREDICTORS, Atom, Product, variables_of
 from simstat.design.expressions import BUILT_IN, Expression
-from simstat.design.formula import Atom, FormulaEncoder
+from simstat.design.formula import FormulaEncoder
+from simstat.design.grammar import is_called
 
 
-def parse(formula: str, names: list[str]) -> tuple[SimpleFormula, SimpleFormula]:
-    """The two sides of a formula on data with these column names."""
-    if not isinstance(formula, str) or "~" not in formula:
-        raise ValueError(f"formula must be text like 'y ~ x1 + x2'; got {formula!r}")
-    if "1" in names and re.search(r"(?<![\w.])\.(?![\w.])|`1`", formula):
-        raise ValueError("formula: a column named '1' would be read as the intercept; rename it")
-    try:
-        parsed: Any = Formula(formula, _context={"__formulaic_variables_available__": names})
-    except (FormulaicError, SyntaxError) as error:
-        raise ValueError(f"formula: {error}\nPut unusual column names in `backticks`.") from error
-    if not all(isinstance(getattr(parsed, side, None), SimpleFormula) for side in ("lhs", "rhs")):
-        raise ValueError("formula must have one response and one set of predictors")
-    literal = syntax.Factor.EvalMethod.LITERAL
-    for term in (*parsed.lhs, *parsed.rhs):
-        if term != "1" and any(factor.eval_method is literal for factor in term.factors):
-            raise ValueError("formula: write a multiple of a column as I(2 * x)")
-    return parsed.lhs, parsed.rhs
+class Model(NamedTuple):
+    left: FormulaEncoder
+    right: FormulaEncoder
+    #: The columns that the two sides read, and the vectors that they take from the caller.
+    frame: pd.DataFrame
+    vectors: dict[str, Any]
+    counts_trials: bool
+
+
+def read_model(
+    formula: str, table: Any, scope: Mapping[str, Any], offsets: tuple[Atom, ...] = ()
+) -> Model:
+    """Encoders for the two sides. ``offsets`` holds those that were given as arguments."""
+    names, named = containers.column_names(table), variables_of(offsets)
+    parsed = grammar.parse(formula, names, named)
+    frame = containers.as_frame(table, {*named, *grammar.names_in(parsed.left + parsed.right)})
+    assert frame is not None
+    reader = _Scope(scope, set(names), len(frame))
+    left, right = reader.terms(parsed.left), reader.terms(parsed.right)
+    end = sum(term[0].kind != "absorbed" for term in right)
+    right = (*right[:end], *((atom,) for atom in offsets), *right[end:])
+    alone = {term[0].expr for term in right if len(term) == 1 and term[0].kind != "offset"}
+    if len(left) == 1 and left[0][0].expr in alone:
+        raise ValueError("formula has the response among its predictors")
+    identification.check_terms(right)
+    sides = reader.encoder(left), reader.encoder(right).classified()
+    return Model(*sides, frame, reader.vectors, parsed.counts_trials)
 
 
 def read_formula(
     formula: str, table: Any, scope: Mapping[str, Any]
 ) -> tuple[FormulaEncoder, FormulaEncoder, pd.DataFrame, dict[str, Any]]:
-    """Encoders for the two sides, the columns that they read, and any vectors from ``scope``."""
-    names = containers.column_names(table)
-    sides = parse(formula, names)
-    factors = [factor for side in sides for term in side if term != "1" for factor in term.factors]
-    read = {
-        name for f in factors for name in ([f.expr] if _is_name(f) else Expression(f.expr).names())
-    }
-    frame = containers.as_frame(table, read)
-    assert frame is not None
-    reader = _Scope(scope, set(names), len(frame))
-    left, right = map(reader.encoder, sides)
-    if len(left.atoms) != 1:
-        raise ValueError("formula must have exactly one response")
-    if tuple(left.atoms) in right.products:
-        raise ValueError("formula has the response among its predictors")
-    return left, right.classified(), frame, reader.vectors
+    """As ``read_model``, for data that is read one partition at a time."""
+    left, right, frame, vectors, _ = read_model(formula, table, scope)
+    if len(left.products) > 1 or right.terms_of("absorbed", "instrument"):
+        raise ValueError(
+            "fixed effects, instruments and successes out of trials need the data in memory; "
+            "compute() it"
+        )
+    return left, right, frame, vectors
 
 
-def _is_name(factor: syntax.Factor) -> bool:
-    return factor.eval_method is syntax.Factor.EvalMethod.LOOKUP
+def restricted(encoder: FormulaEncoder, products: tuple[Product, ...]) -> FormulaEncoder:
+    """An unfitted encoder with only these terms, and only the constants that they use."""
+    keys = set()
+    for atom in (atom for term in products for atom in term if not atom.is_column):
+        expression = Expression(atom.expr)
+        parts = expression.constant_parts(atom.variables)
+        keys |= {expression.name_at(part) or ast.unparse(part) for part in parts}
+    constants = {key: value for key, value in encoder.context.items() if key in keys}
+    return replace(encoder, products=products, context=constants)
 
 
 class _Scope:
@@ -73,22 +80,24 @@ class _Scope:
         #: The names that hold a value for each row, and so join the data.
         self.vectors: dict[str, Any] = {}
 
-    def encoder(self, side: SimpleFormula) -> FormulaEncoder:
-        terms = tuple(tuple(map(self._atom, term.factors)) for term in side if term != "1")
-        encoder = FormulaEncoder(terms, (), types={})
-        return with_constants(replace(encoder, inputs=encoder.variables), self.scope)
+    def terms(self, parsed: tuple[Product, ...]) -> tuple[Product, ...]:
+        return tuple(tuple(replace(a, variables=self._variables(a)) for a in t) for t in parsed)
+
+    def encoder(self, terms: tuple[Product, ...]) -> FormulaEncoder:
+        inputs = variables_of(atom for term in terms for atom in term if atom.kind in PREDICTORS)
+        return with_constants(FormulaEncoder(terms, inputs, types={}), self.scope)
 
     def _is_vector(self, value: Any) -> bool:
         return _shape(value) == (self.rows,)
 
-    def _atom(self, factor: syntax.Factor) -> Atom:
-        if _is_name(factor):
-            if factor.expr not in self.columns and self._is_vector(self.scope.get(factor.expr)):
-                self.vectors[factor.expr] = self.scope[factor.expr]
-            return Atom(factor.expr, True, (factor.expr,))
-        expression = Expression(factor.expr)
+    def _variables(self, atom: Atom) -> tuple[str, ...]:
+        if atom.is_column:
+            if atom.expr not in self.columns and self._is_vector(self.scope.get(atom.expr)):
+                self.vectors[atom.expr] = self.scope[atom.expr]
+            return (atom.expr,)
+        expression = Expression(atom.expr)
         # A name that is called is a function, even if a column shares it.
-        values = {n for n, path in expression.mentions() if not _is_called(path)}
+        values = {n for n, path in expression.mentions() if not is_called(path)}
         variables = values & self.columns
         for part in expression.constant_parts(variables):
             used = expression.names(part) & values
@@ -96,16 +105,12 @@ class _Scope:
             if vectors and not _is_summary(expression, part, self.scope, self.rows):
                 self.vectors |= {name: self.scope[name] for name in vectors}
                 variables |= vectors
-        return Atom(factor.expr, False, tuple(sorted(variables)))
+        return tuple(sorted(variables))
 
 
 def _shape(value: Any) -> tuple[int, ...]:
     shape = None if containers.held_by_dask(value) else getattr(value, "shape", None)
     return shape if isinstance(shape, tuple) else ()
-
-
-def _is_called(path: list[ast.AST]) -> bool:
-    return len(path) > 1 and getattr(path[1], "func", None) is path[0]
 
 
 def _is_summary(
@@ -129,7 +134,7 @@ def _borrowed(
         and name not in variables
         and not (name in TRANSFORMS and scope[name] is TRANSFORMS[name])
         # The user's C = 10 must not hide the formula's C().
-        and not (name in BUILT_IN and _is_called(path) and not callable(scope[name]))
+        and not (name in BUILT_IN and is_called(path) and not callable(scope[name]))
     }
 
 

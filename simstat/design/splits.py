@@ -7,9 +7,9 @@ import numpy as np
 
 from simstat._checks import check_count
 from simstat._types import Bools, Ints, Split
-from simstat.design.build import MIN_ROWS
 from simstat.design.dependence import kept_rows
 from simstat.design.design import Design
+from simstat.design.rows import MIN_ROWS
 
 
 def read_splits(

@@ -1,12 +1,27 @@
 """The keys of a saved design, as in :mod:`simstat.io.sections`."""
 
+from typing import Any
+
+from simstat.design.absorbed import Groups
+from simstat.design.atoms import Atom
 from simstat.design.column_types import ColumnType
 from simstat.design.design import Term
 from simstat.design.encoders import ColumnEncoder
-from simstat.design.formula import Atom, FormulaEncoder
+from simstat.design.formula import FormulaEncoder
+from simstat.io import codec
 from simstat.io.forms import AS_IS, ByName, Each, Fields
 
-_TUPLE = Each()
+
+class _Levels(Each):
+    """The levels of an absorbed term, with text for any value that the format cannot hold."""
+
+    def _write(self, value: Any) -> Any:
+        if value and isinstance(value[0], tuple):
+            return list(zip(*map(codec.labels, zip(*value, strict=True)), strict=True))
+        return codec.labels(value)
+
+
+_TUPLE, _LEVELS = Each(), _Levels()
 
 RESPONSE = Fields(name="response", levels=("levels", _TUPLE))
 _TERM = Fields(
@@ -15,15 +30,18 @@ _TERM = Fields(
     columns=("columns", _TUPLE),
     variables=("variables", _TUPLE),
     categorical="categorical",
-).optional(kind="kind", shape="shape", endogenous="endogenous", levels=("levels", _TUPLE))
+).optional(kind="kind", shape="shape", endogenous="endogenous", levels=("levels", _LEVELS))
 PREDICTORS = Fields(
     formula="formula", names=("names", _TUPLE), terms=("terms", Each(_TERM))
 ).optional(instruments=("instruments", _TUPLE))
-_ATOM = Fields(Atom, source="expr", is_column="is_column", variables=("variables", _TUPLE))
+_ATOM = Fields(
+    Atom, source="expr", is_column="is_column", variables=("variables", _TUPLE)
+).optional(kind="kind", shape="shape", endogenous="endogenous", argument="argument")
+_GROUPS = Fields(Groups, name="name", levels=("levels", _LEVELS), dropped=("dropped", _LEVELS))
 ENCODERS = {
     "columns": Fields(
         ColumnEncoder, inputs=("inputs", _TUPLE), intercept="intercept", named="named"
-    ),
+    ).optional(offsets=("offsets", Each(_ATOM))),
     "formula": Fields(
         FormulaEncoder,
         products=("products", Each(Each(_ATOM))),
@@ -36,7 +54,7 @@ ENCODERS = {
         borrowed=("borrowed", ByName(module=AS_IS)),
         unproven=("unproven", _TUPLE),
         width="width",
-    ),
+    ).optional(absorbed=("groups", Each(_GROUPS))),
 }
 DATA = Fields(
     response="y",
