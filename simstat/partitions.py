@@ -27,6 +27,8 @@ from simstat.design.formula import FormulaEncoder, from_columns
 from simstat.design.operands import Operand
 from simstat.design.parsing import read_formula
 from simstat.design.rowwise import ROWS_TRIED
+from simstat.estimation.direction_columns import Predictors, read_predictors
+from simstat.estimation.directions import DirectionRows
 from simstat.sums.rows import Chunk, Sums
 from simstat.sums.sandwich import Covariance
 
@@ -48,6 +50,8 @@ class _Reader:
     lagged: bool
     #: A two-valued response's modelled level, and the numbers that stand for its two levels.
     coding: tuple[Any, float, float] | None = None
+    #: What the directions read from the design's rows, once its columns are known.
+    predictors: Predictors | None = None
 
     def usable(self, part: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series, Any, Any]:
         """The complete rows of positive weight, their response, weights and counts."""
@@ -117,7 +121,8 @@ class _Reader:
         part, response, weights, counts = self.usable(part)
         if not len(part):
             return None
-        X, defined = self.right.matrix(self.right.read(part)[0])
+        variables = self.right.read(part)[0]
+        X, defined = self.right.matrix(variables)
         if not len(X):
             return None
         if self.coding is None:
@@ -128,7 +133,9 @@ class _Reader:
         columns.check_magnitude(y, self.left.variables[:1])
         weights, counts = (None if v is None else v[defined] for v in (weights, counts))
         groups = tuple(_cluster_keys(part[name][defined]) for name in self.groups)
-        return summarize(Chunk(y, X, weights, counts, groups))
+        assert self.predictors is not None
+        chunk = Chunk(y, X, weights, counts, groups)
+        return summarize(self.predictors.read(chunk, variables[defined]))
 
 
 @dataclass(frozen=True)
@@ -157,7 +164,7 @@ def read_partitions(
     options: Mapping[str, Any],
     cov_type: str,
     cov_kwds: Mapping[str, Any] | None,
-) -> tuple[Design, Partitions, Covariance]:
+) -> tuple[Design, DirectionRows, Covariance]:
     """The witnesses' design, all the rows, and the covariance without its clusters.
 
     ``exog`` is the formula's data if there is a formula. ``options`` holds the weights and
@@ -216,8 +223,10 @@ def read_partitions(
 
     levels = design.schema.levels
     coding = None if levels is None else (levels[1], design.y.min(), design.y.max())
-    reader = replace(reader, right=right, coding=coding)
-    return design, Partitions(parts, reader), _covariance(design, nobs, reader, cov_type, keywords)
+    predictors = read_predictors(design, by_variable=False)
+    reader = replace(reader, right=right, coding=coding, predictors=predictors)
+    rows = DirectionRows(Partitions(parts, reader), predictors.layout())
+    return design, rows, _covariance(design, nobs, reader, cov_type, keywords)
 
 
 def _ways(groups: Any) -> list[Any]:

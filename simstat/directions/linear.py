@@ -53,10 +53,17 @@ class LinearFit:
         none, square = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
         return cls(nobs, none, np.zeros(0), np.zeros(0), square, square, none > 0, none, none, none)
 
+    def take(self, at: Ints) -> LinearFit:
+        """The coefficients at these positions among ``kept``."""
+        both = np.ix_(at, at)
+        vectors = {k: getattr(self, k)[at] for k in ("kept", "sd", "coef", "pinned", "alias")}
+        df = None if self.df is None else self.df[at]
+        return replace(self, cov=self.cov[both], unit_cov=self.unit_cov[both], df=df, **vectors)
+
 
 def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
     """Regress y on X in two passes, or three with clusters. Also gives the moments of (X, y)."""
-    joint, nobs = rows.total(_moments)
+    joint, nobs = rows.total(joint_moments)
     nobs, d = round(nobs), len(joint.mean) - 1
     kept, factor = moments.independent_columns(joint.mean[:d], joint.cov[:d, :d])
     varying = moments.varies(joint.mean[:d], np.diag(joint.cov)[:d])
@@ -117,7 +124,8 @@ def _aliases(cov: Floats, precision: Floats, kept: Ints, aliased: Ints) -> Ints:
     return np.where(involved.any(axis=1), aliased[involved.argmax(axis=1)], -1)
 
 
-def _moments(chunk: Chunk) -> Sums:
+def joint_moments(chunk: Chunk) -> Sums:
+    """The moments of (X, y), and the number of observations."""
     joint, nobs = Moments(), 0.0
     weighted = chunk.weights is not None or chunk.counts is not None
     # `covariance` splits its rows again, so these blocks can be several times the usual size.
@@ -189,7 +197,7 @@ def bootstrap_linear(
 def _refit(chunk: Chunk, columns: Ints, times: Floats) -> Floats:
     drawn = np.flatnonzero(times)
     weights = None if chunk.weights is None else chunk.weights[drawn]
-    joint, _ = _moments(
+    joint, _ = joint_moments(
         Chunk(chunk.y[drawn], chunk.X[np.ix_(drawn, columns)], weights, times[drawn])
     )
     kept, factor = moments.independent_columns(joint.mean[:-1], joint.cov[:-1, :-1])

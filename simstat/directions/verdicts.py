@@ -14,6 +14,8 @@ from simstat.directions.linear import LinearFit
 
 NOT_SIGNIFICANT = "not significant"
 TOO_WIDE = "too many predictors for a dense linear fit"
+NOT_MONOTONE = "not monotone, since the effect both rises and falls"
+ABSORBED = "collinear with the absorbed effects"
 # An estimate that one row or cluster carries has about zero degrees of freedom, and one that
 # two carry has about one.
 _MIN_DF = 0.75
@@ -37,7 +39,7 @@ def linear_reasons(fit: LinearFit, names: Sequence[str], barred: Sequence[str]) 
     if not len(fit.kept):
         too_few = f"{len(names)} predictors need at least {len(names) + 2} rows"
         absent = TOO_WIDE if TOO_WIDE in barred else too_few
-    reasons = [absent] * len(names)
+    reasons = [reason if reason == ABSORBED else absent for reason in barred]
     for j in fit.constant:
         reasons[j] = "aliased, being constant"
     for j, alias in zip(fit.kept, fit.alias, strict=True):
@@ -69,7 +71,7 @@ def decide(
         elif not tested[j]:
             reasons[j] = f"rests on a single {unit}"
         elif (rises[j] and falls[j]) or (significant and contradicted):
-            reasons[j] = "not monotone, since the effect both rises and falls"
+            reasons[j] = NOT_MONOTONE
         elif significant:
             direction[j] = np.sign(check.slope[j])
         else:

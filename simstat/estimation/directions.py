@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from simstat._types import Floats
-from simstat.design import limits
 from simstat.design.design import Design
 from simstat.directions import verdicts
-from simstat.directions.check import Check, run_check
+from simstat.directions.check import Check
 from simstat.directions.linear import LinearFit, bootstrap_linear, fit_linear
+from simstat.directions.variables import Layout, check_predictors, linear_rows
+from simstat.estimation.direction_columns import read_predictors
 from simstat.estimation.roles import ColumnRoles, read_roles
 from simstat.sums.estimates import Estimates
-from simstat.sums.rows import Chunk, Moments, Rows
+from simstat.sums.rows import Chunk, Rows
 from simstat.sums.sandwich import Covariance
 
 
@@ -46,6 +47,12 @@ class DirectionFit:
         ruled_out = _ruled_out(self.roles, self.linear)
         return verdicts.decide(self.check, self.roles.names, ruled_out, unit, self.alpha)
 
+    def sign_of(self, column: int) -> int:
+        """+1 or -1 if the response rises or falls with this column of the design, else 0."""
+        rows = self.roles.rows
+        row = column if rows is None else rows[column]
+        return 0 if row < 0 else int(self.verdicts.direction[row])
+
     @property
     def estimates(self) -> Estimates:
         """The linear slopes of all the columns."""
@@ -64,45 +71,58 @@ class DirectionFit:
         return vars(replace(self, deferred_check=self.check))
 
 
+class DirectionRows(NamedTuple):
+    """Rows whose columns are those of a layout."""
+
+    rows: Rows
+    layout: Layout
+
+
 def fit_directions(design: Design, covariance: Covariance, alpha: float = 0.05) -> DirectionFit:
     """The directions for a design held in memory."""
-    roles, d = read_roles(design), design.X.shape[1]
-    if sparse.issparse(design.X) or d >= design.nobs or d > limits.MAX_COLUMNS:
-        if d < design.nobs:
-            roles = replace(roles, barred=[verdicts.TOO_WIDE] * d)
-        linear = LinearFit.empty(design.nobs)
-        return DirectionFit(
-            roles, linear, covariance.kind, covariance.describe(), alpha, Check.empty(d)
-        )
+    predictors = read_predictors(design, by_variable=False)
+    roles, layout = read_roles(design, predictors), predictors.layout()
+    if roles.withheld or layout.linear >= design.nobs or sparse.issparse(design.X):
+        return _without_directions(roles, design.nobs, covariance, alpha)
     chunk = Chunk(design.y, design.X, design.weights, design.counts, covariance.groups)
-    fit = fit_directions_to_rows(roles, chunk, covariance, alpha)
+    rows = DirectionRows(predictors.read(chunk, design.variables), layout)
+    fit = fit_directions_to_rows(roles, rows, covariance, alpha)
     row = fit.linear.dominant
     return fit if row < 0 else replace(fit, dominant=str(design.labels[row]))
 
 
+def _without_directions(
+    roles: ColumnRoles, nobs: int, covariance: Covariance, alpha: float
+) -> DirectionFit:
+    linear, check = LinearFit.empty(nobs), Check.empty(len(roles.names))
+    return DirectionFit(roles, linear, covariance.kind, covariance.describe(), alpha, check)
+
+
 def fit_directions_to_rows(
-    roles: ColumnRoles, rows: Rows, covariance: Covariance, alpha: float
+    roles: ColumnRoles, data: DirectionRows, covariance: Covariance, alpha: float
 ) -> DirectionFit:
     """The directions for rows held anywhere. Only those in memory can be bootstrapped."""
-    linear, joint = fit_linear(rows, covariance)
-    if covariance.kind == "bootstrap" and len(linear.kept):
+    rows, shown = linear_rows(*data), data.layout.shown
+    whole, joint = fit_linear(rows, covariance)
+    if covariance.kind == "bootstrap" and len(whole.kept):
         assert isinstance(rows, Chunk)
-        linear = bootstrap_linear(linear, joint, rows, covariance)
+        whole = bootstrap_linear(whole, joint, rows, covariance)
+    # The columns past those shown are the absorbed effects' dummies.
+    absorbed = set(whole.kept[whole.alias >= shown].tolist())
+    barred = [verdicts.ABSORBED if j in absorbed else why for j, why in enumerate(roles.barred)]
+    roles = replace(roles, barred=barred)
+    linear = whole.take(np.flatnonzero((whole.kept < shown) & (whole.alias < shown)))
     # Describing the clusters takes only the largest code of each way.
     groups = tuple(np.array([size - 1]) for size in linear.clusters) or covariance.groups
     label = replace(covariance, groups=groups).describe()
-    check = partial(_check, roles, linear, rows, joint, covariance)
-    return DirectionFit(roles, linear, covariance.kind, label, alpha, check)
+    targets = np.flatnonzero([not reason for reason in _ruled_out(roles, linear)])
+    check = partial(check_predictors, *data, joint, whole.kept, targets, covariance)
+    return DirectionFit(
+        roles, linear, covariance.kind, label, alpha, check if len(targets) else Check.empty(shown)
+    )
 
 
 def _ruled_out(roles: ColumnRoles, linear: LinearFit) -> list[str]:
+    if roles.withheld:
+        return [roles.withheld] * len(roles.names)
     return verdicts.linear_reasons(linear, roles.names, roles.barred)
-
-
-def _check(
-    roles: ColumnRoles, linear: LinearFit, rows: Rows, joint: Moments, covariance: Covariance
-) -> Check:
-    targets = np.flatnonzero([not reason for reason in _ruled_out(roles, linear)])
-    if not (len(linear.kept) and len(targets)):
-        return Check.empty(len(roles.names))
-    return run_check(rows, joint, linear.kept, targets, covariance)

@@ -11,6 +11,7 @@ import numpy as np
 
 from simstat._types import Ints
 from simstat.design.design import Design, Term
+from simstat.estimation.direction_columns import Predictors, read_predictors, why_none
 
 
 class ByPosition(tuple[int, ...]):
@@ -41,7 +42,7 @@ Constraints = dict[str, int] | ByPosition
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """The part that each of the design's columns can play in the directions."""
+    """The part that each predictor can play in the directions."""
 
     response: str
     #: A two-valued response's modelled level, and the distance between its values as fitted.
@@ -52,48 +53,79 @@ class ColumnRoles:
     barred: list[str]
     #: The columns of each term that has several, which are tested together.
     joint: dict[str, list[int]]
-    #: The data's own columns. Each has the design column that carries its direction, and +1 or
-    #: -1 as that column rises or falls with it; 0 if there is no such column.
+    #: The data's own columns. Each has the predictor that carries its direction, and +1 or
+    #: -1 as that one rises or falls with it; 0 if there is none.
     inputs: list[str]
     carriers: list[int]
     orientations: list[int]
     #: Whether the data's columns had names.
     named: bool
+    #: For each column of the design, the predictor whose direction it shares, or -1. None if the
+    #: predictors are the design's columns.
+    rows: list[int] | None = None
+    #: Why there are no directions at all, or "".
+    withheld: str = ""
+    #: The absorbed effects within which the directions hold, or "".
+    within: str = ""
 
     def constraints(self, verdicts: Ints) -> Constraints:
-        """The verdicts on the design's columns, in terms of the data's own."""
+        """The verdicts on the predictors, in terms of the data's own."""
         signs = (verdicts[self.carriers] * self.orientations).tolist()
         return ByName(zip(self.inputs, signs, strict=True)) if self.named else ByPosition(signs)
 
 
-def read_roles(design: Design) -> ColumnRoles:
-    schema = design.schema
-    uses = Counter(name for term in schema.terms for name in term.variables)
-    barred = [""] * len(schema.names)
-    carried: dict[str, tuple[int, int]] = {}
-    for term in schema.terms:
-        reason = _barred(term, uses)
-        for j in term.columns:
-            barred[j] = reason
+def read_roles(design: Design, predictors: Predictors | None = None) -> ColumnRoles:
+    schema, predictors = design.schema, predictors or read_predictors(design, by_variable=False)
+    position = predictors.position
+    names = [s if isinstance(s, str) else schema.names[s] for s in predictors.sources]
+    uses = Counter(name for term in predictors.kept for name in term.variables)
+    barred = [""] * len(names)
+    carried = {name: (row, 1) for name, row in position.items() if isinstance(name, str)}
+    rows = [position.get(j, -1) for j in range(len(schema.names))]
+    for term in predictors.kept:
+        reason, first = _barred(term, uses), position[term.columns[0]]
+        for row in predictors.rows_of(term):
+            barred[row] = reason
+        if term.shape is not None and not reason:
+            names[first] = _argument(term, names)
         if not reason and len(term.variables) == len(term.columns) == 1:
-            carried[term.variables[0]] = term.columns[0], _orientation(design, term)
-    inputs = list(schema.encoder.inputs)
+            carried[term.variables[0]] = first, _orientation(design, term)
+    for term in predictors.replaced:
+        alone = len(term.variables) == len(term.columns) == 1
+        if alone and term.shape is not None and _orientation(design, term) == 1:
+            rows[term.columns[0]] = position[term.variables[0]]
+    # Offsets and absorbed effects are not among the predictors that a constraint could name.
+    others = {v for t in schema.terms if t.kind in ("offset", "absorbed") for v in t.variables}
+    others -= {v for term in predictors.kept + predictors.replaced for v in term.variables}
+    inputs = [name for name in schema.encoder.inputs if name not in others]
     # A frame's default column labels are positions, and gradient-boosting libraries read them so.
     invented = inputs == [f"x{j + 1}" for j in range(len(inputs))]
     named = schema.formula is not None or design.data is not None or not invented
     named = getattr(schema.encoder, "named", named) and inputs != list(map(str, range(len(inputs))))
+    two_valued = schema.levels is not None and not len(predictors.offsets)
     return ColumnRoles(
-        schema.response,
-        None if schema.levels is None else schema.modelled_level,
-        None if schema.levels is None else float(np.ptp(design.y)),
-        list(schema.names),
+        predictors.describe_response(schema.response),
+        schema.modelled_level if two_valued else None,
+        float(np.ptp(design.y)) if two_valued else None,
+        names,
         barred,
-        {term.name: list(map(int, term.columns)) for term in schema.terms if len(term.columns) > 1},
+        {term.name: predictors.rows_of(term) for term in predictors.kept if len(term.columns) > 1},
         inputs,
         [int(carried.get(name, (0, 0))[0]) for name in inputs],
         [carried.get(name, (0, 0))[1] for name in inputs],
         bool(named),
+        None if rows == list(range(len(names))) else rows,
+        why_none(design, predictors),
+        ", ".join(term.name for term in schema.terms if term.kind == "absorbed"),
     )
+
+
+def _argument(curve: Term, taken: list[str]) -> str:
+    """What a curve is a curve of: x, for s(x)."""
+    name = curve.name.removeprefix("s(").removesuffix(")")
+    if len(curve.variables) == 1 and name.strip("`") == curve.variables[0]:
+        name = curve.variables[0]
+    return curve.name if name in taken else name
 
 
 def _barred(term: Term, uses: Counter[str]) -> str:

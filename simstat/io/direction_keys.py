@@ -18,7 +18,7 @@ _ROLES = Fields(
     carriers="carriers",
     orientations="orientations",
     named="named",
-)
+).optional(rows="rows", withheld="withheld", within="within")
 _LINEAR = Fields(
     LinearFit,
     nobs="nobs",

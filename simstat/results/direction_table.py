@@ -5,16 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from simstat._types import Bools
 from simstat.directions.adjustment import MAX_TERMS
-from simstat.directions.verdicts import NOT_SIGNIFICANT
+from simstat.directions.verdicts import NOT_MONOTONE, NOT_SIGNIFICANT
 from simstat.estimation.directions import DirectionFit
 from simstat.results.estimate_tables import column_table, dominant_row, estimate_columns
 from simstat.results.tables import Table, listed, number, pvalue
 
 TITLE = "Monotonicity directions"
-WORDS = {1: "increasing", -1: "decreasing", 0: "none"}
+#: For a predictor that was not tested, as opposed to one whose test showed nothing.
+NOT_APPLICABLE = "n/a"
+_WORDS = {1: "increasing", -1: "decreasing", 0: "none"}
+# So that the table fits a screen, a term with more columns than this takes one row, and at most
+# this many other rows are shown.
+_MAX_LEVELS, _MAX_ROWS = 6, 20
 
 
 def overview_table(fit: DirectionFit, stability: float) -> Table:
@@ -27,30 +34,56 @@ def overview_table(fit: DirectionFit, stability: float) -> Table:
     return Table("Linear fit with a nonlinear check", rows)
 
 
-def direction_table(fit: DirectionFit, frame: pd.DataFrame, joint_tests: pd.DataFrame) -> Table:
+def direction_table(
+    fit: DirectionFit, frame: pd.DataFrame, joint_tests: pd.DataFrame, wanted: Bools
+) -> Table:
+    """The table for the ``wanted`` rows of the directions' summary frame."""
     if frame["coef"].isna().all():
         note = f"No directions: {frame['reason'].mode()[0]}."
-        return Table(TITLE, [["all predictors", WORDS[0]]], ("", "verdict"), [note])
-    coef, error, _, tail = list(estimate_columns(fit.estimates, "linear", fit.alpha).items())[:4]
-    columns = dict([("", list(frame.index)), coef, error, tail]) | {
-        "checked": list(map(number, frame["check_coef"])),
-        "adj. P": list(map(pvalue, frame["check_pvalue_adj"])),
-        "verdict": list(map(verdict_text, frame.itertuples())),
+        return Table(TITLE, [["all predictors", NOT_APPLICABLE]], ("", "verdict"), [note])
+    if not wanted.any():
+        return Table(TITLE, [["no predictor selected", ""]], ("", "verdict"))
+    terms = {name: [j for j in rows if wanted[j]] for name, rows in fit.roles.joint.items()}
+    folded = {name: rows for name, rows in terms.items() if len(rows) > _MAX_LEVELS}
+    single = wanted & ~np.isin(np.arange(len(frame)), [j for rows in folded.values() for j in rows])
+    clearest = frame["check_pvalue"].fillna(2).where(single).rank(method="first") <= _MAX_ROWS
+    rows = np.flatnonzero(clearest)
+    shown = frame.iloc[rows]
+    linear = estimate_columns(fit.estimates, "linear", fit.alpha, rows)
+    coef, error, _, tail = list(linear.items())[:4]
+    columns = dict([("", list(shown.index)), coef, error, tail]) | {
+        "checked": list(map(number, shown["check_coef"])),
+        "adj. P": list(map(pvalue, shown["check_pvalue_adj"])),
+        "verdict": list(map(verdict_text, shown.itertuples())),
     }
-    return column_table(TITLE, columns, _notes(fit, frame, joint_tests), always=len(columns))
+    labels = [f"{name} ({len(own)} columns)" for name, own in folded.items()]
+    cells = {"": labels, "verdict": [NOT_APPLICABLE] * len(labels)}
+    columns = {k: [*own, *cells.get(k, [""] * len(labels))] for k, own in columns.items()}
+    notes = _notes(fit, frame, wanted, joint_tests.loc[[name for name in terms if terms[name]]])
+    if len(hidden := frame[single & ~clearest]):
+        notes.append(
+            f"Not shown: {len(hidden)} more predictors, {(hidden['verdict'] != 0).sum()} of them "
+            "with a verdict. The directions' own results have them all."
+        )
+    return column_table(TITLE, columns, notes, always=len(columns))
 
 
 def verdict_text(row: Any) -> str:
     """For a row of the directions' summary frame."""
-    return WORDS[row.verdict] + " (!)" * row.disagree
+    tested = row.reason in ("", NOT_SIGNIFICANT, NOT_MONOTONE)
+    return (_WORDS[row.verdict] if tested else NOT_APPLICABLE) + " (!)" * row.disagree
 
 
-def _notes(fit: DirectionFit, frame: pd.DataFrame, joint_tests: pd.DataFrame) -> list[str]:
-    check, roles = fit.check, fit.roles
+def _notes(
+    fit: DirectionFit, whole: pd.DataFrame, wanted: Bools, joint_tests: pd.DataFrame
+) -> list[str]:
+    check, roles, frame = fit.check, fit.roles, whole[wanted]
     notes = [
         "Verdicts rest on the checked slope, which adjusts for the other predictors nonlinearly; "
         f"adj. P holds the chance of any false verdict to {100 * fit.alpha:g}%."
     ]
+    if roles.within:
+        notes.append(f"Both slopes are within the absorbed effects of {roles.within}.")
     opposite: list[str] = []
     unsupported: list[str] = []
     grouped = {roles.names[j]: name for name, columns in roles.joint.items() for j in columns}
@@ -67,17 +100,17 @@ def _notes(fit: DirectionFit, frame: pd.DataFrame, joint_tests: pd.DataFrame) ->
         notes.append(f"(!) The check does not support the linear sign of {listed(unsupported)}.")
     for reason in sorted(by_reason, key=lambda reason: reason != NOT_SIGNIFICANT):
         notes.append(f"No verdict for {listed(by_reason[reason])}: {reason}.")
-    if roles.joint:
+    if len(joint_tests):
         tests = [
             f"{test.Index} (df {test.df}, P {pvalue(test.pvalue) or 'not available'})"
             for test in joint_tests.itertuples()
         ]
         notes.append(
             "A factor's levels, and the columns of a spline, have no direction of their own. "
-            f"Joint linear tests: {', '.join(tests)}."
+            f"Joint linear tests: {listed(tests)}."
         )
     if len(blank := frame.index[frame["coef"].notna() & frame["std_err"].isna()]):
-        pinned = set(frame.index[fit.linear.kept[fit.linear.pinned]])
+        pinned = set(whole.index[fit.linear.kept[fit.linear.pinned]])
         unit = "row" if fit.linear.df is None else "cluster"
         for names, cause in (
             ([name for name in blank if name in pinned], f"one {unit} determines the linear slope"),
@@ -90,7 +123,7 @@ def _notes(fit: DirectionFit, frame: pd.DataFrame, joint_tests: pd.DataFrame) ->
     if check.trimmed:
         rows = "1 row" if check.trimmed == 1 else f"{check.trimmed} rows"
         notes.append(f"The check leaves out {rows} with far-out predictors.")
-    if frame["check_pvalue"].notna().any() and len(frame) > 1 and check.limit < MAX_TERMS // 2:
+    if frame["check_pvalue"].notna().any() and len(whole) > 1 and check.limit < MAX_TERMS // 2:
         notes.append(
             f"There are too few rows for a full check (at most {check.limit} nonlinear terms), so "
             "the verdicts also assume that each predictor's mean is nearly linear in the others, "

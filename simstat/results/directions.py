@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -216,11 +217,38 @@ class DirectionResults:
         }
         return pd.DataFrame(columns, self._names)
 
-    def table(self) -> Table:
-        """The table of :meth:`summary`, to be placed in a larger report."""
+    def table(self, names: Iterable[str] | None = None) -> Table:
+        """The table of :meth:`summary`, to be placed in a larger report.
+
+        A factor with many levels takes one row, and of very many predictors only the clearest
+        are shown. :meth:`summary_frame` has them all.
+
+        Parameters
+        ----------
+        names : list of str, optional
+            The predictors to show, from the index of :attr:`params`. Their p-values stay
+            adjusted for all the predictors.
+
+        Returns
+        -------
+        Table
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.gaussian_mixture(2000))
+        >>> [(row[0], row[-1]) for row in found.table(["x2"]).cells]
+        [('x2', 'decreasing (!)')]
+        """
         from simstat.results.direction_table import direction_table
 
-        return direction_table(self._fit, self.summary_frame(), self.joint_tests())
+        wanted = self._names if names is None else [names] if isinstance(names, str) else [*names]
+        if unknown := [name for name in wanted if name not in self._names]:
+            raise ValueError(
+                f"names has {unknown[0]!r}, which is not a predictor of the directions"
+            )
+        shown = self._names.isin(wanted)
+        return direction_table(self._fit, self.summary_frame(), self.joint_tests(), shown)
 
     def summary(self) -> Report:
         """The linear signs beside the verdicts, as a statsmodels ``Summary``."""

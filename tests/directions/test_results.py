@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from simstat import SIM, monotonicity_directions
-from simstat.estimation import directions
+from simstat.directions import variables
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(RNG.uniform(1, 3, (600, 4)), columns=list("abcd"))
@@ -61,8 +61,8 @@ def test_constraints_go_straight_into_scikit_learn(X):
 
 
 def test_the_check_runs_once_and_only_when_read(monkeypatch):
-    calls, run = [], directions.run_check
-    monkeypatch.setattr(directions, "run_check", lambda *args: calls.append(1) or run(*args))
+    calls, run = [], variables.run_check
+    monkeypatch.setattr(variables, "run_check", lambda *args: calls.append(1) or run(*args))
     result = monotonicity_directions("y ~ a + b", DATA)
     assert result.pvalues.max() < 1 - result.sign_stability + 1e-9
     assert not calls
