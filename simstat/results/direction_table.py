@@ -13,7 +13,7 @@ from simstat.directions.adjustment import MAX_TERMS
 from simstat.directions.verdicts import NOT_MONOTONE, NOT_SIGNIFICANT
 from simstat.estimation.directions import DirectionFit
 from simstat.results.estimate_tables import column_table, dominant_row, estimate_columns
-from simstat.results.tables import Table, listed, number, pvalue
+from simstat.results.tables import Table, figures, listed, pvalue
 
 TITLE = "Monotonicity directions"
 #: For a predictor that was not tested, as opposed to one whose test showed nothing.
@@ -52,7 +52,7 @@ def direction_table(
     linear = estimate_columns(fit.estimates, "linear", fit.alpha, rows)
     coef, error, _, tail = list(linear.items())[:4]
     columns = dict([("", list(shown.index)), coef, error, tail]) | {
-        "checked": list(map(number, shown["check_coef"])),
+        "checked": figures(shown["check_coef"], shown["check_std_err"].dropna()),
         "adj. P": list(map(pvalue, shown["check_pvalue_adj"])),
         "verdict": list(map(verdict_text, shown.itertuples())),
     }
