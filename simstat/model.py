@@ -25,13 +25,27 @@ if TYPE_CHECKING:
 class SIM:
     """The single-index model ``y = u(w'x) + noise``, with an unknown increasing link ``u``.
 
+    In general ``g(mean of y) = u(index) + offset``, where ``g`` is the family's own link: the
+    identity, logit or log. :meth:`from_formula` adds curves in the index, terms outside the link,
+    fixed effects and instruments.
+
     Parameters
     ----------
-    endog : array_like, shape (n,)
-        The response: numeric, or two-valued with any labels.
+    endog : array_like, shape (n,) or (n, 2)
+        The response: numeric, or two-valued with any labels. With ``family="binomial"``, two
+        columns are the successes and the failures.
     exog : array_like, data frame or SciPy sparse array, shape (n, d)
         The predictors. Text and categorical columns are factors. The link absorbs the
         intercept, so a column from ``add_constant`` is ignored.
+    family : {"auto", "gaussian", "binomial", "poisson", "gamma"} or a statsmodels family
+        ``"auto"`` is binomial for two values, and otherwise Gaussian. All are quasi-likelihoods:
+        binomial takes fractions from 0 to 1, Poisson any values that are not negative, and gamma
+        positive ones. A family object must have the link ``g``, which for gamma is the log.
+    offset : array_like, shape (n,), or a column's name, optional
+        Added to ``g(mean)`` with a coefficient of one. A column that is named is not a predictor,
+        and is read from new data too. Values must be given again to ``predict``.
+    exposure : array_like, shape (n,), or a column's name, optional
+        Positive values whose log is an offset, for the Poisson and gamma families.
     weights : array_like, shape (n,), optional
         Sampling weights. Their scale never matters, and a zero drops the row.
     freq_weights : array_like, shape (n,), optional
@@ -91,11 +105,44 @@ class SIM:
         missing: str = "drop",
         context: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Build the model from a formulaic formula such as ``"y ~ log(x) + C(region) * z"``.
+        """Build the model from a formula such as ``"y ~ log(x) + C(region) * z"``.
 
-        ``data`` is a pandas or Polars frame, or a dict of columns; the weights may name its
-        columns. ``context`` holds the functions and constants that the formula uses, and is by
-        default the caller's namespace.
+        Parameters
+        ----------
+        formula : str
+            In formulaic's syntax, with these additions.
+
+            ``s(x)``, ``s(x, shape="increasing")``
+                A penalised curve. The other shapes are ``"decreasing"``, and ``"verdict"`` for
+                the one that the monotonicity directions find.
+            ``outside(a + C(site) + s(day))``
+                Terms that are added after the link.
+            ``offset(log(n))``
+                A term with a coefficient of one.
+            ``y ~ x | firm + region:year``
+                Absorbed fixed effects. Singletons and groups with no information are dropped.
+            ``y ~ x + [a + b ~ z1 + z2]``
+                Endogenous regressors and their instruments.
+            ``cbind(successes, failures) ~ x``
+                A binomial response. So is ``successes + failures``, with ``family="binomial"``.
+        data : data frame or dict of columns
+            From pandas, Polars or PyArrow.
+        family, offset, exposure, weights, freq_weights, missing
+            As for :class:`SIM`. The offset, exposure and weights may name columns of ``data``.
+        context : mapping, optional
+            The functions and constants that the formula uses; by default the caller's namespace.
+
+        Returns
+        -------
+        SIM
+
+        Examples
+        --------
+        >>> from statsmodels.datasets import grunfeld
+        >>> data = grunfeld.load_pandas().data
+        >>> formula = "invest ~ s(log(value)) + capital + outside(year) | firm"
+        >>> SIM.from_formula(formula, data, family="gamma").exog_names
+        ['s(log(value))', 'capital', 'year']
         """
         from formulaic.utils.context import capture_context
 
@@ -115,6 +162,22 @@ class SIM:
 
     @classmethod
     def from_design(cls, design: Design) -> Self:
+        """Build the model from rows that have already been checked and coded.
+
+        Parameters
+        ----------
+        design : Design
+            It is copied.
+
+        Returns
+        -------
+        SIM
+
+        Examples
+        --------
+        >>> SIM.from_design(SIM([1, 3, 2, 5], [1, 2, 3, 4]).rows())
+        <SIM 'y' on 1 columns, 4 rows>
+        """
         # Parts of the results are computed on first use, by when the caller may have changed
         # the arrays they passed.
         return cls._of(design.schema, design.copy())
@@ -126,28 +189,47 @@ class SIM:
         return model
 
     def rows(self) -> Design:
-        """The design, or an error if it has been removed."""
+        """The rows that the model kept, or an error if they have been removed.
+
+        Returns
+        -------
+        Design
+
+        Examples
+        --------
+        >>> SIM([1, None, 2, 5], [1, 2, 3, 4]).rows().labels.tolist()
+        [0, 2, 3]
+        """
         return required(self.design)
 
     @property
     def endog(self) -> Floats:
+        """The response in the kept rows: 0 and 1 for two labels, and the share for trials."""
         return self.rows().outcome
 
     @property
     def exog(self) -> Matrix:
+        """The predictors in the kept rows: those of the index, then those outside the link.
+
+        A curve's column holds the values that it is a curve of. Offsets, fixed effects and
+        instruments have no columns here.
+        """
         X, width = self.rows().X, len(self.exog_names)
         return X if width == X.shape[1] else X[:, :width]
 
     @property
     def endog_names(self) -> str:
+        """The name of the response."""
         return self.schema.response
 
     @property
     def exog_names(self) -> list[str]:
+        """The names of the columns of ``exog``."""
         return [self.schema.names[j] for j in self.schema.columns_of(*PREDICTORS)]
 
     @property
     def formula(self) -> str | None:
+        """The formula, if the model was built from one."""
         return self.schema.formula
 
     def fit(
@@ -192,22 +274,28 @@ class SIM:
             The power of the margin problem's loss.
         epsilon : float
             Its insensitivity, in standard deviations of the response.
-        link : {"spline", "smoothing_spline", "linear_spline", "isotonic"}
-            Only the default, a cubic spline that never decreases, has confidence bands.
+        link : {"spline", "linear", "smoothing_spline", "linear_spline", "isotonic"}
+            The default is a cubic spline. ``"linear"`` is a straight link, which gives the
+            family's ordinary GLM. Only these two have confidence bands.
+        monotone : bool
+            If False, the link may fall as well as rise.
         loss : {"squared", "huber"}
         normalize : "sd", "norm" or a column's name
             Scale the index to unit sample standard deviation, the coefficients to unit length,
             or that column's coefficient to ±1.
-        cov_type : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap"}
+        cov_type : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap"}, optional
+            By default HC3. With fixed effects, the default is to cluster by the first of them if
+            it has at least 20 levels, and otherwise HC1.
         cov_kwds : dict, optional
-            ``groups`` for clusters (one or two columns, or their names); ``maxlags`` for HAC;
-            ``reps``, ``seed``, ``n_jobs``, ``progress`` and ``groups`` for the bootstrap.
+            ``groups`` for clusters (one or two columns, their names, or those of fixed effects);
+            ``maxlags`` for HAC; ``reps``, ``seed``, ``n_jobs``, ``progress`` and ``groups`` for
+            the bootstrap.
         variance_weighting : bool
             Weight the rows by the inverse of the noise's variance along the index. That is more
             precise if the model is true, and changes what is estimated if it is not.
         start : array_like or mapping, optional
-            Coefficients, in order or by name, from which the refinement starts too. It keeps
-            whichever start ends best.
+            Coefficients for the index's columns, in order or by name, from which the refinement
+            starts too. It keeps whichever start ends best.
         smoothing : float or sequence of float, optional
             The link's roughness penalty, or those to choose among with ``C``. By default the
             data choose it, and the link bends only on evidence.
@@ -231,11 +319,22 @@ class SIM:
         progress : bool
             Show a progress bar on a solve or a search that lasts.
 
+        Returns
+        -------
+        SIMResults
+
         References
         ----------
         Vacek, "A practical SIM learning formulation with margin capacity control".
         Ichimura, "Semiparametric least squares (SLS) and weighted SLS estimation of
         single-index models".
+
+        Examples
+        --------
+        >>> from statsmodels.datasets import anes96
+        >>> model = SIM.from_formula("vote ~ selfLR + ClinLR", anes96.load_pandas().data)
+        >>> (model.fit(cov_type="HC1").params > 0).to_dict()
+        {'selfLR': True, 'ClinLR': False}
         """
         design, schema = self.rows(), self.schema
         cov_kwds, validation = door.cov_keywords(cov_kwds), door.per_row(validation)
@@ -272,6 +371,20 @@ class SIMResults(IndexResults):
     """A fitted single-index model; :meth:`simstat.SIM.fit` returns one.
 
     Where a standard error would be invalid it is NaN, and ``reasons`` and the summary say why.
+
+    Parameters
+    ----------
+    record : Record
+        All that the fit found.
+    model : SIM, optional
+        The model that was fitted; by default it is rebuilt from the record.
+
+    Examples
+    --------
+    >>> from simstat import datasets
+    >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.gaussian_mixture(300)).fit()
+    >>> fit.params.index.tolist()
+    ['x1', 'x2']
     """
 
     def __init__(self, record: Record, model: SIM | None = None) -> None:
@@ -279,14 +392,42 @@ class SIMResults(IndexResults):
         self.model = model or SIM._of(record.schema, record.design)
 
     def remove_data(self) -> None:
-        """Forget the training rows. The summary and predictions, with intervals, still work."""
+        """Forget the training rows. The summary and predictions, with intervals, still work.
+
+        The levels of factors and the identifiers of fixed effects stay, since predictions need
+        them.
+
+        Examples
+        --------
+        >>> from simstat import datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.gaussian_mixture(300)).fit()
+        >>> fit.remove_data()
+        >>> fit.model
+        <SIM 'y' on 2 columns, no data>
+        """
         self.record = retention.without_rows(self.record)
         self.model = SIM._of(self.record.schema, None)
         # Directions that were read before may name a row.
         vars(self).pop("directions", None)
 
     def save(self, fname: File, remove_data: bool = False) -> None:
-        """Write the fit to a file, atomically; with ``remove_data``, without its training rows."""
+        """Write the fit to a file, atomically.
+
+        Parameters
+        ----------
+        fname : path or binary file
+        remove_data : bool
+            Leave out of the file what :meth:`remove_data` would forget. The fit is not changed.
+
+        Examples
+        --------
+        >>> import io
+        >>> from simstat import datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.gaussian_mixture(300)).fit()
+        >>> fit.save(file := io.BytesIO(), remove_data=True)
+        >>> file.tell() > 0
+        True
+        """
         from simstat.io import storage
 
         storage.save(self.record, fname, remove_data)
@@ -296,8 +437,26 @@ class SIMResults(IndexResults):
         """Read a saved fit.
 
         Loading runs no code, but predicting evaluates the stored formula, so trust the file as
-        you would its formula. The formula's own functions are taken from ``context``, by default
-        the caller's namespace.
+        you would its formula.
+
+        Parameters
+        ----------
+        fname : path or binary file
+        context : mapping, optional
+            The formula's own functions; by default the caller's namespace.
+
+        Returns
+        -------
+        SIMResults
+
+        Examples
+        --------
+        >>> import io
+        >>> from simstat import datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.gaussian_mixture(300)).fit()
+        >>> fit.save(file := io.BytesIO())
+        >>> SIMResults.load(io.BytesIO(file.getvalue())).params.equals(fit.params)
+        True
         """
         from formulaic.utils.context import capture_context
 

@@ -36,7 +36,8 @@ def monotonicity_directions(
     Parameters
     ----------
     endog : array_like or str
-        A numeric or two-valued response, or a formula such as ``"y ~ a + log(b)"``.
+        A numeric or two-valued response, or a formula such as ``"y ~ a + log(b)"``. It may
+        have any of the terms of :meth:`simstat.SIM.from_formula`, such as ``s(a)`` or ``| firm``.
     exog : array_like or data frame
         The predictors, or the formula's data. A Dask DataFrame is read one partition at a time.
     formula, data : optional
@@ -45,8 +46,9 @@ def monotonicity_directions(
         Sampling weights, and counts of repeated rows; or the names of columns that hold them.
     missing : {"drop", "raise"}
         What to do about a row with a missing value.
-    cov_type : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap"}
-        The covariance of the linear slopes. The check allows for the same clusters or lags.
+    cov_type : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap"}, optional
+        The covariance of the linear slopes, with the default of :meth:`simstat.SIM.fit`. The check
+        allows for the same clusters or lags.
     cov_kwds : dict, optional
         ``groups``, ``maxlags`` and so on, as for :meth:`simstat.SIM.fit`.
     alpha : float
