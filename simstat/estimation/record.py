@@ -14,9 +14,11 @@ from simstat.design.design import Design, Schema, required
 from simstat.estimation import curves
 from simstat.estimation.coefficients import Coefficients, normalise
 from simstat.estimation.directions import DirectionFit, fit_directions
+from simstat.estimation.goodness import goodness
 from simstat.index.estimate import Estimate
 from simstat.inference import assess
 from simstat.inference.assess import Fitted, Inference
+from simstat.inference.likelihood import Likelihood
 from simstat.inference.means import Means
 from simstat.inference.residuals import Noise, describe_noise, dominant_rows
 from simstat.links import fitting
@@ -198,6 +200,11 @@ class Record:
         return 1 - unexplained / moments.mean_and_sd(design.outcome, design.sample_weight)[1] ** 2
 
     @_kept
+    def likelihood(self) -> Likelihood:
+        mean = self.means().level.values
+        return goodness(self.rows(), self.estimate.family, mean, self.df_model())
+
+    @_kept
     def index_quantiles(self) -> dict[str, float]:
         levels = np.array(_PERCENTS) / 100
         values = moments.quantiles(self.fitted_index(), self.rows().sample_weight, levels)
@@ -240,6 +247,9 @@ class Record:
         summarised = (self.rsquared, self.index_quantiles, self.link_tests, self.dominant_rows)
         for compute in (*summarised, self.noise, self.directions):
             compute()
+        # Release 0.1 saved no likelihood, and its files without rows must still be saved again.
+        if self.design is not None:
+            self.likelihood()
 
 
 def read_data(design: Design, loss: str, covariance: Covariance, n_jobs: int = 1) -> Data:

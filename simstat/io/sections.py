@@ -7,6 +7,7 @@ code. A form without a class holds some of the attributes of an object that has 
 from simstat.estimation.record import RowState
 from simstat.index.estimate import MarginReport
 from simstat.inference.assess import Inference
+from simstat.inference.likelihood import Likelihood
 from simstat.inference.residuals import Noise
 from simstat.io.direction_keys import DIRECTIONS
 from simstat.io.forms import AS_IS, ByName, Each, Fields, Named
@@ -121,9 +122,24 @@ ROW_STATE = Fields(RowState, dependence=("covariance", _DEPENDENCE), weights="we
 
 # What has been worked out from the rows
 
+_LIKELIHOOD = Fields(
+    Likelihood,
+    family="family",
+    nobs="nobs",
+    parameters="parameters",
+    llf="llf",
+    llnull="llnull",
+    glm_llf="glm_llf",
+    glm_llnull="glm_llnull",
+    deviance="deviance",
+    null_deviance="null_deviance",
+    pearson_chi2="pearson_chi2",
+    rmse="rmse",
+)
 #: Each key, with the method of ``Record`` whose value it holds. Any of them may be absent.
 DERIVED = {
     "rsquared": ("rsquared", AS_IS),
+    "likelihood": ("likelihood", _LIKELIHOOD),
     "index_quantiles": ("index_quantiles", ByName(index=AS_IS)),
     "link_tests": ("link_tests", Named(straight=_TEST, specification=_TEST)),
     "dominant_rows": ("dominant_rows", Each(Named(label=AS_IS, column=AS_IS), list)),

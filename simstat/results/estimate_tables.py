@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Floats
-from simstat.estimation.coefficients import ALIASED
+from simstat.estimation.coefficients import ABSORBED, ALIASED
 from simstat.results.tables import Table, column_format, listed, pvalue
 from simstat.sums.estimates import Estimates
 
@@ -68,13 +68,21 @@ def estimate_table(
 
 def grouped_reasons(reasons: pd.Series) -> list[str]:
     """One note for each reason why some rows of a table have no standard error."""
-    notes = []
+    notes, left_out = [], (ALIASED, ABSORBED)
     for reason in dict.fromkeys(reasons[reasons != ""]):
         names = list(reasons.index[reasons == reason])
-        general = len(names) > 1 and (reasons[reasons != ALIASED] == reason).all()
-        subject = "s" if general and reason != ALIASED else f" for {listed(names)}"
+        general = len(names) > 1 and (reasons[~reasons.isin(left_out)] == reason).all()
+        subject = "s" if general and reason not in left_out else f" for {listed(names)}"
         notes.append(f"No standard error{subject}: {reason}.")
     return notes
+
+
+def pvalue_note(name: str, test: Any) -> str:
+    """For anything with a ``pvalue`` and a ``reason``."""
+    if np.isnan(test.pvalue):
+        return f"{name}: not tested ({test.reason})."
+    shown = "p < 0.001" if test.pvalue < 0.001 else f"p = {test.pvalue:.3f}"
+    return f"{name}: {shown}" + (f"; it {test.reason}." if test.reason else ".")
 
 
 def dominant_row(label: str, finding: str, advice: str = "") -> str:

@@ -44,16 +44,16 @@ class Joint:
 
 
 def joint_coefficients(record: Record) -> Joint:
-    found, names = record.coefficients, pd.Index(record.schema.names)
+    found, names = record.coefficients, pd.Index(record.coefficients.names)
     return Joint(
         names,
         found.estimates,
         found.cov,
         found.reasons,
         record.inference.df,
-        normalised=np.ones(len(names), dtype=bool),
+        normalised=~found.outside,
         null_cov=found.null_cov,
-        max_restrictions=record.estimate.rank - 1,
+        max_restrictions=int((~found.outside & ~found.aliased).sum()) - 1 if found.tied else None,
     )
 
 

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from simstat.estimation.record import Record
-from simstat.index.estimate import MarginReport
-from simstat.links.link import Link
-from simstat.links.score_tests import TestResult
+from simstat.results.description import Description
 from simstat.results.directions import DirectionResults
 from simstat.results.hypotheses import Joint, joint_coefficients
 from simstat.results.reported import Reported
 from simstat.results.response import ResponseResults
 
 if TYPE_CHECKING:
+    from simstat.results.influence import RowInfluence
     from simstat.results.tables import Report
 
+# The one-line description of a fit names this many coefficients.
+_IN_REPR = 6
 
-class IndexResults(Reported, ResponseResults):
+
+class IndexResults(Reported, Description, ResponseResults):
     """Everything that :class:`simstat.SIMResults` reports, read from the record of a fit."""
 
     def __init__(self, record: Record) -> None:
@@ -31,116 +36,225 @@ class IndexResults(Reported, ResponseResults):
     def _joint(self) -> Joint:  # type: ignore[override]
         return joint_coefficients(self.record)
 
-    # The index
+    def _for_ratio(self, used: np.ndarray) -> Joint:
+        """A ratio within the index owes nothing to the normalisation, and "sd" pins no part."""
+        if self.record.normalize == "sd" or self.coefficients.outside[used].any():
+            return self._joint
+        return joint_coefficients(replace(self.record, normalize="sd"))
 
     @property
-    def aliased(self) -> list[str]:
-        """The columns left out because they are constant or combine earlier ones."""
-        schema = self.record.schema
-        single_level = [term.name for term in schema.terms if not term.columns]
-        return [schema.names[j] for j in self.record.estimate.aliased] + single_level
+    def model(self) -> Any:
+        """The model that was fitted.
+
+        Returns
+        -------
+        simstat.SIM
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.model.formula
+        'y ~ x1 + x2'
+        """
+        return self._model
+
+    @model.setter
+    def model(self, model: Any) -> None:
+        # summary_col labels ``params`` from here, or else by ``exog_names``, which has the curves.
+        model.data = SimpleNamespace(param_names=list(self.coefficients.names))
+        self._model = model
+
+    # Tests and diagnostics
 
     def wald_test_terms(self, scalar: bool = True) -> Any:
-        """Test each term, and so all the levels of a factor together."""
+        """Test each term: all the levels of a factor together, and that a curve is flat.
+
+        Parameters
+        ----------
+        scalar : bool
+            For programs written for statsmodels. The statistics are always scalars.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.WaldTestResults
+            Its ``table`` has a row for each term, with the ``reason`` if there is no test.
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.wald_test_terms().table["pvalue"].round(3).to_dict()
+        {'x1': 0.0, 'x2': 0.0}
+        """
         from simstat.results import term_tests
 
         return term_tests.wald_test_terms(self.record, self._joint)
 
-    # The fit
+    def get_influence(self) -> RowInfluence:
+        """Each row's leverage and Cook's distance. It needs the rows, and ``method="sls"``.
 
-    @property
-    def method(self) -> str:
-        """The estimator that ran: ``"sls"`` or ``"margin"``."""
-        return self.record.estimate.method
+        Returns
+        -------
+        RowInfluence
+            With statsmodels' ``hat_matrix_diag``, ``cooks_distance`` and ``summary_frame()``.
 
-    @property
-    def converged(self) -> bool:
-        return self.record.estimate.converged
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data.loc[7, "y"] = 5
+        >>> influence = SIM.from_formula("y ~ x1 + x2", data).fit().get_influence()
+        >>> int(influence.cooks_distance[0].argmax())
+        7
+        """
+        from simstat.results.influence import RowInfluence
 
-    @property
-    def cov_type(self) -> str:
-        return self.record.inference.cov_type
+        return RowInfluence(self.record)
 
-    @property
-    def margin(self) -> MarginReport | None:
-        """The margin problem that was solved: ``C``, ``power``, ``pivots``, ``gap`` and more."""
-        return self.record.estimate.margin
-
-    @property
-    def validation_curve(self) -> pd.DataFrame | None:
-        """The search's held-out error for each ``C`` (rows) and smoothing (columns)."""
-        report = self.margin
-        if report is None or report.smoothings is None:
-            return None
-        columns = ["REML" if np.isnan(value) else value for value in report.smoothings]
-        return pd.DataFrame(
-            report.errors, pd.Index(report.costs, name="C"), pd.Index(columns, name="smoothing")
-        )
-
-    @property
-    def link(self) -> Link:
-        return self.record.link
+    # The rows
 
     @property
     def fitted_index(self) -> pd.Series:
+        """The normalised index in the rows that were fitted.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> print(round(fit.fitted_index.std(), 6))
+        1.0
+        """
         return self.predict(which="index")
 
     @property
     def fittedvalues(self) -> pd.Series:
+        """The fitted mean in those rows.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.fittedvalues.equals(fit.predict())
+        True
+        """
         return self.predict()
 
     @property
     def resid(self) -> pd.Series:
+        """The response less ``fittedvalues``.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> print(round(fit.resid.std(), 1))
+        0.2
+        """
         return self.record.rows().outcome - self.fittedvalues
-
-    @property
-    def rsquared(self) -> float:
-        """One minus the residual over the total sum of squares, both weighted."""
-        return self.record.rsquared()
-
-    @property
-    def rsquared_adj(self) -> float:
-        """Adjusted for the free coefficients and the link's degrees of freedom."""
-        spare = self.nobs - (self.record.estimate.rank - 1) - self.link.df
-        return 1 - (1 - self.rsquared) * (self.nobs - 1) / spare if spare >= 1 else np.nan
-
-    @property
-    def index_quantiles(self) -> dict[str, float]:
-        """The fitted index at the quantiles where the summary shows the link."""
-        return self.record.index_quantiles()
-
-    @property
-    def tests(self) -> dict[str, TestResult]:
-        """The summary's tests: ``"signal"``, ``"linear_link"`` and ``"specification"``."""
-        return self.record.tests()
-
-    @property
-    def dominant_rows(self) -> list[tuple[str, str]]:
-        """The label of each row that holds most of a column's variation, and that column."""
-        return self.record.dominant_rows()
 
     @cached_property
     def directions(self) -> DirectionResults:
-        """Each predictor's monotonicity direction, for the same rows, weights and clusters."""
+        """Each predictor's monotonicity direction, for the same rows, weights and clusters.
+
+        Returns
+        -------
+        DirectionResults
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.directions.monotone_constraints()
+        {'x1': -1, 'x2': 1}
+        """
         return DirectionResults(self.record.directions())
 
     # Display
 
-    def summary(self, alpha: float = 0.05) -> Report:
-        """The fit, the index, the directions and the link, as a statsmodels ``Summary``."""
+    def summary(
+        self,
+        alpha: float = 0.05,
+        *,
+        keep: str | Sequence[str] | None = None,
+        drop: str | Sequence[str] | None = None,
+        sections: str | Sequence[str] | None = None,
+    ) -> Report:
+        """The fit, the index, the directions, the link and the average effects.
+
+        A factor with more than twelve columns is shown by its joint test, and of very many other
+        columns only the clearest are shown, unless ``keep`` is given.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the intervals' confidence level.
+        keep, drop : str or list of str, optional
+            The rows to show, and those to leave out. Each is the name of a column, a term or a
+            variable, or else a regular expression, so that ``keep=".*"`` shows every row.
+        sections : str or list of str, optional
+            The tables to show, in order. By default they are ``"fit"``, ``"index"``,
+            ``"outside"``, ``"curves"``, ``"absorbed"``, ``"first_stage"``, ``"directions"``,
+            ``"link"`` and ``"effects"``, less any for terms that the model does not have.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            Indexing it with a section's name gives that table.
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.summary().keys()
+        ['fit', 'index', 'directions', 'link']
+        >>> [row[0] for row in fit.summary(drop="x1", sections="index")["index"].cells]
+        ['x2']
+        """
         from simstat.results.summary import summarise
 
-        return summarise(self.record, alpha)
+        return summarise(self.record, alpha, keep, drop, sections)
 
     def plot_directions(self, ax: Any = None) -> Any:
-        """Draw each predictor's estimates, intervals and verdict. Returns the axes."""
+        """Draw each predictor's estimates, intervals and verdict.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> from matplotlib.figure import Figure
+        >>> ax = fit.plot_directions(Figure().subplots())
+        """
         return self.directions.plot(ax)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
-        shown = ", ".join(f"{name}={value:.4g}" for name, value in self.params.iloc[:6].items())
-        more = ", ..." if len(self.params) > 6 else ""
+        inside = self.params[~self.coefficients.outside]
+        parts = [f"{name}={value:.4g}" for name, value in inside.iloc[: _IN_REPR + 1].items()]
+        parts += [curve.name for curve in self.record.curves() if not curve.outside]
+        shown = ", ".join(parts[:_IN_REPR] + ["..."] * (len(parts) > _IN_REPR))
         return (
             f"<SIMResults {self.record.schema.response!r}: {self.method}, {self.nobs} rows, "
-            f"{state}; index {shown}{more}>"
+            f"{state}; index {shown}>"
         )

@@ -1,72 +1,120 @@
-"""The summary of a fit: how it was made, then the index, the directions and the link."""
+"""The summary of a fit: how it was made, then the index, the directions, the link and effects."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import pandas as pd
 
+from simstat._checks import check_choice, check_probability
 from simstat.estimation.record import Record
-from simstat.links.score_tests import TestResult
+from simstat.results import summary_terms
 from simstat.results.directions import DirectionResults
 from simstat.results.estimate_tables import (
     Columns,
     column_table,
     dominant_row,
-    estimate_table,
-    grouped_reasons,
     limit_headings,
+    pvalue_note,
 )
+from simstat.results.fit_statistics import fit_statistics
 from simstat.results.prediction import link_band
-from simstat.results.tables import MAX_LISTED, Report, Table, listed, number
+from simstat.results.selection import Patterns, Selection
+from simstat.results.tables import MAX_LISTED, Report, Table, column_format, figures
 
-# A wider fit shows its largest coefficients only; ``params`` has them all.
-MAX_ROWS = 1000
-_SHOWN_IF_WIDER = 50
+# What a straight link amounts to in each family.
+_STRAIGHT = {
+    "gaussian": "linear",
+    "binomial": "logit",
+    "poisson": "log (Poisson regression)",
+    "gamma": "log (gamma regression)",
+}
 
 
-def summarise(record: Record, alpha: float) -> Report:
-    parts = [_header(record), _index(record, alpha), DirectionResults(record.directions()).table()]
-    parts.append(_link(record, alpha))
-    for table, key in zip(parts, ("fit", "index", "directions", "link"), strict=True):
-        table.key = key
-    return Report(parts)
+def summarise(
+    record: Record,
+    alpha: float,
+    keep: Patterns = None,
+    drop: Patterns = None,
+    sections: str | Sequence[str] | None = None,
+) -> Report:
+    """Each table's ``key`` is its section's name. Sections that are not shown cost nothing."""
+    check_probability("alpha", alpha)
+    chosen = Selection.of(record.schema, keep, drop)
+    makers: dict[str, Callable[[], Table | None]] = {
+        "fit": lambda: _header(record),
+        "index": lambda: summary_terms.index_table(record, alpha, chosen),
+        "outside": lambda: summary_terms.outside_table(record, alpha, chosen),
+        "curves": lambda: summary_terms.curve_table(record, chosen),
+        "absorbed": lambda: summary_terms.absorbed_table(record),
+        "first_stage": lambda: summary_terms.first_stage_table(record),
+        "directions": lambda: _directions(record, chosen),
+        "link": lambda: _link(record, alpha),
+    }
+    keys = makers if sections is None else [sections] if isinstance(sections, str) else sections
+    for key in keys:
+        check_choice("sections", key, tuple(makers))
+    tables = []
+    for key in dict.fromkeys(keys):
+        if (table := makers[key]()) is not None:
+            table.key = key
+            tables.append(table)
+    if not tables:
+        raise ValueError(f"this fit has nothing to show in sections={sections!r}")
+    return Report(tables)
 
 
 def _header(record: Record) -> Table:
-    estimate, report, levels = record.estimate, record.estimate.margin, record.schema.levels
-    refined = estimate.method == "sls"
-    steps = f"{estimate.iterations} {'steps' if refined else 'pivots'}"
+    estimate, found = record.estimate, fit_statistics(record)
+    steps = f"{estimate.iterations} {'steps' if estimate.method == 'sls' else 'pivots'}"
+    dropped = {
+        "incomplete": record.n_missing,
+        "of zero weight": record.n_zero_weight,
+        "alone in a fixed effect": record.n_singletons,
+        "in fixed effects with no information": record.n_uninformative,
+    }
     left = [
         ("Dep. variable:", record.schema.response),
         ("Method:", estimate.method),
-        ("Loss:", "binomial" if levels else estimate.loss),
+        ("Family:", estimate.family + (", Huber loss" if estimate.loss == "huber" else "")),
         ("Converged:", f"{'yes' if estimate.converged else 'NO'} ({steps})"),
         ("R-squared:", f"{record.rsquared():.3f}"),
     ]
     right = [
         ("Rows used:", str(record.nobs)),
-        ("Rows dropped:", str(record.n_missing + record.n_zero_weight)),
+        ("Rows dropped:", str(sum(dropped.values()))),
         ("Covariance:", record.inference.description),
         ("Sampling weights:", "yes" if record.weighted else "no"),
         ("Variance weights:", "yes" if estimate.weighting == "used" else "no"),
     ]
+    if np.isfinite(found["llf"]):
+        left.append(("Log-likelihood:", f"{found['llf']:.1f}"))
+        right.append((f"AIC ({found['df_model'] + 1:.1f} df):", f"{found['aic']:.1f}"))
     notes = []
-    if levels:
+    if record.schema.levels:
         notes.append(f"Modelled level: {record.schema.response} = {record.schema.modelled_level}.")
-    if record.n_missing or record.n_zero_weight:
-        notes.append(
-            f"Dropped: {record.n_missing} incomplete, {record.n_zero_weight} of zero weight."
-        )
+    if counts := [f"{count} {cause}" for cause, count in dropped.items() if count]:
+        notes.append(f"Dropped: {', '.join(counts)}.")
+    if offsets := [term.name for term in record.schema.terms if term.kind == "offset"]:
+        notes.append(f"Offset: {' + '.join(offsets)}.")
+    notes += [*_method_notes(record), *record.notes()]
+    for label, column in record.dominant_rows()[:MAX_LISTED]:
+        robust = column == record.schema.response and estimate.loss == "squared"
+        advice = ", or use loss='huber'" if robust and estimate.family == "gaussian" else ""
+        notes.append(dominant_row(label, f"dominates the variation in {column}", advice))
+    rows = [[*a, *b] for a, b in zip(left, right, strict=True)]
+    return Table("Single-index regression", rows, notes=notes)
+
+
+def _method_notes(record: Record) -> list[str]:
+    estimate, report, notes = record.estimate, record.estimate.margin, []
     if report is not None:
         chosen = {"cv": " by cross-validation", "validation": " on the validation rows"}
         settings = (
             f"C = {report.C:.4g}{chosen.get(report.search or '', '')}, power = {report.power}, "
             f"epsilon = {report.epsilon:g}"
         )
-        if refined:
+        if estimate.method == "sls":
             notes.append(f"Refined from the linear fit and the margin solution ({settings}).")
         else:
             notes.append(f"Margin problem: {settings}; duality gap {report.gap:.0e}.")
@@ -79,59 +127,43 @@ def _header(record: Record) -> Table:
             notes.append(f"It gave w = 0, so it was solved with {remedy[report.remedy]} response.")
     if estimate.rivals:
         notes.append("Another index fits about as well, and the intervals allow for it.")
-    for label, column in record.dominant_rows()[:MAX_LISTED]:
-        robust = column == record.schema.response and estimate.loss == "squared"
-        advice = ", or use loss='huber'" if robust else ""
-        notes.append(dominant_row(label, f"dominates the variation in {column}", advice))
-    rows = [[*a, *b] for a, b in zip(left, right, strict=True)]
-    return Table("Single-index regression", rows, notes=notes)
+    return notes
 
 
-def _test(name: str, test: TestResult) -> str:
-    if np.isnan(test.pvalue):
-        return f"{name}: not tested ({test.reason})."
-    shown = "p < 0.001" if test.pvalue < 0.001 else f"p = {test.pvalue:.3f}"
-    return f"{name}: {shown}" + (f"; it {test.reason}." if test.reason else ".")
-
-
-def _index(record: Record, alpha: float) -> Table:
-    found = record.coefficients
-    names, values = pd.Index(record.schema.names), found.values.copy()
-    values[record.estimate.aliased] = np.nan
-    rule = record.normalize
-    scale = {"sd": "unit standard deviation", "norm": "unit length"}.get(rule, f"{rule} at ±1")
-    notes = [_test("Test that no predictor matters", record.tests()["signal"])]
-    notes += grouped_reasons(pd.Series(found.reasons, names))
-    if constant := [term.name for term in record.schema.terms if not term.columns]:
-        notes.append(f"Aliased, having a single level: {listed(constant)}.")
-    rows: Any = slice(None)
-    if len(names) > MAX_ROWS:
-        rows = pd.Series(np.abs(values)).nlargest(_SHOWN_IF_WIDER).index.to_numpy()
-        notes.append(f"The {_SHOWN_IF_WIDER} largest of {len(names)} coefficients.")
-    if found.null_cov is not None and not np.isnan(found.errors[rows]).all():
-        notes.append("Tests of zero leave out the error of the scaling, which std err includes.")
-    shown = replace(found.estimates, values=values)
-    return estimate_table(f"Index (scaled to {scale})", names, shown, "coef", alpha, notes, rows)
+def _directions(record: Record, chosen: Selection) -> Table:
+    found = DirectionResults(record.directions())
+    if chosen.keep is None and not chosen.drop:
+        return found.table()
+    return found.table(filter(chosen.asked_for, found.params.index))
 
 
 def _link(record: Record, alpha: float) -> Table:
-    link = record.link
+    link, tests = record.link, record.tests()
     at = record.index_quantiles()
     band = link_band(record, list(at.values()), alpha)
-    headings = ["index", "mean", "std err", *limit_headings(alpha), "slope"]
-    figures = [band.index, *band.to_numpy().T, link.deriv(band.index)]
-    columns: Columns = {"quantile": list(at)}
-    columns |= {k: list(map(number, values)) for k, values in zip(headings, figures, strict=True)}
-    smoothing = "" if np.isnan(link.smoothing) else f", smoothing {link.smoothing:.3g}"
+    headings = ["mean", "std err", *limit_headings(alpha)]
+    shown = column_format(band.to_numpy().ravel(), band["mean_se"])
+    columns: Columns = {"quantile": list(at), "index": figures(band.index, [np.ptp(band.index)])}
+    for heading, values in zip(headings, band.to_numpy().T, strict=True):
+        columns[heading] = list(map(shown, values))
+    slopes = link.deriv(band.index)
+    columns["slope"] = figures(slopes, [np.abs(slopes).max()])
+    smoothing = f", smoothing {link.smoothing:.3g}" if np.isfinite(link.smoothing) else ""
     clipped = ", clipped to the response's range" if np.isfinite(link.bounds[0]) else ""
-    if not (clipped or record.schema.levels) and link.support[0] == 0:
+    if not clipped and record.estimate.family == "gaussian" and link.support[0] == 0:
         clipped = ", never negative" if link.support[1] > 1 else ", within 0 and 1"
-    straight = "logit" if record.schema.levels else "linear"
     notes = [
         f"{link.df:.1f} effective df{smoothing}; {link.extrapolate} beyond the data{clipped}.",
-        _test(f"Test that the link is {straight}", record.tests()["linear_link"]),
-        _test("Specification test", record.tests()["specification"]),
+        pvalue_note(
+            f"Test that the link is {_STRAIGHT[record.estimate.family]}", tests["linear_link"]
+        ),
+        pvalue_note("Specification test", tests["specification"]),
     ]
+    if any(term.kind != "index" for term in record.schema.terms):
+        notes.append(
+            "The means have any offset and straight terms outside the link at zero, and what else "
+            "is added to it at its average."
+        )
     if record.link_reason:
         notes.append(f"No standard errors: {record.link_reason}.")
     return column_table(f"Link ({link.kind.replace('_', ' ')})", columns, notes)

@@ -2,30 +2,51 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import WaldTestResults
 
+from simstat.design.design import Term
 from simstat.estimation.record import Record
 from simstat.results.hypotheses import Joint, UntestableError, wald_test
 
 
+class TermTest(NamedTuple):
+    statistic: float
+    pvalue: float
+    df_constraint: float
+    df_denom: float
+    reason: str
+
+
+def straight_term_test(record: Record, joint: Joint, term: Term) -> TermTest:
+    """That all of the term's columns have zero coefficients, aliased ones apart."""
+    own = np.isin(record.coefficients.columns, term.columns)
+    kept = own & ~record.coefficients.aliased
+    rows = np.flatnonzero(kept if kept.any() else own)
+    # One column without an error settles it, and saves a matrix that may be very large.
+    if reason := next(
+        (f"{joint.names[j]}: {joint.reasons[j]}" for j in rows if joint.reasons[j]), ""
+    ):
+        return TermTest(np.nan, np.nan, len(rows), np.nan, f"no test on {reason}")
+    try:
+        test = wald_test(joint, (rows[:, None] == np.arange(len(own))).astype(np.float64))
+    except UntestableError as error:
+        return TermTest(np.nan, np.nan, len(rows), np.nan, str(error))
+    return TermTest(float(test.statistic), float(test.pvalue), len(rows), test.df_denom, "")
+
+
 def wald_test_terms(record: Record, joint: Joint) -> WaldTestResults:
-    schema, rows = record.schema, {}
-    for term in schema.terms:
-        columns = np.setdiff1d(term.columns, record.estimate.aliased)
-        columns = columns if len(columns) else np.array(term.columns, dtype=np.intp)
-        if not len(columns):
-            continue
-        matrix = (columns[:, None] == np.arange(len(schema.names))).astype(np.float64)
-        try:
-            test = wald_test(joint, matrix)
-            found = (float(test.statistic), float(test.pvalue), len(columns), test.df_denom, "")
-        except UntestableError as error:
-            found = (np.nan, np.nan, len(columns), np.nan, str(error))
-        rows[term.name] = found
-    names = ["statistic", "pvalue", "df_constraint", "df_denom", "reason"]
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=names)
+    curves, rows = {curve.name: curve.flat for curve in record.curves()}, {}
+    for term in record.schema.terms:
+        if term.name in curves:
+            flat = curves[term.name]
+            rows[term.name] = TermTest(flat.statistic, flat.pvalue, flat.df, np.nan, flat.reason)
+        elif term.kind in ("index", "outside") and term.columns:
+            rows[term.name] = straight_term_test(record, joint, term)
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=list(TermTest._fields))
     clustered = record.inference.df is not None
     table = table if clustered else table.drop(columns="df_denom")
     return _TermTests(None, "F" if clustered else "chi2", None, table=table)
