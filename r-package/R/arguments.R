@@ -63,17 +63,13 @@ flag <- function(value) {
   as.logical(value)
 }
 
-# The options as the engine means them. `names` are the coefficients'.
-read_options <- function(options, rows, names, data) {
+# The options as the engine means them.
+read_options <- function(options, rows, data) {
   if (length(rows$groups)) options$cov_type <- options[["cov_type"]] %||% "cluster"
   if (is.character(rule <- options[["normalize"]]) && length(rule) == 1) {
-    options$normalize <- as_coefficient(rule, names)
+    options$normalize <- as_coefficient(rule, rows$column_names)
   }
-  if (!is.null(start <- unlist(options[["start"]]))) {
-    start <- by_coefficient(rbind(start), names, "start")
-    # coef() gives NA for an aliased column.
-    options$start <- as.vector(replace(start, is.na(start), 0))
-  }
+  if (!is.null(start <- unlist(options[["start"]]))) options$start <- read_start(start, rows)
   if (is.list(options[["cv"]])) options$cv <- lapply(unname(options$cv), read_split, rows$chosen)
   kind <- tolower(options[["cov_type"]] %||% "")[1]
   check_covariance(kind, options, rows, data)
@@ -81,6 +77,23 @@ read_options <- function(options, rows, names, data) {
     options$cov_kwds$seed <- sample.int(.Machine$integer.max, 1)
   }
   options
+}
+
+# A start has a value for each column of the index, with a slope for each curve. coef() has no
+# curves and has the terms outside the link, which need no start, and may be given as it is.
+read_start <- function(start, rows) {
+  kinds <- attr(design_terms(rows$terms), "kinds")[rows$assign]
+  index <- rows$column_names[kinds == "index"]
+  curved <- rows$assign %in% which(!is.na(roles_of(rows$terms)$shapes))
+  names <- rows$column_names[kinds %in% c("index", "outside") & !curved]
+  if (!is.null(names(start))) {
+    names <- union(index, names)
+  } else if (length(start) != length(names) && length(start) == length(index)) {
+    names <- index
+  }
+  start <- by_coefficient(rbind(start), names, "start")[match(index, names)]
+  # coef() gives NA for an aliased column.
+  replace(start, is.na(start), 0)
 }
 
 # R puts backticks around a name such as `1st Flr`, and users may leave them out.

@@ -188,18 +188,23 @@ prototype_of <- function(x) {
 
 # Cluster ids as a factor or as small numbers, so that no two merge on their way to the engine.
 cluster_ids <- function(x) {
-  check_spelling(x, "cluster", identifiers = TRUE)
   if (inherits(x, "integer64")) {
     return(as.double(bit64::rank.integer64(x)))
   }
+  check_ids(x, "cluster")
+  plain_column(x)
+}
+
+# Refuses ids that may have been merged, or split by stray spaces.
+check_ids <- function(x, name) {
+  check_spelling(x, name, identifiers = TRUE)
   x <- plain_column(x)
   if (is.double(x) && any(abs(unclass(x)) >= EXACT_LIMIT, na.rm = TRUE)) {
     fail(
-      "cluster has ids too long for a double, which may have merged some of them: ",
+      name, " has ids too long for a double, which may have merged some of them: ",
       "read them as text or as bit64's integer64"
     )
   }
-  x
 }
 
 check_spelling <- function(x, name, identifiers = FALSE) {

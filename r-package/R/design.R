@@ -1,24 +1,43 @@
 # Model matrices for the training rows, for new data and for the engine's perturbed variables.
 # A `recipe` is any list with these fields, such as a fit. It holds no rows.
-RECIPE <- c("terms", "xlevels", "contrasts", "sources", "prototypes", "assign", "scope")
+RECIPE <- c(
+  "terms", "xlevels", "contrasts", "sources", "prototypes", "assign", "scope", "absorbed"
+)
 
 # Some of the terms, coded as they are in the whole formula. Subsetting with `[` would recode
-# them, and would parse their labels.
+# them, and would parse their labels. Offsets and fixed effects count as terms here.
 restrict_terms <- function(terms, keep = TRUE) {
+  terms <- design_terms(terms)
   factors <- attr(terms, "factors")[, keep, drop = FALSE]
   used <- rowSums(factors) > 0
   for (name in c("variables", "predvars")) attr(terms, name) <- attr(terms, name)[c(TRUE, used)]
-  for (name in c("term.labels", "order")) attr(terms, name) <- attr(terms, name)[keep]
+  for (name in c("term.labels", "order", "kinds")) attr(terms, name) <- attr(terms, name)[keep]
   structure(terms,
     factors = factors[used, , drop = FALSE], dataClasses = attr(terms, "dataClasses")[which(used)],
-    response = 0L
+    response = 0L, intercept = 1L
   )
 }
 
 # The first column is always the intercept, so that every factor has a baseline.
 design_matrix <- function(recipe, frame, terms = restrict_terms(recipe$terms)) {
+  frame <- frame[names(attr(terms, "dataClasses"))]
+  check_exposure(terms, frame)
+  absorbed <- attr(terms, "kinds") == "absorbed"
+  if (!any(absorbed)) {
+    return(coded_columns(recipe, frame, terms))
+  }
+  # The rows of a group that was dropped are incomplete, and may have levels that no other has.
+  frame[["(codes)"]] <- codes <- absorbed_codes(recipe, frame, attr(terms, "term.labels")[absorbed])
+  x <- if (all(absorbed)) {
+    structure(matrix(1, nrow(frame)), assign = 0L)
+  } else {
+    coded_columns(recipe, frame, restrict_terms(terms, !absorbed))
+  }
+  structure(cbind(x, codes), assign = c(attr(x, "assign"), which(absorbed)))
+}
+
+coded_columns <- function(recipe, frame, terms) {
   classes <- attr(terms, "dataClasses")
-  frame <- frame[names(classes)]
   columns <- Map(code_column, names(classes), classes, MoreArgs = list(frame, recipe))
   coded <- structure(
     columns, class = "data.frame", row.names = .row_names_info(frame, 0L), terms = terms
@@ -180,76 +199,6 @@ changed_columns <- function(recipe, variables, columns) {
   within <- attr(terms, "factors")[names(attr(terms, "dataClasses")) %in% tangled, , drop = FALSE]
   x[, attr(x, "assign") %in% which(colSums(within) > 0)] <- NA
   x[, 1 + match(columns, which(recipe$assign %in% keep)), drop = FALSE]
-}
-
-describe_terms <- function(recipe) {
-  factors <- attr(restrict_terms(recipe$terms), "factors") > 0
-  columns <- split(seq_along(recipe$assign) - 1, factor(recipe$assign, seq_len(ncol(factors))))
-  term <- function(name, columns, variables, categorical = FALSE) {
-    list(
-      name = enc2utf8(name), columns = doubles(columns), variables = texts(variables),
-      categorical = categorical
-    )
-  }
-  described <- lapply(seq_along(columns), function(j) {
-    used <- names(recipe$sources)[factors[, j]]
-    variables <- unique(unlist(lapply(used, own_variables, recipe = recipe)))
-    if (length(used) == 1 && is.null(recipe$sources[[used]]) && length(variables) > 1) {
-      # A matrix in a formula is a table of predictors, each with a direction of its own.
-      return(unname(Map(term, variables, columns[[j]], variables)))
-    }
-    variables <- union(variables, unlist(lapply(used, shared_variables, recipe = recipe)))
-    categorical <- any(used %in% names(recipe$contrasts))
-    list(term(paste(used, collapse = ":"), columns[[j]], variables, categorical))
-  })
-  do.call(c, described)
-}
-
-# The training rows for the engine. Fitting alone needs neither their labels nor their variables.
-design_message <- function(rows, x = design_matrix(rows, rows$model), variables = TRUE) {
-  y <- rows$model[[1]]
-  if (NCOL(y) != 1) fail("the response must be one column; give counts as freq_weights")
-  if (is.complex(y)) fail("the response must be real")
-  names <- names(rows$coefficients) %||% make.unique(colnames(x)[-1])
-  message <- list(
-    x = x, names = texts(names), terms = describe_terms(rows),
-    y = write_column(if (is.logical(y)) factor(y) else y),
-    response = enc2utf8(names(rows$model)[1]), formula = enc2utf8(deparse1(rows$terms)),
-    weights = doubles(rows$weights), freq_weights = doubles(rows$freq_weights),
-    dropped = doubles(as.integer(rows$na.action) - 1), n_missing = as.double(rows$n_missing)
-  )
-  if (!variables) {
-    return(message)
-  }
-  factors <- factor_variables(rows)
-  c(message, list(
-    labels = row_labels(rows), variables = engine_variables(rows, factors),
-    factors = texts(factors), others = texts(other_inputs(rows)),
-    model_matrix = matrix_callback(rows), plain = is_plain(rows), needs_rows = needs_rows(rows)
-  ))
-}
-
-# Whether new data needs none of R's conversions and refusals.
-is_plain <- function(recipe) {
-  typed <- vapply(recipe$prototypes, inherits, NA, c(TIME_CLASSES, "haven_labelled_spss"))
-  !any(typed) && !length(attr(recipe$sources, "read_other_rows"))
-}
-
-# The columns of new data that untraced terms can be made from.
-other_inputs <- function(recipe) {
-  sent <- names(recipe[["variables"]] %||% recipe$prototypes)
-  setdiff(unlist(attr(recipe$sources, "inputs")), sent)
-}
-
-row_labels <- function(rows) {
-  kept <- attr(rows$model, "row.names")
-  dropped <- rows$na.action
-  labels <- vector(typeof(kept), length(kept) + length(dropped))
-  labels[!seq_along(labels) %in% dropped] <- kept
-  if (is.character(kept)) {
-    return(texts(replace(labels, dropped, names(dropped))))
-  }
-  doubles(replace(labels, dropped, as.integer(names(dropped))))
 }
 
 # A fit as the engine takes it back, with its rows if the operation needs them.

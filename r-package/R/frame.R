@@ -1,16 +1,20 @@
 # From a formula and data to the rows of a fit, by the rules of lm().
 
-# `given` holds the unevaluated subset, weights, freq_weights, cluster and validation.
-read_rows <- function(formula, data, given, na.action, contrasts = NULL) {
-  if (!inherits(formula, "formula") || length(formula) != 3) {
+# `given` holds the unevaluated subset, weights, freq_weights, cluster, validation, offset and
+# exposure.
+read_rows <- function(formula, data, given, na.action, contrasts = NULL, family = "auto") {
+  if (inherits(formula, "terms") && !is.null(roles_of(formula))) formula <- written_formula(formula)
+  if (!inherits(formula, "formula") || is.null(formula_parts(formula)$response)) {
     fail("formula must be a formula with a response, such as y ~ x; for text, use as.formula()")
   }
   if (is.matrix(data) || (is.object(data) && !is.list(data) && !is.environment(data))) {
     data <- as.data.frame(data)
   }
+  offsets <- read_offsets(given, data, environment(formula))
+  given <- given[setdiff(names(given), c("offset", "exposure"))]
   given <- lapply(given, eval, data, environment(formula))
   load_methods(given)
-  read <- read_terms(formula, data)
+  read <- read_terms(formula, data, offsets)
   frame <- read$frame
   n <- nrow(frame)
   for (name in c("weights", "freq_weights")) {
@@ -21,7 +25,13 @@ read_rows <- function(formula, data, given, na.action, contrasts = NULL) {
     frame <- frame[subset, , drop = FALSE]
   }
   chosen <- frame[["(row)"]]
+  seen <- frame
   frame <- drop_rows(frame, na.action)
+  idle <- if (length(absorbed_columns(read$terms))) {
+    padded <- identical(match.fun(na.action %||% stats::na.pass), stats::na.exclude)
+    drop_idle(frame, read$terms, family, attr(seen, "row.names"), padded)
+  }
+  frame <- idle$frame %||% frame
   kept <- frame[["(row)"]]
   frame[["(row)"]] <- NULL
   take <- function(x) x[kept]
@@ -36,8 +46,11 @@ read_rows <- function(formula, data, given, na.action, contrasts = NULL) {
     model = frame, variables = variables,
     prototypes = c(variables, read$prototypes[setdiff(names(read$prototypes), names(variables))]),
     weights = frame[["(weights)"]], freq_weights = frame[["(freq_weights)"]],
-    na.action = attr(frame, "na.action"), n_missing = attr(frame, "n_missing")
-  ), learn_coding(frame[names(read$sources)], read$terms, contrasts))
+    na.action = attr(frame, "na.action"), n_missing = attr(frame, "n_missing"),
+    response_family = idle$family %||% family
+  ), idle$counts, learn_coding(frame, read$terms, contrasts))
+  if (!is.null(idle)) rows$absorbed <- learn_absorbed(read$terms, seen, frame)
+  if (!is.null(read$instruments)) rows$instruments <- code_instruments(read$instruments, frame)
   rows$prototypes <- lean_prototypes(rows)
   c(rows, list(
     groups = lapply(read_groups(given[["cluster"]], data, n), function(x) cluster_ids(take(x))),
@@ -47,14 +60,42 @@ read_rows <- function(formula, data, given, na.action, contrasts = NULL) {
 }
 
 # The model frame of all the rows, and what is needed to make it again for other rows.
-read_terms <- function(formula, data) {
+read_terms <- function(formula, data, offsets) {
   # The source reference of a function in the formula holds the whole file that it was written in.
   if (any(c("function", "{") %in% all.names(formula))) {
     for (j in 2:3) formula[[j]] <- utils::removeSource(call("(", formula[[j]]))[[2]]
   }
-  terms <- check_terms(stats::terms(formula, data = data))
-  attr(terms, "intercept") <- 1L
-  expressions <- as.list(attr(terms, "predvars") %||% attr(terms, "variables"))[-1]
+  parts <- formula_parts(formula)
+  terms <- model_terms(parts, formula, data, offsets$expressions)
+  expressions <- as.list(attr(terms, "predvars"))[-1]
+  if (!length(expressions)) expressions <- unmarked_variables(terms)
+  read <- whole_frame(terms, expressions, offsets$data)
+  frame <- read$frame
+  env <- read$env
+  expressions <- read$expressions
+  check_roles(terms, frame)
+  check_bars(terms, env)
+  used <- which(rowSums(attr(design_terms(terms), "factors")) > 0)
+  learned <- Map(learn_term, expressions[used], frame[used], MoreArgs = list(env))
+  names(learned) <- names(frame)[used]
+  expressions[used] <- lapply(learned, `[[`, "expression")
+  sources <- variable_sources(learned, frame, env)
+  row_wise <- expressions[used][!names(learned) %in% attr(sources, "read_other_rows")]
+  terms <- structure(terms,
+    predvars = as.call(c(quote(list), expressions)),
+    dataClasses = vapply(frame, stats::.MFclass, "")
+  )
+  first <- if (!is.null(parts$instruments)) with_instruments(frame, parts, terms, data)
+  list(
+    frame = first$frame %||% frame, terms = terms, instruments = first$terms, sources = sources,
+    variables = raw_variables(sources, frame, env), prototypes = input_prototypes(sources, env),
+    scope = own_scope(row_wise, unlist(attr(sources, "inputs")), env)
+  )
+}
+
+# The `frame` that the variables' `expressions` give, the `env` that has their names, and the
+# expressions as they were evaluated.
+whole_frame <- function(terms, expressions, data) {
   names <- all.vars(attr(terms, "variables"))
   env <- if (is.environment(data)) {
     data
@@ -65,31 +106,34 @@ read_terms <- function(formula, data) {
   expressions <- lapply(expressions, widen, env)
   attr(terms, "predvars") <- as.call(c(quote(list), expressions))
   frame <- stats::model.frame(terms, data, na.action = NULL)
-  frame[] <- lapply(frame, plain_column)
-  used <- which(rowSums(attr(terms, "factors")) > 0)
-  learned <- Map(learn_term, expressions[used], frame[used], MoreArgs = list(env))
-  names(learned) <- names(frame)[used]
-  expressions[used] <- lapply(learned, `[[`, "expression")
-  sources <- variable_sources(learned, frame, env)
-  row_wise <- expressions[used][!names(learned) %in% attr(sources, "read_other_rows")]
-  list(
-    frame = frame, sources = sources, variables = raw_variables(sources, frame, env),
-    prototypes = input_prototypes(sources, env),
-    scope = own_scope(row_wise, unlist(attr(sources, "inputs")), env),
-    terms = structure(terms,
-      predvars = as.call(c(quote(list), expressions)),
-      dataClasses = vapply(frame, stats::.MFclass, "")
-    )
-  )
+  frame[] <- Map(function(x, name) {
+    if (name %in% absorbed_columns(terms) && is_long(x)) as.character(x) else plain_column(x)
+  }, frame, names(frame))
+  list(frame = frame, env = env, expressions = expressions)
 }
 
-check_terms <- function(terms) {
-  if (!is.null(attr(terms, "offset"))) {
-    fail("a single-index model has no offset, since the link fixes no scale: make it a predictor")
+# The instruments join the model frame but not its terms, since new rows need none.
+with_instruments <- function(frame, parts, terms, data) {
+  terms <- instrument_terms(parts, terms)
+  own <- whole_frame(terms, variables_of(terms), data)$frame
+  if (nrow(own) != nrow(frame)) {
+    fail("the instruments have ", nrow(own), " values for ", nrow(frame), " rows")
   }
-  if (!length(attr(terms, "term.labels"))) fail("the formula has no predictors")
-  if (any(attr(terms, "factors")[1, ] > 0)) fail("the response is also among the predictors")
-  terms
+  for (name in setdiff(names(own), names(frame))) frame[[name]] <- own[[name]]
+  list(frame = frame, terms = structure(terms, dataClasses = vapply(own, stats::.MFclass, "")))
+}
+
+# The instruments' columns, and what each of their terms is made of.
+code_instruments <- function(terms, frame) {
+  x <- design_matrix(learn_coding(frame, terms, NULL), frame, terms)
+  described <- lapply(seq_along(attr(terms, "term.labels")), function(j) {
+    used <- attr(terms, "factors")[, j] > 0
+    term_message(
+      names(attr(terms, "dataClasses"))[used], which(attr(x, "assign") == j) - 2,
+      unique(unlist(lapply(variables_of(terms)[used], all.vars))), kind = "instrument"
+    )
+  })
+  list(x = unname(x[, -1, drop = FALSE]), names = colnames(x)[-1], terms = described)
 }
 
 per_row <- function(values, argument, data, n) {
@@ -121,6 +165,10 @@ read_subset <- function(subset, data, n) {
 }
 
 read_weights <- function(values, argument, data, n) {
+  if (inherits(values, "formula")) {
+    values <- eval(formula_value(values, argument), data, environment(values))
+    load_methods(list(values))
+  }
   values <- plain_column(per_row(values, argument, data, n))
   if (is.null(values)) {
     return(NULL)
@@ -151,11 +199,12 @@ read_groups <- function(cluster, data, n) {
   lapply(unname(ways), per_row, "cluster", data, n)
 }
 
-# A row of zero weight is dropped like an incomplete one, so that it lends no level to a factor
-# and other packages can line their own per-row values up by the na.action attribute.
+# A row of zero weight or of no trials is dropped like an incomplete one, so that it lends no level
+# to a factor and other packages can line their own per-row values up by the na.action attribute.
 drop_rows <- function(frame, na.action) {
   weights <- frame[intersect(c("(weights)", "(freq_weights)"), names(frame))]
   zero <- Reduce(`|`, lapply(weights, `%in%`, 0), FALSE)
+  if (NCOL(y <- frame[[1]]) == 2 && is.numeric(y)) zero <- zero | rowSums(abs(y)) %in% 0
   if (!any(zero) && !anyNA(frame, recursive = TRUE)) {
     # data.table changes columns in place, so the fit takes copies.
     return(structure(take_rows(frame, seq_len(nrow(frame))), n_missing = 0))
@@ -208,6 +257,8 @@ drop_levels <- function(x, name) {
 
 # The levels and contrasts of the factors, once the engine has agreed to a matrix of that size.
 learn_coding <- function(frame, terms, contrasts) {
+  terms <- restrict_terms(terms, attr(design_terms(terms), "kinds") != "absorbed")
+  frame <- frame[names(attr(terms, "dataClasses"))]
   typed <- vapply(frame, is.character, NA)
   # Sorting in the user's locale is slow, so it waits until the text is known not to be an id.
   xlevels <- lapply(Filter(is_text, frame), function(x) {
@@ -215,7 +266,7 @@ learn_coding <- function(frame, terms, contrasts) {
   })
   widths <- vapply(frame, NCOL, 0)
   widths[names(xlevels)] <- lengths(xlevels)
-  factors <- attr(restrict_terms(terms), "factors")
+  factors <- attr(terms, "factors")
   engine(
     "screen", rows = as.double(nrow(frame)),
     width = sum(apply(factors > 0, 2, function(used) prod(widths[used]))),

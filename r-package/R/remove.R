@@ -1,5 +1,8 @@
 # The arguments of simfit() that can hold rows, or name some of them.
-ROW_ARGUMENTS <- c("data", "subset", "weights", "freq_weights", "cluster", "validation", "groups")
+ROW_ARGUMENTS <- c(
+  "data", "subset", "weights", "freq_weights", "cluster", "validation", "groups", "offset",
+  "exposure"
+)
 # Knots, breaks and the like are shorter than this, however few the rows.
 MAX_SETTINGS <- 20
 
@@ -22,10 +25,14 @@ remove_data <- function(object) {
     object$scope <- object[["scope"]] %||% version_1_scope(object)
     if (nzchar(reason <- needs_rows(object))) fail(reason)
     if (!isTRUE(object$python_formula)) object$prototypes <- lean_prototypes(object)
+    if (!is.null(object[["absorbed"]])) {
+      # The level of a singleton is the id of one row.
+      object$absorbed <- learn_absorbed(object$terms, object$model, object$model)
+    }
   }
   object$state <- engine("remove_data", fit = fit)
   by_row <- c("fitted.values", "residuals", "index", "weights", "freq_weights", "na.action")
-  object[c(by_row, "model", "variables")] <- list(NULL)
+  object[c(by_row, "model", "variables", "instruments")] <- list(NULL)
   environment(object$terms) <- scope_of(object)
   if (!is.null(object$call)) {
     object$call <- without_values(object$call)

@@ -15,7 +15,6 @@ free_names <- function(code) {
 # The locals that may be read before they are set, and so come from outside, as in k <- k + 1.
 doubtful_locals <- function(code) {
   locals <- setdiff(codetools::findFuncLocals(formals(code), body(code)), names(formals(code)))
-  is_call_to <- function(x, names) is.call(x) && function_name(x) %in% names
   read <- character()
   for (step in if (is_call_to(body(code), "{")) as.list(body(code))[-1]) {
     sets <- is_call_to(step, c("<-", "=", "for")) && is.name(step[[2]])

@@ -5,19 +5,49 @@
 #' index is normalised. A two-valued response (0/1, logical, text or a factor) gives a binary
 #' choice model for its second level.
 #'
-#' @param formula,data,subset,na.action,contrasts As in [stats::lm()]. Offsets are refused, and so
-#'   is a text column that looks like numbers or identifiers, unless it is made a factor.
-#' @param weights Sampling weights, looked up in `data` first. Their scale never matters, and a
-#'   zero drops the row.
+#' In full, the model is `g(mean) = u(index) + terms outside the link + fixed effects + offset`,
+#' where `g` is the family's own link, and the index is a sum of straight terms and curves.
+#'
+#' @section The formula:
+#' \describe{
+#'   \item{`s(age)`}{A penalised curve in the index. Its only option is `shape`: `"increasing"`,
+#'     `"decreasing"`, or `"verdict"` for the one that [monotonicity_directions()] finds.}
+#'   \item{`outside(treat)`}{A term added after the link, in the family's own units. It may enclose
+#'     any piece of a formula, such as `factor(site)`, `treat * post` or `s(day)`.}
+#'   \item{`offset(log(n))`, `cbind(successes, failures)`}{As in [stats::glm()].}
+#'   \item{`y ~ x | firm + year`}{Absorbed fixed effects; `firm^year` has one for each pair. Rows
+#'     that are alone in a group, or in a group whose responses say nothing (all zero counts, or
+#'     all one outcome), are dropped and listed in `na.action`. Such a group is predicted as `NA`,
+#'     and a level that the data never had is an error.}
+#'   \item{`y ~ x | educ ~ z`, `y ~ x | firm | educ ~ z`}{An endogenous regressor and its
+#'     instruments, fitted by control function. New data need no instruments.}
+#' }
+#' `s()` and `outside()` are only read, and never called, so it does not matter what else has those
+#' names. A dot stands for the columns that have no other part in the formula.
+#'
+#' `coef()` and `model.matrix()` have the straight terms of the index, then those outside the link.
+#' In `update()` a dot stands for the same part of the old formula, and a part that is left out is
+#' kept: `. ~ . | . + year` adds a fixed effect, `. ~ . | 0` removes them all, and `. ~ . - treat`
+#' removes `outside(treat)`.
+#'
+#' @param formula,data,subset,na.action,contrasts As in [stats::lm()], with the additions below. A
+#'   text column that looks like numbers or identifiers is refused, unless it is made a factor or
+#'   is absorbed.
+#' @param weights Sampling weights: values, which are looked up in `data` first, or a one-sided
+#'   formula such as `~pw`. Their scale never matters, and a zero drops the row.
 #' @param ... The estimator's options, with the names and defaults that they have in Python:
 #'   \describe{
 #'     \item{`method`}{`"auto"`, `"sls"` (semiparametric least squares, or likelihood for a
 #'       two-valued response) or `"margin"` (Vacek's estimator).}
-#'     \item{`link`}{`"spline"`, `"smoothing_spline"`, `"linear_spline"` or `"isotonic"`.}
+#'     \item{`link`}{`"spline"`, `"smoothing_spline"`, `"linear_spline"`, `"isotonic"`, or
+#'       `"linear"` for the family's ordinary GLM.}
+#'     \item{`monotone`}{`FALSE` lets the link fall as well as rise.}
 #'     \item{`loss`}{`"squared"` or `"huber"`.}
 #'     \item{`normalize`}{`"sd"` for an index of unit standard deviation, `"norm"` for
 #'       coefficients of unit length, or the name of a coefficient to fix at 1 or -1.}
-#'     \item{`cov_type`}{`"HC0"` to `"HC3"` (the default), `"cluster"`, `"HAC"` or `"bootstrap"`.}
+#'     \item{`cov_type`}{`"HC0"` to `"HC3"` (the default), `"cluster"`, `"HAC"` or `"bootstrap"`.
+#'       With fixed effects the default is to cluster by the first, or `"HC1"` if it has fewer than
+#'       20 levels.}
 #'     \item{`cov_kwds`}{A list: `maxlags` for `"HAC"`; `reps`, `seed`, `n_jobs` and `progress`
 #'       for `"bootstrap"`; `groups`, which is another way to give `cluster`. Without a `seed`,
 #'       the bootstrap follows [set.seed()]. HAC takes the rows to be in time order.}
@@ -32,14 +62,23 @@
 #'       is true, and changes what is estimated if it is not.}
 #'     \item{`start`}{Coefficients from which the refinement starts too; it keeps whichever start
 #'       ends best. Give a vector in the order of `coef()`, or a named one, in which those left
-#'       out are zero.}
+#'       out are zero. A curve starts as a line, whose slope is given under its name, `s(age)`.
+#'       Terms outside the link need no start, and their values are not used.}
 #'     \item{`maxiter`}{The most steps that the refinement may take.}
 #'   }
 #'   Any other name is an error.
-#' @param freq_weights Counts: the same as repeating each row that many times.
+#' @param freq_weights Counts, given like `weights`: the same as repeating each row that many times.
 #' @param cluster One or two variables to cluster by, as a one-sided formula, a vector or a data
 #'   frame. It makes `"cluster"` the default `cov_type`.
 #' @param validation A logical vector marking rows on which to choose `C` and `smoothing`.
+#' @param family `gaussian`, `binomial` (for fractions too), `poisson` or `Gamma`, as a name, a
+#'   function or a family object; `quasibinomial` and `quasipoisson` are the same, since all are
+#'   quasi-likelihoods with robust errors. Their links are the identity, the logit, the log and the
+#'   log, and any other is an error. `"auto"` is binomial for two values or for `cbind()`, and
+#'   otherwise Gaussian.
+#' @param offset,exposure An offset, or for the Poisson and gamma families a positive exposure,
+#'   whose log is the offset. As in [stats::glm()], the expression is evaluated in `data`, and again
+#'   in new data.
 #' @returns A list of class `simfit`, which is plain R data. Among its elements are
 #'   `coefficients` (`NA` if aliased), `vcov`, `reasons` (why a standard error is `NA`),
 #'   `fitted.values`, `residuals`, `index`, `method`, `converged`, and the `terms`, `call`, `model`,
@@ -51,33 +90,41 @@
 #' fit
 #' confint(fit)
 #' update(fit, . ~ . + factor(Month), loss = "huber")
+#'
+#' simfit(Ozone ~ s(Wind) + Temp + outside(factor(Month)), airquality, family = Gamma)
+#' simfit(Ozone ~ Wind + Temp | Month, airquality, family = poisson)
 #' @export
 simfit <- function(formula, data = NULL, subset = NULL, weights = NULL,
                    na.action = getOption("na.action"), ..., freq_weights = NULL, cluster = NULL,
-                   validation = NULL, contrasts = NULL) {
+                   validation = NULL, contrasts = NULL, family = "auto", offset = NULL,
+                   exposure = NULL) {
   check_options("simfit", engine("options"), ...names(), ...length())
   given <- list(
     subset = substitute(subset), weights = substitute(weights),
     freq_weights = substitute(freq_weights), cluster = substitute(cluster),
-    validation = substitute(validation)
+    validation = substitute(validation), offset = substitute(offset),
+    exposure = substitute(exposure)
   )
-  request <- prepare(formula, data, given, na.action, contrasts, list(...), variables = FALSE)
+  family <- read_family(family, substitute(family))
+  request <- prepare(formula, data, given, na.action, contrasts, list(...), FALSE, family)
   found <- engine("fit", rows = request$design, options = request$options, groups = request$groups)
   new_simfit(found, request$rows, match.call())
 }
 
 # All that simfit() and monotonicity_directions() send to the engine.
-prepare <- function(formula, data, given, na.action, contrasts, options, variables) {
+prepare <- function(formula, data, given, na.action, contrasts, options, variables,
+                    family = "auto") {
   if (!is.null(options[["cov_kwds"]])) options$cov_kwds <- as.list(options$cov_kwds)
   if (!is.null(options[["cov_kwds"]][["groups"]])) {
     if (!is.null(given$cluster)) fail("give either cluster or cov_kwds$groups, not both")
     given$cluster <- call("quote", options$cov_kwds$groups)
     options$cov_kwds$groups <- NULL
   }
-  rows <- read_rows(formula, data, given, na.action, contrasts)
+  rows <- read_rows(formula, data, given, na.action, contrasts, family)
   x <- design_matrix(rows, rows$model)
   rows$assign <- attr(x, "assign")[-1]
-  options <- pack_option(read_options(options, rows, colnames(x)[-1], data), "...")
+  rows$column_names <- name_columns(rows, x)
+  options <- pack_option(read_options(options, rows, data), "...")
   options$validation <- doubles(rows$validation)
   list(
     rows = rows[setdiff(names(rows), c("groups", "validation", "chosen"))], options = options,
@@ -85,6 +132,7 @@ prepare <- function(formula, data, given, na.action, contrasts, options, variabl
   )
 }
 
+# A fit that was made in Python brings the `design` elements that read_rows() would have given it.
 new_simfit <- function(found, rows, call) {
   names <- found$names
   by_row <- function(x) if (!is.null(x)) stats::setNames(x, row.names(rows$model))
@@ -96,7 +144,7 @@ new_simfit <- function(found, rows, call) {
     index = by_row(found[["index"]]), df.residual = found$df, call = call
   )
   own <- c("nobs", "method", "converged", "cov_type", "normalize", "link", "margin", "level")
-  structure(c(fit, found[c(own, "state")], rows), class = "simfit")
+  structure(c(fit, found[c(own, "state")], rows, found[["design"]]), class = "simfit")
 }
 
 square <- function(x, names) matrix(x, length(names), length(names), dimnames = list(names, names))
@@ -159,7 +207,7 @@ nobs.simfit <- function(object, ...) object$nobs
 
 #' @importFrom stats formula
 #' @export
-formula.simfit <- function(x, ...) stats::formula(x$terms)
+formula.simfit <- function(x, ...) written_formula(x$terms)
 
 #' @importFrom stats fitted
 #' @export
@@ -192,11 +240,14 @@ model.matrix.simfit <- function(object, data = NULL, ...) {
   check_dots("model.matrix", ...)
   new <- if (!is.null(data)) new_rows(object, data)
   labels <- new$labels %||% row.names(training_frame(object))
-  x <- if (isTRUE(object$python_formula) || !is.null(new)) {
+  x <- if (isTRUE(object$python_formula)) {
     engine("matrix", fit = held(object), new = new$message)
   } else {
-    design_matrix(object, object$model)[, -1, drop = FALSE]
+    (new$message$x %||% design_matrix(object, object$model))[, -1, drop = FALSE]
   }
+  # Curves, offsets and fixed effects have no coefficient, and so no column.
+  columns <- match(names(object$coefficients), column_names(object))
+  x <- x[, columns, drop = FALSE]
   dimnames(x) <- list(labels, names(object$coefficients))
-  structure(x, assign = object$assign)
+  structure(x, assign = if (!isTRUE(object$python_formula)) object$assign[columns])
 }

@@ -71,6 +71,9 @@ own_inputs <- function(recipe, name) {
   (attr(recipe$sources, "inputs") %||% recipe$sources)[[name]]
 }
 
+# The columns of the model frame whose values are levels.
+level_columns <- function(recipe) c(names(recipe$xlevels), absorbed_columns(recipe$terms))
+
 # Version 1 fits evaluate their terms where the formula was written.
 scope_of <- function(recipe) recipe[["scope"]] %||% environment(recipe$terms)
 
@@ -79,11 +82,11 @@ lean_prototypes <- function(rows) {
   prototypes <- lapply(rows$prototypes, prototype_of)
   for (name in names(Filter(is.object, prototypes))) {
     used <- readers(rows, name)
-    if (!any(used %in% names(rows$xlevels))) attr(prototypes[[name]], "labels") <- NULL
+    if (!any(used %in% level_columns(rows))) attr(prototypes[[name]], "labels") <- NULL
     if (!is.factor(prototypes[[name]])) next
     calls <- calls_on(rows, name)
     if (!length(calls) && length(used) == 1) {
-      attr(prototypes[[name]], "levels") <- rows$xlevels[[used]]
+      attr(prototypes[[name]], "levels") <- levels(rows$model[[used]])
     } else if (labels_suffice(rows, name, calls)) {
       prototypes[[name]] <- character()
     }
@@ -147,6 +150,10 @@ engine_variables <- function(rows, factors) {
       # A declared missing value that a factor takes as a level stays one.
       x <- as.vector(unclass(x))
     }
+    if (is.character(x) && name %in% setdiff(absorbed_columns(rows$terms), names(rows$xlevels))) {
+      # Sorting so many ids in the user's locale would be slow.
+      x <- factor(x, sort(unique(x), method = "radix"))
+    }
     if (is_text(x)) x <- in_model_order(x, rows, name)
     write_column(x, typed = inherits(x, c("Date", "POSIXct")) && only_in_steps(rows, name))
   }, rows$variables, names(rows$variables))
@@ -186,7 +193,7 @@ conform_variables <- function(recipe, variables, own = FALSE) {
     if (NCOL(x) != 1 || (identical(class(x), "numeric") && identical(prototype, numeric()))) next
     # These two are worked out only if conform() comes to need them.
     variables[[name]] <- conform(x, prototype, name,
-      coded = is.logical(prototype) || all(readers(recipe, name) %in% names(recipe$xlevels)),
+      coded = is.logical(prototype) || all(readers(recipe, name) %in% level_columns(recipe)),
       bare = !length(calls_on(recipe, name))
     )
   }

@@ -1,6 +1,6 @@
 # The values that cross between R and Python; simstat/bridge/wire.py is the other end. Both
 # transports mangle NA, factors and bare vectors, so only scalars, arrays of doubles, raw vectors,
-# functions and lists of these are sent.
+# text with no NA, functions and lists of these are sent.
 
 # R's times all have a zone. This spelling of UTC marks those that had none in pandas.
 NO_ZONE <- "UTC0"
@@ -19,7 +19,8 @@ doubles <- function(x) {
   x
 }
 
-texts <- function(x) as.list(level_text(x))
+# Both transports make a list of several strings, and a lone string of one.
+texts <- function(x) if (length(x) > 1) level_text(x) else as.list(level_text(x))
 
 level_text <- function(x) enc2utf8(replace(as.character(x), is.na(x), "<NA>"))
 

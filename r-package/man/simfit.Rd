@@ -14,25 +14,33 @@ simfit(
   freq_weights = NULL,
   cluster = NULL,
   validation = NULL,
-  contrasts = NULL
+  contrasts = NULL,
+  family = "auto",
+  offset = NULL,
+  exposure = NULL
 )
 }
 \arguments{
-\item{formula, data, subset, na.action, contrasts}{As in \code{\link[stats:lm]{stats::lm()}}. Offsets are refused, and so
-is a text column that looks like numbers or identifiers, unless it is made a factor.}
+\item{formula, data, subset, na.action, contrasts}{As in \code{\link[stats:lm]{stats::lm()}}, with the additions below. A
+text column that looks like numbers or identifiers is refused, unless it is made a factor or
+is absorbed.}
 
-\item{weights}{Sampling weights, looked up in \code{data} first. Their scale never matters, and a
-zero drops the row.}
+\item{weights}{Sampling weights: values, which are looked up in \code{data} first, or a one-sided
+formula such as \code{~pw}. Their scale never matters, and a zero drops the row.}
 
 \item{...}{The estimator's options, with the names and defaults that they have in Python:
 \describe{
 \item{\code{method}}{\code{"auto"}, \code{"sls"} (semiparametric least squares, or likelihood for a
 two-valued response) or \code{"margin"} (Vacek's estimator).}
-\item{\code{link}}{\code{"spline"}, \code{"smoothing_spline"}, \code{"linear_spline"} or \code{"isotonic"}.}
+\item{\code{link}}{\code{"spline"}, \code{"smoothing_spline"}, \code{"linear_spline"}, \code{"isotonic"}, or
+\code{"linear"} for the family's ordinary GLM.}
+\item{\code{monotone}}{\code{FALSE} lets the link fall as well as rise.}
 \item{\code{loss}}{\code{"squared"} or \code{"huber"}.}
 \item{\code{normalize}}{\code{"sd"} for an index of unit standard deviation, \code{"norm"} for
 coefficients of unit length, or the name of a coefficient to fix at 1 or -1.}
-\item{\code{cov_type}}{\code{"HC0"} to \code{"HC3"} (the default), \code{"cluster"}, \code{"HAC"} or \code{"bootstrap"}.}
+\item{\code{cov_type}}{\code{"HC0"} to \code{"HC3"} (the default), \code{"cluster"}, \code{"HAC"} or \code{"bootstrap"}.
+With fixed effects the default is to cluster by the first, or \code{"HC1"} if it has fewer than
+20 levels.}
 \item{\code{cov_kwds}}{A list: \code{maxlags} for \code{"HAC"}; \code{reps}, \code{seed}, \code{n_jobs} and \code{progress}
 for \code{"bootstrap"}; \code{groups}, which is another way to give \code{cluster}. Without a \code{seed},
 the bootstrap follows \code{\link[=set.seed]{set.seed()}}. HAC takes the rows to be in time order.}
@@ -47,17 +55,28 @@ variance along the index. It is \code{FALSE} by default: weighting is more preci
 is true, and changes what is estimated if it is not.}
 \item{\code{start}}{Coefficients from which the refinement starts too; it keeps whichever start
 ends best. Give a vector in the order of \code{coef()}, or a named one, in which those left
-out are zero.}
+out are zero. A curve starts as a line, whose slope is given under its name, \code{s(age)}.
+Terms outside the link need no start, and their values are not used.}
 \item{\code{maxiter}}{The most steps that the refinement may take.}
 }
 Any other name is an error.}
 
-\item{freq_weights}{Counts: the same as repeating each row that many times.}
+\item{freq_weights}{Counts, given like \code{weights}: the same as repeating each row that many times.}
 
 \item{cluster}{One or two variables to cluster by, as a one-sided formula, a vector or a data
 frame. It makes \code{"cluster"} the default \code{cov_type}.}
 
 \item{validation}{A logical vector marking rows on which to choose \code{C} and \code{smoothing}.}
+
+\item{family}{\code{gaussian}, \code{binomial} (for fractions too), \code{poisson} or \code{Gamma}, as a name, a
+function or a family object; \code{quasibinomial} and \code{quasipoisson} are the same, since all are
+quasi-likelihoods with robust errors. Their links are the identity, the logit, the log and the
+log, and any other is an error. \code{"auto"} is binomial for two values or for \code{cbind()}, and
+otherwise Gaussian.}
+
+\item{offset, exposure}{An offset, or for the Poisson and gamma families a positive exposure,
+whose log is the offset. As in \code{\link[stats:glm]{stats::glm()}}, the expression is evaluated in \code{data}, and again
+in new data.}
 }
 \value{
 A list of class \code{simfit}, which is plain R data. Among its elements are
@@ -71,12 +90,43 @@ coefficients \code{w}. The link absorbs the intercept and the scale, so there is
 index is normalised. A two-valued response (0/1, logical, text or a factor) gives a binary
 choice model for its second level.
 }
+\details{
+In full, the model is \verb{g(mean) = u(index) + terms outside the link + fixed effects + offset},
+where \code{g} is the family's own link, and the index is a sum of straight terms and curves.
+}
+\section{The formula}{
+
+\describe{
+\item{\code{s(age)}}{A penalised curve in the index. Its only option is \code{shape}: \code{"increasing"},
+\code{"decreasing"}, or \code{"verdict"} for the one that \code{\link[=monotonicity_directions]{monotonicity_directions()}} finds.}
+\item{\code{outside(treat)}}{A term added after the link, in the family's own units. It may enclose
+any piece of a formula, such as \code{factor(site)}, \code{treat * post} or \code{s(day)}.}
+\item{\code{offset(log(n))}, \code{cbind(successes, failures)}}{As in \code{\link[stats:glm]{stats::glm()}}.}
+\item{\code{y ~ x | firm + year}}{Absorbed fixed effects; \code{firm^year} has one for each pair. Rows
+that are alone in a group, or in a group whose responses say nothing (all zero counts, or
+all one outcome), are dropped and listed in \code{na.action}. Such a group is predicted as \code{NA},
+and a level that the data never had is an error.}
+\item{\code{y ~ x | educ ~ z}, \code{y ~ x | firm | educ ~ z}}{An endogenous regressor and its
+instruments, fitted by control function. New data need no instruments.}
+}
+\code{s()} and \code{outside()} are only read, and never called, so it does not matter what else has those
+names. A dot stands for the columns that have no other part in the formula.
+
+\code{coef()} and \code{model.matrix()} have the straight terms of the index, then those outside the link.
+In \code{update()} a dot stands for the same part of the old formula, and a part that is left out is
+kept: \code{. ~ . | . + year} adds a fixed effect, \code{. ~ . | 0} removes them all, and \code{. ~ . - treat}
+removes \code{outside(treat)}.
+}
+
 \examples{
 \dontshow{if (has_engine()) withAutoprint(\{ # examplesIf}
 fit <- simfit(Ozone ~ Solar.R + Wind + Temp, data = airquality)
 fit
 confint(fit)
 update(fit, . ~ . + factor(Month), loss = "huber")
+
+simfit(Ozone ~ s(Wind) + Temp + outside(factor(Month)), airquality, family = Gamma)
+simfit(Ozone ~ Wind + Temp | Month, airquality, family = poisson)
 \dontshow{\}) # examplesIf}
 }
 \seealso{

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +11,20 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Floats, Ints
+from simstat.bridge import terms as r_terms
 from simstat.bridge import wire
 from simstat.bridge.wire import Message
-from simstat.design import build, encoders, limits, text
-from simstat.design.design import Design, Term
+from simstat.design import absorbed, build, encoders, limits, offsets, text
+from simstat.design.atoms import Atom
+from simstat.design.design import Design
+from simstat.design.response import Response, split_endog
+from simstat.design.rows import CallerRows
+
+# The advice in Python's errors, and the same in R. R's C() sets contrasts, and does not take text.
+_R_WORDS = {
+    "wrap it in C()": "wrap it in factor()",
+    "before the tilde in the brackets": "among the endogenous regressors",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,11 @@ class RFormula:
     others: tuple[str, ...] = ()
     #: Why the formula cannot do without the training rows, if it cannot.
     needs_rows: str = ""
+    #: The ``offset`` and ``exposure`` arguments, and their columns in the design.
+    offsets: tuple[Atom, ...] = ()
+    offset_columns: tuple[int, ...] = ()
+    #: The variables that any other term reads.
+    predictors: tuple[str, ...] = ()
 
     def is_factor(self, variable: str) -> bool:
         return variable in self.factors
@@ -46,54 +61,127 @@ class RFormula:
         request = {"frame": wire.write_frame(variables), "columns": columns}
         return np.array(wire.call_r(self.model_matrix, request))
 
-    def encode(self, data: Any) -> tuple[Floats, pd.Index | None]:
-        frame = encoders.new_frame(data, self.inputs + self.others)
+    def encode(
+        self, data: Any, arguments: Mapping[str, Any] | None = None
+    ) -> tuple[Floats, pd.Index | None]:
+        arguments = arguments or {}
+        given = {
+            column: (fitted, offsets.redirected(fitted, arguments))
+            for column, fitted in zip(self.offset_columns, self.offsets, strict=True)
+        }
+        given = {column: pair for column, pair in given.items() if pair[0].argument in arguments}
+        named = offsets.named_columns([new for _, new in given.values()])
+        frame = encoders.new_frame(data, self.inputs + self.others + named)
         if frame is None:
             raise ValueError(f"exog must be a data frame with the columns {self.inputs}")
         # R knows which of these it needs, and names any that is absent.
         names = tuple(name for name in self.inputs + self.others if name in frame.columns)
-        return self.evaluate(encoders.select(frame, names), None), frame.index
+        variables = encoders.select(frame, names)
+        # R still evaluates an offset that the arguments replace, so it must have some value.
+        replaced = {name for fitted, _ in given.values() for name in fitted.variables}
+        unread = dict.fromkeys(replaced - {*names, *self.predictors}, 1.0)
+        X = self.evaluate(variables.assign(**unread), None)
+        values = offsets.values_by_variable(arguments, data, len(frame))
+        values |= {n: encoders.numeric_matrix(encoders.select(frame, (n,)))[:, 0] for n in named}
+        for column, (_, new) in given.items():
+            X[:, column] = offsets.column(new, values[new.expr], frame.index)
+        return X, frame.index
 
 
 def read_design(rows: Message) -> Design:
     """The design that ``design_message()`` describes. R has already dropped the unusable rows."""
+    endog, family = _read_response(rows["response"])
     # The first column is R's intercept, which is recognised by its name and left out.
-    exog = pd.DataFrame(rows["x"], columns=["(Intercept)", *rows["names"]], copy=False)
-    design = build.from_arrays(
-        pd.Series(wire.read_column(rows["y"]), name=rows["response"], copy=False),
-        exog,
-        weights=rows.get("weights"),
-        freq_weights=rows.get("freq_weights"),
-        missing="raise",
+    names = ["(Intercept)", *rows["names"]]
+    with _in_r_terms():
+        terms = r_terms.read_terms(rows["terms"], rows.get("instruments"), family)
+        instruments, instrument_names = r_terms.read_instruments(rows.get("instruments"), terms)
+        design = build.from_arrays(
+            endog,
+            pd.DataFrame(rows["x"], index=endog.index, columns=names, copy=False),
+            family=family,
+            weights=rows.get("weights"),
+            freq_weights=rows.get("freq_weights"),
+            missing="raise",
+        )
+    variables = wire.read_frame(rows["variables"]) if "variables" in rows else None
+    schema = replace(
+        design.schema,
+        response=rows["response"]["name"],
+        terms=terms,
+        encoder=(
+            encoders.ColumnEncoder(design.schema.names)
+            if variables is None
+            else _read_formula(rows, tuple(variables))
+        ),
+        formula=rows["formula"],
+        instruments=instrument_names,
     )
-    terms = tuple(
-        Term(t["name"], tuple(map(int, t["columns"])), tuple(t["variables"]), t["categorical"])
-        for t in rows["terms"]
-    )
-    encoder: encoders.Encoder = encoders.ColumnEncoder(design.schema.names)
-    variables = None
-    if "variables" in rows:
-        variables = wire.read_frame(rows["variables"])
-        factors, others = tuple(rows["factors"]), tuple(rows["others"])
-        callback = rows["model_matrix"]
-        encoder = RFormula(tuple(variables), factors, callback, others, rows["needs_rows"])
     dropped = rows["dropped"].astype(np.intp)
     total = len(design.y) + len(dropped)
     return replace(
         design,
-        schema=replace(design.schema, terms=terms, encoder=encoder, formula=rows["formula"]),
+        schema=schema,
         input_labels=_labels(rows.get("labels"), total),
         rows=np.delete(np.arange(total), dropped),
         n_missing=int(rows["n_missing"]),
         variables=variables,
         data=None,
+        instruments=instruments,
+        n_singletons=int(rows["n_singletons"]),
+        n_uninformative=int(rows["n_uninformative"]),
     )
+
+
+def _read_formula(rows: Message, inputs: tuple[str, ...]) -> RFormula:
+    given = [term for term in rows["terms"] if term.get("argument")]
+    return RFormula(
+        inputs,
+        tuple(rows["factors"]),
+        rows["model_matrix"],
+        tuple(rows["others"]),
+        rows["needs_rows"],
+        tuple(map(r_terms.offset_atom, given)),
+        tuple(int(term["columns"][0]) for term in given),
+        tuple(v for term in rows["terms"] if not term.get("argument") for v in term["variables"]),
+    )
+
+
+def _read_response(response: Message) -> tuple[pd.Series | pd.DataFrame, str]:
+    """The response, or the successes and the failures, under R's row names; and its family."""
+    parts, family = list(map(wire.read_column, response["columns"])), response["family"]
+    labels = _labels(response.get("labels"), len(parts[0]))
+    if len(parts) == 1:
+        return pd.Series(parts[0], labels, name=response["name"], copy=False), family
+    outcomes = pd.DataFrame(np.column_stack(parts), labels, ["successes", "failures"])
+    return outcomes, "binomial" if family == "auto" else family
 
 
 def _labels(row_names: Floats | list[str] | None, total: int) -> pd.Index:
     if row_names is None:
         return pd.RangeIndex(1, total + 1)
     return pd.Index(row_names if isinstance(row_names, list) else row_names.astype(np.int64))
+
+
+def idle_rows(
+    response: Message, ways: list[Floats], names: list[str], freq_weights: Floats | None = None
+) -> Message:
+    """Which rows the fixed effects leave in the fit. Each of the ``ways`` numbers its levels."""
+    endog, family = _read_response(response)
+    sources = {"endog": endog, "weights": None, "freq_weights": freq_weights}
+    rows = CallerRows(len(endog), sources, None, "raise")
+    for way, name in zip(ways, names, strict=True):
+        rows.require(~np.isnan(way), f"the fixed effect {name}")
+    coded = Response.read(*split_endog(endog), family, rows).code(rows)
+    codes = [way.astype(np.intp) for way in ways]
+    rows.drop_idle(*absorbed.idle_rows(codes, coded.edges(), rows.counts))
+    return {
+        "kept": rows.kept,
+        # The rows that are left may have only two values, and must not be taken for labels.
+        "family": coded.family if coded.levels is None else family,
+        "n_singletons": rows.singleton.sum(),
+        "n_uninformative": rows.uninformative.sum(),
+    }
 
 
 def screen(rows: float, width: float, texts: list[Message]) -> None:
@@ -120,9 +208,15 @@ def _in_r_terms() -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        # R's C() sets contrasts, and does not take text.
-        raise ValueError(str(error).replace("wrap it in C()", "wrap it in factor()")) from error
+        message = str(error)
+        for python, r in _R_WORDS.items():
+            message = message.replace(python, r)
+        raise ValueError(message) from error
 
 
 #: What R asks of Python while it builds a design.
-CHECKS: dict[str, Callable[..., None]] = {"screen": screen, "spelling": check_spelling}
+CHECKS: dict[str, Callable[..., Any]] = {
+    "screen": screen,
+    "spelling": check_spelling,
+    "idle_rows": idle_rows,
+}

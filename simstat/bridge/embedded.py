@@ -56,7 +56,7 @@ def read(value: Any, copy: bool = True) -> Any:
             parts, names = [read(part, copy) for part in value], attribute(value, "names")
             return parts if names is None else dict(zip(names, parts, strict=True))
     if (shape := attribute(value, "dim")) is None:
-        return value[0]
+        return value[0] if len(value) == 1 else list(value)
     array = np.array(value, copy=copy) if len(value) else np.empty(tuple(shape))
     # Writing would change the caller's R variables.
     array.flags.writeable = False

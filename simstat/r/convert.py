@@ -13,11 +13,16 @@ from rpy2 import rinterface as ri
 from simstat.bridge import embedded, wire
 from simstat.bridge.design import RFormula
 from simstat.bridge.formula import read_rows
-from simstat.design import encoders
+from simstat.design import encoders, offsets
+from simstat.design.atoms import Atom
 from simstat.design.design import Design
 from simstat.design.formula import FormulaEncoder
+from simstat.estimation.record import Record
 from simstat.model import SIMResults
 from simstat.r import engine, replies
+
+# Weights that were only the trials differ by no more than this once those are divided out.
+_ROUNDING = 1e-12
 
 
 def register() -> None:
@@ -82,7 +87,7 @@ def to_r(results: SIMResults) -> Any:
     """
     from rpy2.robjects.vectors import ListVector
 
-    record = results.record
+    record = _with_named_offsets(_with_formula(results.record))
     schema, design = record.schema, record.design
     encoder, callback = schema.encoder, ri.NULL
     python_formula = isinstance(encoder, FormulaEncoder)
@@ -92,7 +97,7 @@ def to_r(results: SIMResults) -> Any:
         plain = replace(schema, encoder=encoders.ColumnEncoder(schema.names))
         record = replace(record, schema=plain)
     message = {
-        "fit": replies.fit(record, keep_rows=python_formula),
+        "fit": replies.fit(record, keep_rows=python_formula) | {"design": _marks(record)},
         "python_formula": python_formula,
         "response": schema.response,
         "inputs": encoder.variables if isinstance(encoder, FormulaEncoder) else schema.names,
@@ -105,6 +110,67 @@ def to_r(results: SIMResults) -> Any:
     return ListVector(fit)
 
 
+def _with_formula(record: Record) -> Record:
+    """R can make plain columns itself, but curves and offsets given as arrays need a formula."""
+    schema, design = record.schema, record.design
+    encoder = schema.encoder
+    if not isinstance(encoder, encoders.ColumnEncoder) or not (
+        encoder.offsets or any(term.shape for term in schema.terms)
+    ):
+        return record
+    shapes = zip(encoder.names, schema.terms, strict=False)
+    atoms = [Atom(name, True, (name,), shape=term.shape) for name, term in shapes]
+    atoms += encoder.offsets
+    products = tuple((atom,) for atom in atoms)
+    formula = FormulaEncoder(products, encoder.names, types={}, width=len(atoms))
+    schema = replace(schema, encoder=formula)
+    if design is not None:
+        variables = {
+            atom.expr: np.exp(column) if atom.argument == "exposure" else column
+            for atom, column in zip(atoms, design.X.T, strict=True)
+        }
+        design = replace(design, schema=schema, variables=pd.DataFrame(variables))
+    return replace(record, schema=schema, design=design)
+
+
+def _with_named_offsets(record: Record) -> Record:
+    """R's ``predict`` has only new data, so an offset given as values becomes a column of it."""
+    schema, design = record.schema, record.design
+    encoder = schema.encoder
+    if not isinstance(encoder, FormulaEncoder):
+        return record
+    unnamed = [a for a in encoder.offsets if a.argument and not offsets.named_columns([a])]
+    if not unnamed:
+        return record
+    taken = set(encoder.variables)
+    names = {a.expr: f"({a.argument})" if a.argument in taken else a.argument for a in unnamed}
+    atoms = {atom: offsets.atom(atom.argument, names[atom.expr]) for atom in unnamed}
+    encoder = replace(
+        encoder,
+        products=tuple(tuple(atoms.get(a, a) for a in term) for term in encoder.products),
+        types={names.get(name, name): kind for name, kind in (encoder.types or {}).items()},
+    )
+    terms = tuple(
+        replace(term, variables=tuple(names.get(name, name) for name in term.variables))
+        for term in schema.terms
+    )
+    schema = replace(schema, encoder=encoder, terms=terms)
+    if design is not None and design.variables is not None:
+        design = replace(design, schema=schema, variables=design.variables.rename(columns=names))
+    return replace(record, schema=schema, design=design)
+
+
+def _marks(record: Record) -> wire.Message:
+    """What R's own ``read_rows()`` keeps beside the model frame, to send the rows back with."""
+    schema, design = record.schema, record.design
+    marks: wire.Message = {"column_names": schema.names, "response_family": schema.family}
+    if design is not None:
+        marks |= {"n_singletons": design.n_singletons, "n_uninformative": design.n_uninformative}
+        if design.instruments is not None:
+            marks["instruments"] = {"x": design.instruments, "names": schema.instruments}
+    return marks
+
+
 def _rows(design: Design) -> wire.Message:
     variables, levels, y = design.variables, design.schema.levels, pd.Series(design.y)
     if not isinstance(design.X, np.ndarray):
@@ -113,12 +179,17 @@ def _rows(design: Design) -> wire.Message:
         variables = pd.DataFrame(design.X, columns=design.schema.names, copy=False)
     if levels is not None and isinstance(levels[0], str):
         y = pd.Series(pd.Categorical.from_codes(design.y.astype(np.intp), levels))
+    response, weights = wire.write_column(y), design.weights
+    if (trials := design.trials) is not None:
+        response["values"] = np.column_stack([design.y, 1 - design.y]) * trials[:, None]
+        weights = (1.0 if weights is None else weights) / trials
+        weights = None if np.allclose(weights, weights[0], rtol=_ROUNDING, atol=0) else weights
     return {
-        "y": wire.write_column(y),
+        "y": response,
         "frame": wire.write_frame(variables),
         "labels": [str(label) for label in design.input_labels],
         "kept": design.rows,
         "n_missing": design.n_missing,
-        "weights": design.weights,
+        "weights": weights,
         "freq_weights": design.counts,
     }

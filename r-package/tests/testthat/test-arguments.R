@@ -35,7 +35,7 @@ test_that("model.matrix takes other data", {
 })
 
 test_that("simfit's options are checked in R's terms, before they are evaluated", {
-  expect_refusal(simfit(full, d, offset = log(size)), "simfit() takes no argument 'offset'")
+  expect_refusal(simfit(full, d, etastart = log(size)), "simfit() takes no argument 'etastart'")
   expect_refusal(monotonicity_directions(full, d, link = "spline"), "no argument 'link'")
   expect_refusal(simfit(full, d, loss = "huber", loss = "squared"), "more than once")
   expect_refusal(simfit(full, d, cov_type = "cluster"), "cluster = ~firm")

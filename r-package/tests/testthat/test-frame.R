@@ -86,8 +86,8 @@ test_that("options reach the engine with their types", {
 test_that("what the model cannot mean is refused", {
   expect_refusal(simfit("y ~ a", d), "as.formula")
   expect_refusal(simfit(y ~ 1, d), "no predictors")
-  expect_refusal(simfit(y ~ a + offset(b), d), "offset")
-  expect_refusal(simfit(cbind(event, 1 - event) ~ a, d), "one column")
+  expect_refusal(simfit(y ~ offset(b), d), "no predictors")
+  expect_refusal(simfit(cbind(event, 1 - event, b) ~ a, d), "one column")
   expect_refusal(simfit(region ~ a, d), "3 levels")
   expect_refusal(simfit(full, d, weights = 1:3), "3 values for 400 rows")
   expect_refusal(simfit(full, d, C = NA), "C must be")
