@@ -17,3 +17,9 @@ def check_count(name: str, value: object, minimum: int) -> None:
 def check_probability(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ValueError(f"{name} must be a number between 0 and 1; got {value!r}")
+
+
+def check_flag(name: str, value: object) -> None:
+    # NumPy's booleans are no kind of number, but equal these. An array equals nothing here.
+    if getattr(value, "ndim", 0) or value not in (True, False):
+        raise ValueError(f"{name} must be True or False; got {value!r}")

@@ -32,3 +32,11 @@ class Change:
     low: Floats | None = None
     #: The level or range of values from which a discrete change is taken, as a table shows it.
     baseline: str = ""
+    #: For steps in a count, how many units lie between ``low`` and ``high``, as a column.
+    span: Floats | None = None
+    #: Why there is no such change, if there is none.
+    reason: str = ""
+
+    @property
+    def moves(self) -> Floats:
+        return self.high if self.low is None else self.high - self.low

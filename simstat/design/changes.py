@@ -6,16 +6,18 @@ get the same treatment.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simstat._types import Change, Floats, Ints
 from simstat.design import differences, threads
-from simstat.design.design import Design, Term
+from simstat.design.atoms import PREDICTORS
+from simstat.design.scenario import Scenario, shown
 from simstat.sums import moments
 
 # A variable with more steps than this would fill the table, and is better read from predictions.
@@ -24,77 +26,72 @@ _MAX_STEPS = 50
 _GRID_POINTS, _PARTNER_ROWS = 64, 8
 # A trend in dates moves by less than this share of its range in two days; a calendar part jumps.
 _DAILY_SHARE = 0.25
+NAMES_EFFECTS = "it also sets a fixed effect, which cannot be moved with it"
+_NO_PROPORTION = "it changes by steps or by days, and not in proportion; use 'dydx' or 'eydx'"
 
-
-@runtime_checkable
-class Evaluator(Protocol):
-    """A formula that can be evaluated at other values of its variables, by formulaic or by R."""
-
-    def is_factor(self, variable: str) -> bool:
-        """Whether the formula takes the variable's values as levels."""
-
-    def label(self, variable: str, level: Any) -> str:
-        """The name of the change to a level."""
-
-    def evaluate(self, variables: pd.DataFrame, columns: Ints) -> Floats:
-        """The design's ``columns``, which make up whole terms; NaN where one is undefined."""
+#: A group's rows, their weights, and what takes a table and such weights to its central row.
+Pooled = tuple[Any, Floats, Callable[[Floats, Floats], Floats]]
 
 
 @dataclass(frozen=True)
-class _Formulaic:
-    encoder: Any
-    terms: tuple[Term, ...]
+class Steps:
+    """How numbers are moved."""
 
-    def is_factor(self, variable: str) -> bool:
-        # C(x) declares a factor, whereas C(x > 0) is a step in a number.
-        return variable in self.encoder.categorical or "levels" in self.encoder.uses(variable)
-
-    def label(self, variable: str, level: Any) -> str:
-        return f"{variable}[T.{level}]"
-
-    def evaluate(self, variables: pd.DataFrame, columns: Ints) -> Floats:
-        # A factor's coding depends on the simpler terms made of the same variables, so they stay.
-        given = set(variables.columns)
-        needed = [i for i, term in enumerate(self.terms) if given.issuperset(term.variables)]
-        part = replace(self.encoder, products=tuple(self.encoder.products[i] for i in needed))
-        wanted = np.isin([j for i in needed for j in self.terms[i].columns], columns)
-        X, valid = part.matrix(variables)
-        padded = np.full((len(variables), len(columns)), np.nan)
-        padded[valid] = X[:, wanted]
-        return padded
+    #: Whether those with two values go from one to the other, and counts by whole units.
+    dummy: bool = True
+    count: bool = False
+    #: Whether derivatives are in the log of the variable.
+    proportional: bool = False
 
 
 def variable_changes(
-    design: Design, at_means: bool, dummy: bool
-) -> tuple[Floats, Iterator[Change]]:
-    """The rows at which effects are taken, and one change per variable, level or step.
+    fitted: Scenario, rows: Scenario, names: Sequence[str], steps: Steps
+) -> Iterator[tuple[str, Change]]:
+    """Each variable with each of its changes in ``rows``: one per slope, level or step.
 
-    With ``at_means`` the continuous variables stand at their means in every row. A variable
-    that has neither a derivative nor a few steps gets NaN derivatives.
+    The ``fitted`` rows say which levels and steps there are. A variable that has neither a
+    derivative nor a few steps gets NaN derivatives.
     """
-    X, frame = design.X, design.variables
-    if frame is None:
-        return X, (_plain(name, j, X[:, j], dummy) for j, name in enumerate(design.schema.names))
-    encoder, terms = design.schema.encoder, design.schema.terms
-    formula = encoder if isinstance(encoder, Evaluator) else _Formulaic(encoder, terms)
-    variables = [_Variable(design, formula, frame, name, dummy) for name in frame.columns]
-    held = frame
-    if at_means:
-        means = {v.name: mean for v in variables if (mean := v.mean()) is not None}
-        held = frame.assign(**means)
-        X = formula.evaluate(held, np.arange(X.shape[1]))
-    return X, (change for variable in variables for change in variable.changes(held))
+    for name in names:
+        if (j := fitted.plain_columns.get(name)) is None:
+            found = Variable(fitted, name, steps).changes(rows.variables)
+        else:
+            found = iter([_plain(name, j, fitted.X[:, j], rows.X[:, j], steps)])
+        for change in found:
+            if steps.proportional and change.low is not None:
+                change = replace(change, reason=change.reason or _NO_PROPORTION)
+            yield name, change
 
 
-def _plain(name: str, j: int, values: Floats, dummy: bool) -> Change:
-    if dummy and (pair := moments.two_values(values)):
+def at_centres(
+    fitted: Scenario, rows: Scenario, groups: Sequence[Pooled], steps: Steps
+) -> Scenario:
+    """``rows`` with each continuous variable at its centre in each group.
+
+    Plain columns stay as they are, since pooling the rows has the same result.
+    """
+    names = [name for name in fitted.predictors if name not in fitted.plain_columns]
+    centres = {
+        name: Variable(fitted, name, steps).centres(rows.variables, groups) for name in names
+    }
+    return rows.assigned({name: values for name, values in centres.items() if values is not None})
+
+
+def _plain(name: str, j: int, seen: Floats, values: Floats, steps: Steps) -> Change:
+    """The change in a number that is the design's column ``j``, and enters no other."""
+    columns, values = np.array([j]), values[:, None]
+    if steps.dummy and (pair := moments.two_values(seen)):
         low, high = np.array(pair).reshape(2, 1, 1)
-        return Change(name, np.array([j]), high, low, _shown(pair[0]))
-    return Change(name, np.array([j]), np.ones((1, 1)))
+        return Change(name, columns, high, low, shown(pair[0]))
+    if steps.count and _is_count(seen):
+        return Change(name, columns, values + 1, values - 1, span=np.full((1, 1), 2.0))
+    return Change(name, columns, values if steps.proportional else np.ones((1, 1)))
 
 
-def _shown(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+def _is_count(values: Floats) -> bool:
+    """As in statsmodels: whole numbers from zero up, that vary and are not just 0 and 1."""
+    values = values[~np.isnan(values)]
+    return bool(0 <= values.min() < values.max() > 1 and not (values % 1).any())
 
 
 def _spread_out(positions: Ints, count: int) -> Ints:
@@ -102,40 +99,55 @@ def _spread_out(positions: Ints, count: int) -> Ints:
     return positions[np.unique(np.linspace(0, len(positions) - 1, count).astype(np.intp))]
 
 
-class _Variable:
+class Variable:
     """One of the data's variables, and the columns that it enters.
 
     A value is referred to by a row that holds it, so that it keeps its column's type.
     """
 
-    def __init__(
-        self, design: Design, formula: Evaluator, frame: pd.DataFrame, name: str, dummy: bool
-    ) -> None:
-        self.design, self.formula, self.name, self.seen = design, formula, name, frame[name]
-        self.terms = [term for term in design.schema.terms if name in term.variables]
-        self.columns = np.array([j for term in self.terms for j in term.columns], dtype=np.intp)
-        self.partners = list(dict.fromkeys(v for term in self.terms for v in term.variables))
-        self.frame = frame[self.partners]
-        self.is_factor = formula.is_factor(name)
+    def __init__(self, fitted: Scenario, name: str, steps: Steps) -> None:
+        self.design, self.formula, self.name = fitted.design, fitted.formula, name
+        self.steps, self.seen = steps, fitted.variables[name]
+        self.terms, self.columns, self.partners = fitted.entered_by([name])
+        self.frame = fitted.variables[self.partners]
+        self.sets_effect = fitted.sets_effect(name)
+        self.is_factor = self.formula.is_factor(name)
         self.is_number = self.seen.dtype.kind in "biuf" and not self.is_factor
-        self.is_bare = [term.name for term in self.terms] == [name]
-        self.is_pair = dummy and self.is_number and bool(moments.two_values(self._numbers()))
+        self.is_bare = [term.name for term in self.terms] in ([name], [f"s({name})"])
+        self.is_pair = steps.dummy and self.is_number and bool(moments.two_values(self._numbers()))
 
-    def mean(self) -> float | None:
-        """The mean of a continuous variable, if the formula is defined there."""
+    def centres(self, held: pd.DataFrame, groups: Sequence[Pooled]) -> Floats | None:
+        """For each row, its group's centre of a continuous variable, if the formula allows it."""
         if not self.is_number or self.is_pair:
             return None
-        values, sample_weight = self._numbers(), self.design.sample_weight
-        present = ~np.isnan(values)
-        mean = moments.mean(
-            values[present], None if sample_weight is None else sample_weight[present]
-        )
-        undefined = not self.is_bare and np.isnan(self._at(np.zeros(1, np.intp), [mean])).any()
-        return None if undefined else mean
+        values, found = self._numbers(held), []
+        centred = values.copy()
+        for rows, sample_weight, pool in groups:
+            if (present := ~np.isnan(values[rows])).any():
+                found.append(pool(values[rows][present, None], sample_weight[present]).item())
+                centred[rows] = found[-1]
+        if self.is_bare or not np.isnan(self._at(np.zeros(len(found), np.intp), found)).any():
+            return centred
+        return None
+
+    def grid(self, size: int) -> pd.Series:
+        """Values along the variable's range: all its levels, or else about ``size`` values."""
+        distinct = self._distinct(missing=False)
+        if self.is_number and len(distinct) > size:
+            even = np.linspace(np.nanmin(self._numbers()), np.nanmax(self._numbers()), size)
+            if not np.isnan(self._at(np.zeros(size, np.intp), even)).any():
+                return pd.Series(even)
+        ordered = self.seen.dtype.kind in "biufmM" and not self.is_factor
+        return self.seen.iloc[_spread_out(distinct, size) if ordered else distinct]
 
     def changes(self, held: pd.DataFrame) -> Iterator[Change]:
-        if self.is_bare and self.is_number and not self.is_pair:
-            yield Change(self.name, self.columns, np.ones((1, 1)))
+        if self.sets_effect:
+            nothing = np.zeros((1, len(self.columns)))
+            yield Change(self.name, self.columns, nothing, reason=NAMES_EFFECTS)
+            return
+        counted = self.steps.count and self.is_number and _is_count(self._numbers())
+        if self.is_bare and self.is_number and not (self.is_pair or counted):
+            yield self._slope(held, np.ones((1, 1)))
             return
         # A formula that cannot be evaluated at all is an error, and not an undefined effect.
         self.formula.evaluate(self.frame.iloc[:1], self.columns)
@@ -146,10 +158,34 @@ class _Variable:
             if len(levels) <= max(_MAX_STEPS, len(self.columns) + 1):
                 yield from self._between_levels(held, levels)
                 return
-        if self.is_number:
+        if counted:
+            yield self._of_count(held)
+        elif self.is_number:
             yield from self._of_number(held)
         else:
             yield from self._between_steps(held) or [self._per_day(held)]
+
+    def _slope(self, held: pd.DataFrame, slopes: Floats) -> Change:
+        if self.steps.proportional:
+            slopes = slopes * np.nan_to_num(self._numbers(held))[:, None]
+        return Change(self.name, self.columns, slopes)
+
+    def _of_count(self, held: pd.DataFrame) -> Change:
+        """From one less to one more, or within the data's range if the formula ends there."""
+        values, seen, rows = self._numbers(held), self._numbers(), np.arange(len(held))
+        ends = []
+        for moved, edge in (
+            (values - 1, np.minimum(values, np.nanmin(seen))),
+            (values + 1, np.maximum(values, np.nanmax(seen))),
+        ):
+            columns = self._at(rows, moved, held)
+            if np.isnan(columns).any():
+                moved = np.clip(moved, np.minimum(values, edge), np.maximum(values, edge))
+                columns = self._at(rows, moved, held)
+            ends.append((moved, columns))
+        (below, low), (above, high) = ends
+        span = np.nan_to_num(above - below, nan=1)[:, None]
+        return Change(self.name, self.columns, high, low, span=span)
 
     def _numbers(self, frame: pd.DataFrame | None = None) -> Floats:
         column = self.seen if frame is None else frame[self.name]
@@ -206,28 +242,30 @@ class _Variable:
         coded = any(term.categorical and term.variables == (self.name,) for term in self.terms)
         for i, value in enumerate(values):
             if i != base:
-                name = (
-                    self.formula.label(self.name, value) if self.is_factor or coded else self.name
-                )
+                name = self.name
+                if self.is_factor or coded:
+                    name = self._coefficient(patterns, i, base) or self.formula.label(name, value)
                 high = patterns[i] if alone else self._as_in(levels[i], held)
-                yield Change(name, self.columns, high, low, _shown(values[base]))
+                yield Change(name, self.columns, high, low, shown(values[base]))
 
     def _of_number(self, held: pd.DataFrame) -> Iterator[Change]:
         """A slope and any jumps, or else the contrasts of a variable that only makes steps."""
         seen, own = self._numbers(), self.design.X[:, self.columns]
-        slopes = differences.slopes(
-            lambda rows, values: self._at(rows, values, held),
-            self._numbers(held),
-            seen,
-            np.abs(own).max(axis=0),
-        )
+
+        def slopes_in(frame: pd.DataFrame) -> Floats:
+            at = partial(self._at, held=frame)
+            return differences.slopes(at, self._numbers(frame), seen, np.abs(own).max(axis=0))
+
+        slopes = slopes_in(held)
         undefined = Change(self.name, self.columns, np.full((1, len(self.columns)), np.nan))
         ranges, distinct = np.ptp(own, axis=0), self._distinct(missing=False)
         grid = seen[_spread_out(distinct, _GRID_POINTS)]
         ends = differences.jumps(self._at, grid, self._partner_rows(), ranges)
         # A column of two values, such as k % 2, is a step whatever it does between the data.
         paired = len(ends) and all(moments.two_values(column) for column in own.T)
-        if paired or not np.nan_to_num(slopes).any():
+        # Chosen rows may all lie where a variable that has a slope elsewhere is flat.
+        flat = not np.nan_to_num(slopes).any()
+        if paired or (flat and not np.nan_to_num(slopes_in(self.frame)).any()):
             steps = self._between_steps(held)
             if steps or len(ends) or np.isnan(slopes).any():
                 yield from steps or [undefined]
@@ -244,7 +282,7 @@ class _Variable:
         if len(jumps) > _MAX_STEPS or any(self._moves_one_row(*pair) for pair in ends):
             yield undefined
             return
-        yield Change(self.name, self.columns, slopes)
+        yield self._slope(held, slopes)
         yield from jumps
 
     def _moves_one_row(self, below: float, above: float) -> bool:
@@ -275,11 +313,14 @@ class _Variable:
             if not np.array_equal(self._as_in(rows[-1], held), found):
                 return []
         spans = [
-            " to ".join(dict.fromkeys(map(_shown, self.seen.iloc[rows[[0, -1]]].tolist())))
+            " to ".join(dict.fromkeys(map(shown, self.seen.iloc[rows[[0, -1]]].tolist())))
             for rows in members
         ]
         base = self._baseline(patterns)
-        names = [self._coded_name(pattern) for pattern in patterns]
+        names = [
+            self._coefficient(patterns, i, base) or self._coded_name(pattern)
+            for i, pattern in enumerate(patterns)
+        ]
         del names[base]
         if count == 2:
             names = [self.name]
@@ -291,6 +332,17 @@ class _Variable:
             for name, high in zip(names, others, strict=True)
         ]
 
+    def _coefficient(self, patterns: Floats, i: int, base: int) -> str:
+        """The name of the coefficient that contrasts the same two values, or "" if none does."""
+        alone = [t for t in self.terms if t.variables == (self.name,) and t.kind in PREDICTORS]
+        if len(alone) != 1 or not alone[0].categorical:
+            return ""
+        coded = patterns[:, 0, np.isin(self.columns, alone[0].columns)]
+        moved = np.flatnonzero(coded[i])
+        if coded[base].any() or coded[i, moved].tolist() != [1] or coded[:, moved].sum() != 1:
+            return ""
+        return self.design.schema.names[alone[0].columns[moved[0]]]
+
     def _coded_name(self, pattern: Floats) -> str:
         """The variable with the level that its columns show, or "" if there is none."""
         for term in self.terms:
@@ -301,7 +353,7 @@ class _Variable:
                     return self.name + column.removeprefix(term.name)
         # A part of a date, such as its year, is a better name than a range of dates.
         is_part = pattern.size == 1 and not self.is_number
-        return self.formula.label(self.name, _shown(pattern.item())) if is_part else ""
+        return self.formula.label(self.name, shown(pattern.item())) if is_part else ""
 
     def _per_day(self, held: pd.DataFrame) -> Change:
         """The slope of a trend in dates or durations; NaN for anything else."""
@@ -315,4 +367,5 @@ class _Variable:
             moving = rise.any(axis=1).mean() > 1 / 2
             if moving and (np.abs(rise) <= _DAILY_SHARE * ranges).all():
                 slopes = rise / ((above - below) / day).to_numpy(np.float64)[:, None]
-        return Change(self.name, self.columns, slopes)
+        reason = _NO_PROPORTION if self.steps.proportional else ""
+        return Change(self.name, self.columns, slopes, reason=reason)

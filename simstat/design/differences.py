@@ -29,10 +29,11 @@ _PIECES, _SEARCH_ROUNDS = 16, 14
 def slopes(at: Columns, values: Floats, seen: Floats, sizes: Floats) -> Floats:
     """Each column's derivative in each row, jumps aside; NaN where it has none.
 
-    Differences stay within the range of ``seen``, where every transform is defined. ``sizes``
-    holds each column's largest absolute value.
+    Differences stay within the range of ``seen`` and ``values``, where every transform is defined.
+    ``sizes`` holds each column's largest absolute value.
     """
-    lowest, highest, spread = np.nanmin(seen), np.nanmax(seen), np.nanstd(seen)
+    both = np.concatenate([seen, values])
+    lowest, highest, spread = np.nanmin(both), np.nanmax(both), np.nanstd(seen)
     one_signed = lowest > 0 or highest < 0
     scale = np.minimum(np.abs(values), spread) if one_signed else np.full(len(values), spread)
     first_step = np.maximum(_RELATIVE_STEP * scale, _SHRINK**2 * np.spacing(np.abs(values)))

@@ -1,116 +1,245 @@
-"""Marginal effects, labelled and with their standard errors."""
+"""Marginal effects, labelled and with their joint covariance."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from simstat._checks import check_choice
-from simstat._types import Change, Floats
-from simstat.design.changes import variable_changes
+from simstat._checks import check_choice, check_flag
+from simstat._types import Floats
+from simstat.design.changes import Steps
+from simstat.design.scenario import shown
 from simstat.estimation import coefficients
-from simstat.estimation.record import Record
-from simstat.inference import delta
+from simstat.inference.effects import Average
+from simstat.results.averaging import Averaging
+from simstat.results.effect_request import NO_LOG, UNDEFINED, Request, Screen
 from simstat.results.estimate_tables import estimate_table, grouped_reasons
+from simstat.results.hypotheses import Joint
+from simstat.results.reported import Reported
+from simstat.results.row_effects import RowEffects
 from simstat.results.tables import Report, listed
 from simstat.sums.estimates import Estimates
 
+#: Each method's heading, as in statsmodels.
+METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
+_PLACES = {"overall": "averaged over the rows", "mean": "at the means", "median": "at the medians"}
 
-class MarginalEffects:
+
+def marginal_effects(
+    rows: Averaging, at: str, method: str, dummy: bool, count: bool, atexog: Any, variables: Any
+) -> MarginalEffects | RowEffects:
+    check_choice("at", at, (*_PLACES, "all"))
+    check_choice("method", method, METHODS)
+    check_flag("dummy", dummy)
+    check_flag("count", count)
+    steps = Steps(bool(dummy), bool(count), method.endswith("ex"))
+    atexog = {} if atexog is None else rows.per_row(atexog)
+    request = Request(rows, at, method, steps, atexog, variables)
+    return RowEffects(request) if at == "all" else MarginalEffects(request)
+
+
+class _Effect(NamedTuple):
+    variable: str
+    term: str
+    discrete: bool
+    baseline: str
+    reason: str
+    #: None if there is no effect.
+    average: Average | None
+    #: How far it moves each column on average, if the degrees of freedom need that.
+    moves: Floats | None
+
+
+def _effects(request: Request) -> Iterator[_Effect]:
+    """Each change in each group. The groups vary fastest."""
+    record, rows = request.rows.record, request.rows
+    rows.check_size(len(request.names()))
+    screen, groups = Screen(record), request.groups()
+    for count, (variable, whole) in enumerate(request.changes(), 1):
+        rows.check_size(count)
+        for group in groups:
+            change = group.own_change(whole)
+            absent, reason = screen(change)
+            average = None if absent else group.effect(change, request.logs)
+            if average and np.isnan(average.value):
+                average, reason = None, NO_LOG if request.logs else UNDEFINED
+            moves = None
+            if record.inference.support is not None:
+                moves, sizes = np.zeros(len(record.schema.names)), np.abs(whole.moves)
+                sizes = sizes if len(sizes) == 1 else sizes[group.members.rows]
+                moves[change.columns] = sizes.mean(axis=0)
+            described = (change.name, change.low is not None, change.baseline)
+            yield _Effect(variable, *described, reason, average, moves)
+
+
+class MarginalEffects(Reported):
     """What :meth:`SIMResults.get_margeff` returns.
+
+    It has a fit's ``params``, ``bse``, ``tvalues``, ``pvalues``, ``conf_int``, ``cov_params``,
+    ``t_test``, ``wald_test`` and ``ratio``, and table makers take it as they take a fit. With
+    ``by``, an effect's label is its term's and then its group's: ``educ | region=north``.
 
     Attributes
     ----------
-    margeff, margeff_se, tvalues, pvalues : Series
+    margeff, margeff_se : Series
+        statsmodels' names for ``params`` and ``bse``.
     reasons : Series
         Why an effect or its standard error is NaN; empty where neither is.
     discrete : Series
-        Whether each effect is a change between two levels rather than a derivative.
+        Whether each effect is a change between two values rather than a derivative.
     baselines : Series
-        The level or range from which each such change is taken.
+        The level or range from which each such change is taken; empty for a step in a count.
+    variables, terms : Series
+        The data's variable behind each effect, and the effect's label without its group.
+    groups : DataFrame
+        Each effect's values of the columns of ``by``. It has no columns without ``by``.
+    at, method : str
+    record
+        The fit.
+
+    Examples
+    --------
+    >>> import simstat
+    >>> data = simstat.datasets.unit_square(500, noise=0.1)
+    >>> fit = simstat.SIM.from_formula("y ~ x1 + x2", data.assign(high=data.x1 > 0.5)).fit()
+    >>> effects = fit.get_margeff(variables="x2", by="high")
+    >>> effects.margeff.round(1).to_dict()
+    {'x2 | high=False': 1.4, 'x2 | high=True': 0.8}
+    >>> print(effects.t_test("x2 | high=False = x2 | high=True").pvalue < 0.001)
+    True
     """
 
-    def __init__(self, record: Record, at: str, dummy: bool) -> None:
-        check_choice("at", at, ("overall", "mean"))
-        design, estimate, inference = record.rows(), record.estimate, record.inference
-        if not isinstance(design.X, np.ndarray):
-            raise ValueError("marginal effects need dense predictors")
-        # X holds a design row for each training row; at "mean" they are averaged first.
-        X, changes = variable_changes(design, at == "mean", dummy)
-        assert record.row_state is not None
-        self.at, self._response = at, record.schema.response
-        rows: list[tuple[str, bool, str, str, str]] = []
-        unsupported = coefficients.unsupported(estimate, inference)
-        # How far each effect moves each column, on average.
-        moves: list[Floats] = []
-
-        def pooled(values: Floats) -> Floats:
-            if at == "overall" or len(values) == 1:
-                return values
-            return np.average(values, axis=0, weights=design.sample_weight, keepdims=True)
-
-        def screened() -> Iterator[Change]:
-            for change in changes:
-                columns, high, low = change.columns, change.high, change.low
-                moved = columns[(high if low is None else high - low).any(axis=0)]
-                absent, doubtful = "", record.link_reason
-                if np.isnan(high).any() or (low is not None and np.isnan(low).any()):
-                    absent = "it enters the formula through a step, or where a term is undefined"
-                elif len(moved) and np.isin(moved, estimate.aliased).all():
-                    absent = coefficients.ALIASED
-                elif low is None and estimate.link.kind == "isotonic":
-                    absent = "an isotonic link has no useful slope"
-                else:
-                    doubtful = doubtful or max(unsupported[moved], default="")
-                moves.append(np.zeros(len(estimate.coef) + 1))
-                moves[-1][columns] = np.abs(high if low is None else high - low).mean(axis=0)
-                rows.append(
-                    (change.name, low is not None, change.baseline, absent, absent or doubtful)
-                )
-                high = np.nan_to_num(pooled(high))
-                low = None if low is None else np.nan_to_num(pooled(low))
-                yield replace(change, high=high, low=low)
-
-        weights = (design.weights, design.counts) if at == "overall" else (None, None)
-        values, gradients, sampling = delta.effects(
-            estimate, pooled(X), screened(), *weights, record.row_state.covariance
+    def __init__(self, request: Request) -> None:
+        rows, record = request.rows, request.rows.record
+        self.record, self.at, self.method = record, request.at, request.method
+        found, labels = list(_effects(request)), rows.groups.labels()
+        places = np.arange(len(found)) % len(labels)
+        names = pd.Index(
+            [
+                f"{effect.term} | {labels[k]}" if labels[k] else effect.term
+                for effect, k in zip(found, places, strict=True)
+            ]
         )
-        table = pd.DataFrame(rows, columns=["name", "discrete", "baseline", "absent", "reason"])
-        table = table.set_index("name").rename_axis(None)
-        errors = np.full(len(values), np.nan)
-        if inference.cov is not None:
-            errors = np.sqrt(((gradients @ inference.cov) * gradients).sum(axis=1) + sampling)
-        df, unscaled = inference.df, coefficients.unscaled_covariance(estimate, inference)
-        if unscaled is not None:
-            df = inference.df_of(np.square(moves) * np.r_[unscaled.diagonal(), 0])
-        self.reasons, self.discrete = table["reason"], table["discrete"]
-        self.baselines = table["baseline"]
-        self.margeff = pd.Series(values, table.index).where(table["absent"] == "")
-        self.margeff_se = pd.Series(errors, table.index).where(self.reasons == "")
-        self._estimates = Estimates(self.margeff.to_numpy(), self.margeff_se.to_numpy(), df)
-        self.tvalues = pd.Series(self._estimates.statistics, table.index)
-        self.pvalues = pd.Series(self._estimates.pvalues, table.index)
+        known = np.flatnonzero([effect.average is not None for effect in found])
+        averages = [effect.average for effect in found if effect.average is not None]
+        values, cov = np.full(len(found), np.nan), np.full((len(found),) * 2, np.nan)
+        values[known] = [average.value for average in averages]
+        if averages and (among_known := rows.covariance(averages)) is not None:
+            cov[np.ix_(known, known)] = among_known
+        reasons, df = [effect.reason for effect in found], record.inference.df
+        errors = np.sqrt(np.maximum(cov.diagonal(), 0))
+        errors[[bool(reason) for reason in reasons]] = np.nan
+        if record.inference.support is not None and found:
+            moves = np.array([effect.moves for effect in found])
+            df = coefficients.df_of_changes(record.estimate, record.inference, moves)
+        self._joint = Joint(names, Estimates(values, errors, df), cov, reasons, record.inference.df)
+        self.margeff, self.margeff_se = self.params, self.bse
+        self._described = [effect[:4] for effect in found]
+        self._keys, self._places = rows.groups.keys, places
+        self._nobs, self._notes = rows.nobs, _notes(request)
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        return pd.DataFrame(self._estimates.limits(alpha), self.margeff.index)
+    def _column(self, position: int) -> pd.Series:
+        return self._labelled([described[position] for described in self._described])
+
+    @property
+    def variables(self) -> pd.Series:
+        return self._column(0)
+
+    @property
+    def terms(self) -> pd.Series:
+        return self._column(1)
+
+    @property
+    def discrete(self) -> pd.Series:
+        return self._column(2).astype(bool)
+
+    @property
+    def baselines(self) -> pd.Series:
+        return self._column(3)
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        return self._keys.iloc[self._places].set_axis(self._joint.names)
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations over which the effects are taken."""
+        return self._nobs
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        names = ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Conf. Int. Hi."]
-        return pd.DataFrame(self._estimates.table(alpha), self.margeff.index, names)
+        """The effects with their errors, tests and limits, under statsmodels' headings.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> import simstat
+        >>> data = simstat.datasets.unit_square(500, noise=0.1)
+        >>> fit = simstat.SIM.from_formula("y ~ x1 + x2", data).fit()
+        >>> fit.get_margeff().summary_frame()["dy/dx"].round(1).to_dict()
+        {'x1': -1.0, 'x2': 1.0}
+        """
+        names = ["Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Conf. Int. Hi."]
+        table = self._joint.estimates.table(alpha)
+        return pd.DataFrame(table, self._joint.names, [METHODS[self.method], *names])
 
     def summary(self, alpha: float = 0.05) -> Report:
-        where = "averaged over the rows" if self.at == "overall" else "at the means"
-        notes = grouped_reasons(self.reasons)
-        if self.discrete.any():
-            levels = self.baselines[self.discrete].items()
-            changes = [f"{name} from {baseline}" for name, baseline in levels]
-            notes.insert(0, f"Discrete changes: {listed(changes)}.")
-        title = f"Marginal effects on {self._response}, {where}"
-        names = self.margeff.index
-        return Report([estimate_table(title, names, self._estimates, "dy/dx", alpha, notes)])
+        """The table of effects, with notes on how they were taken.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+
+        Examples
+        --------
+        >>> import simstat
+        >>> data = simstat.datasets.unit_square(500, noise=0.1)
+        >>> fit = simstat.SIM.from_formula("y ~ x1 + x2", data).fit()
+        >>> fit.get_margeff().summary().tables[0].title
+        'Marginal effects on y, averaged over the rows'
+        """
+        steps = {term: base for _, term, discrete, base in self._described if discrete}
+        notes = []
+        if changes := [f"{term} from {base}" for term, base in steps.items() if base]:
+            notes.append(f"Discrete changes: {listed(changes)}.")
+        if counts := [term for term, base in steps.items() if not base]:
+            notes.append(f"Per unit, from one less to one more: {listed(counts)}.")
+        notes += self._notes + grouped_reasons(self.reasons)
+        title = f"Marginal effects on {self.record.schema.response}, {_PLACES[self.at]}"
+        names, found = self._joint.names, self._joint.estimates
+        return Report([estimate_table(title, names, found, METHODS[self.method], alpha, notes)])
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+
+def _notes(request: Request) -> list[str]:
+    rows, notes = request.rows, []
+    if request.atexog:
+        settings = [
+            f"{name} as given" if isinstance(value, pd.Series) else f"{name} = {shown(value)}"
+            for name, value in request.atexog.items()
+        ]
+        notes.append(f"With {listed(settings)}.")
+    if rows.positions is None:
+        notes.append(f"For {rows.nobs} given rows, which count equally and are taken as fixed.")
+    elif rows.exog is not None:
+        notes.append(f"For {rows.nobs} of the fit's observations, as they were sampled.")
+    if rows.left_out:
+        notes.append(f"Rows left out for a missing value: {rows.left_out}.")
+    return notes

@@ -5,95 +5,100 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import betaincinv, ndtri
 
+from simstat import families
+from simstat._checks import check_probability
 from simstat._types import Floats
 from simstat.estimation.record import Record
 from simstat.index.estimate import MarginReport
-from simstat.results.axes import pyplot
+from simstat.results.axes import DATA, FIT, band_label, new_axes, pyplot, rug, shade
+from simstat.results.plot_data import bin_means, binned_errors, link_points, response_label
 from simstat.results.prediction import link_band
 from simstat.sums import moments
 
 # More points than this hide one another, so they are drawn as means of bins.
 _MAX_POINTS = 3000
-_DATA, _FIT = "0.45", "C0"
 
 
-def _new_axes(ax: Any) -> Any:
-    return pyplot().subplots(layout="constrained")[1] if ax is None else ax
+def _is_binned(record: Record) -> bool:
+    return record.schema.levels is not None or len(record.rows().y) > _MAX_POINTS
 
 
-def bin_means(x: Floats, y: Floats, sample_weight: Floats | None) -> tuple[Floats, Floats]:
-    count = int(np.clip(np.sqrt(len(x)) / 1.5, 3, 60))
-    bins = np.searchsorted(moments.quantiles(x, sample_weight, np.arange(1, count) / count), x)
-    sample_weight = np.ones(len(x)) if sample_weight is None else sample_weight
-    size, x_sum, y_sum = (np.bincount(bins, sample_weight * values) for values in (1, x, y))
-    return x_sum[size > 0] / size[size > 0], y_sum[size > 0] / size[size > 0]
-
-
-def _points(ax: Any, x: Floats, y: Floats, sample_weight: Floats | None, binned: bool) -> None:
-    if binned or len(x) > _MAX_POINTS:
-        ax.plot(
-            *bin_means(x, y, sample_weight), "o", color=_DATA, markersize=4, label="binned data"
-        )
-    else:
-        ax.plot(x, y, ".", color=_DATA, markersize=4, alpha=0.5, label="data")
-
-
-def link(record: Record, ax: Any, alpha: float) -> Any:
-    ax, schema, design = _new_axes(ax), record.schema, record.design
-    low, high = record.link.domain
-    if design is not None:
-        index = record.fitted_index()
-        _points(ax, index, design.outcome, design.sample_weight, schema.levels is not None)
-        if len(index) > _MAX_POINTS:
-            # A few far rows, which the bins do not show, would squeeze the rest into a corner.
-            low, high = moments.quantiles(index, design.sample_weight, np.array([0.005, 0.995]))
-    band = link_band(record, np.linspace(low, high, 400), alpha)
-    ax.plot(band.index, band["mean"], color=_FIT, linewidth=2, label="link")
+def link(record: Record, ax: Any, alpha: float, simultaneous: bool) -> Any:
+    band = link_band(record, np.linspace(*record.link.domain, 400), alpha, simultaneous)
+    ax = new_axes(ax)
+    if record.design is not None:
+        x, y, weights = link_points(record)
+        label = "partial residuals" if _has_more_than_link(record) else "data"
+        if _is_binned(record):
+            points = bin_means(x, y, weights)
+            ax.plot(*points, "o", color=DATA, markersize=4, label=f"binned {label}")
+            rug(ax, x)
+        else:
+            ax.plot(x, y, ".", color=DATA, markersize=4, alpha=0.5, label=label)
+    ax.plot(band.index, band["mean"], color=FIT, linewidth=2, label="link")
     if not record.link_reason:
-        # Where rows are scarce the band can be far taller than the data, so it sets no limits.
-        ax.set_ylim(ax.get_ylim())
-        limits = (band["mean_ci_lower"], band["mean_ci_upper"])
-        label = f"{100 * (1 - alpha):g}% band"
-        ax.fill_between(band.index, *limits, color=_FIT, alpha=0.25, linewidth=0, label=label)
-    name = schema.response
-    if schema.levels and (record.link.offset, record.link.spread) == (0, 1):
-        name = f"P({name} = {schema.modelled_level})"
+        limits = band[["mean_ci_lower", "mean_ci_upper"]].to_numpy()
+        shade(ax, [(band.index, limits, FIT)], band_label(alpha, simultaneous))
     ax.set_xlabel("index")
-    ax.set_ylabel(name, parse_math=False)
-    ax.legend(frameon=False, loc="upper left")
+    apart = ", net of what is added to the link" if _has_more_than_link(record) else ""
+    ax.set_ylabel(response_label(record) + apart, parse_math=False)
+    ax.legend(frameon=False, loc="upper left" if record.link.monotone else "best")
     return ax
 
 
-def diagnostics(record: Record, fig: Any) -> Any:
-    design = record.rows()
+def _has_more_than_link(record: Record) -> bool:
+    return len(record.schema.columns_of("outside", "offset", "absorbed")) > 0
+
+
+def _bars(ax: Any, x: Floats, y: Floats, half: Floats, label: str | None = None) -> None:
+    ax.errorbar(x, y, half, fmt="o", color=FIT, markersize=3.5, elinewidth=1.2, label=label)
+
+
+def diagnostics(record: Record, fig: Any, alpha: float) -> Any:
+    check_probability("alpha", alpha)
+    index, resid = link_points(record)[0], record.residuals()
     fig = pyplot().figure(figsize=(11, 3.6), layout="constrained") if fig is None else fig
     mean_ax, spread_ax, last_ax = fig.subplots(1, 3)
-    index, resid, sample_weight = record.fitted_index(), record.residuals(), design.sample_weight
-    binary = design.schema.levels is not None
     for ax, values, title in ((mean_ax, resid, "Residuals"), (spread_ax, abs(resid), "Their size")):
-        _points(ax, index, values, sample_weight, binary)
-        if not binary and len(index) <= _MAX_POINTS:
-            ax.plot(*bin_means(index, values, sample_weight), color=_FIT, label="binned mean")
+        if not _is_binned(record):
+            ax.plot(index, values, ".", color=DATA, markersize=3, alpha=0.35, label="data")
+        found = binned_errors(record, index, values, alpha, of_residuals=ax is mean_ax)
+        _bars(ax, *found, label=f"binned mean, {100 * (1 - alpha):g}% interval")
         ax.set(xlabel="index", title=title)
     mean_ax.axhline(0, color="black", linewidth=0.8)
     mean_ax.set_ylabel("residual")
-    mean_ax.legend(frameon=False)
+    mean_ax.legend(frameon=False, fontsize="small")
     spread_ax.set(ylabel="absolute residual", ylim=(0, None))
-    if binary:
-        x, y = bin_means(design.outcome - resid, design.outcome, sample_weight)
-        last_ax.set(xlabel="fitted", ylabel="observed", title="Calibration")
-        slope = 1.0
+    if families.named(record.link.family).identity:
+        _quantiles(last_ax, record, resid, alpha)
     else:
-        count = min(len(resid), _MAX_POINTS)
-        levels = (np.arange(count) + 0.5) / count
-        x, y = ndtri(levels), moments.quantiles(resid, sample_weight, levels)
-        last_ax.set(xlabel="Gaussian quantile", ylabel="residual", title="Their distribution")
-        slope = moments.mean_and_sd(resid, sample_weight)[1]
-    last_ax.plot(x, y, "o", color=_DATA, markersize=3)
-    last_ax.plot(x[[0, -1]], slope * x[[0, -1]], color=_FIT)
+        fitted = record.rows().outcome - resid
+        x, y, half = binned_errors(record, fitted, resid, alpha, of_residuals=True)
+        _bars(last_ax, x, x + y, half)
+        last_ax.plot(x[[0, -1]], x[[0, -1]], color="black", linewidth=0.8)
+        last_ax.set(xlabel="fitted", ylabel="observed", title="Calibration")
     return fig
+
+
+def _quantiles(ax: Any, record: Record, resid: Floats, alpha: float) -> None:
+    """The residuals' quantiles, and where each would lie in an independent Gaussian sample."""
+    design, count = record.rows(), min(len(resid), _MAX_POINTS)
+    levels = (np.arange(count) + 0.5) / count
+    centre, sd = moments.mean_and_sd(resid, design.sample_weight)
+    x, y = ndtri(levels), moments.quantiles(resid, design.sample_weight, levels)
+    # Unequal sampling weights leave fewer effective observations.
+    size: float = design.nobs
+    if design.weights is not None:
+        size /= moments.mean(design.weights, design.sample_weight)
+    ranks = levels[:, None] * size + 0.5
+    limits = ndtri(betaincinv(ranks, size + 1 - ranks, [alpha / 2, 1 - alpha / 2]))
+    ax.plot(x, y, "o", color=DATA, markersize=3)
+    ax.plot(x[[0, -1]], centre + sd * x[[0, -1]], color=FIT)
+    shade(ax, [(x, centre + sd * limits, FIT)], f"{100 * (1 - alpha):g}% range if Gaussian")
+    ax.set(xlabel="Gaussian quantile", ylabel="residual", title="Their distribution")
+    ax.legend(frameon=False, loc="upper left", fontsize="small")
 
 
 def tuning_curves(record: Record) -> tuple[MarginReport, list[str]]:
@@ -106,11 +111,11 @@ def tuning_curves(record: Record) -> tuple[MarginReport, list[str]]:
 
 def tuning(record: Record, ax: Any) -> Any:
     report, labels = tuning_curves(record)
-    ax = _new_axes(ax)
+    ax = new_axes(ax)
     ax.plot(report.costs, report.errors, "o-", markersize=4)
     for line, label in zip(ax.lines[-len(labels) :], labels, strict=True):
         line.set_label(f"smoothing: {label}")
-    ax.axvline(report.C, color=_DATA, linestyle="--", label=f"C = {report.C:.3g}")
+    ax.axvline(report.C, color=DATA, linestyle="--", label=f"C = {report.C:.3g}")
     ax.set(xscale="log", xlabel="C", ylabel="held-out error (normalised RMSE)")
     ax.legend(frameon=False)
     return ax

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from simstat import SIM
-from simstat.design.changes import variable_changes
 
 
 @pytest.fixture(scope="module")
@@ -19,21 +18,21 @@ def fit_and_mean(formula, data):
 
 
 @pytest.mark.parametrize(
-    ("term", "baseline"),
+    ("term", "baseline", "label"),
     [
-        ("C(g, contr.treatment('q'))", "q"),
-        ("C(g, levels=['q', 'r', 'p']) * b", "q"),
-        ("C(g, contr.SAS)", "r"),
-        ("b + b:C(g, Treatment('r'))", "r"),
-        ("C(g, contr.sum)", "p"),
+        ("C(g, contr.treatment('q'))", "q", "C(g, contr.treatment('q'))"),
+        ("C(g, levels=['q', 'r', 'p']) * b", "q", "C(g, levels=['q', 'r', 'p'])"),
+        ("C(g, contr.SAS)", "r", "C(g, contr.SAS)"),
+        ("b + b:C(g, Treatment('r'))", "r", "g"),
+        ("C(g, contr.sum)", "p", "g"),
     ],
 )
-def test_effects_are_against_the_models_baseline(data, term, baseline):
+def test_effects_are_against_the_models_baseline(data, term, baseline, label):
     fit, mean = fit_and_mean(f"y ~ a + {term}", data)
-    expected = {f"g[T.{g}]": mean(g=g) - mean(g=baseline) for g in "pqr" if g != baseline}
-    assert fit.get_margeff().margeff.filter(like="g[").to_dict() == pytest.approx(expected)
-    changes = variable_changes(fit.model.rows(), False, True)[1]
-    assert {change.baseline for change in changes if change.low is not None} == {baseline}
+    expected = {f"{label}[T.{g}]": mean(g=g) - mean(g=baseline) for g in "pqr" if g != baseline}
+    effects = fit.get_margeff(variables="g")
+    assert effects.margeff.to_dict() == pytest.approx(expected)
+    assert set(effects.baselines) == {baseline}
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1, 1e4])
@@ -70,7 +69,8 @@ def test_a_parity_is_a_step(data):
 
 def test_bins_get_a_contrast_each(data):
     fit, mean = fit_and_mean("y ~ a + pd.cut(b, [-9, -1, 1, 9])", data)
-    expected = {"b[T.(-1, 1]]": mean(b=0) - mean(b=-2), "b[T.(1, 9]]": mean(b=2) - mean(b=-2)}
+    changes = [mean(b=0) - mean(b=-2), mean(b=2) - mean(b=-2)]
+    expected = dict(zip(fit.params.index[1:], changes, strict=True))
     assert fit.get_margeff().margeff.drop("a").to_dict() == pytest.approx(expected)
 
 
@@ -111,7 +111,8 @@ def test_booleans_stay_booleans(data, at, dummy):
 def test_parts_of_dates_get_contrasts(data, term):
     fit, mean = fit_and_mean(f"y ~ a + {term}", data)
     means = [mean(day=pd.Timestamp(year, 6, 1)) for year in (2020, 2021, 2022)]
-    assert list(fit.get_margeff().margeff.index) == ["a", "day[T.2021]", "day[T.2022]"]
+    label = term if term.startswith("C(") else "day"
+    assert list(fit.get_margeff().margeff.index) == ["a", f"{label}[T.2021]", f"{label}[T.2022]"]
     np.testing.assert_allclose(
         fit.get_margeff().margeff.drop("a"), np.subtract(means[1:], means[0])
     )

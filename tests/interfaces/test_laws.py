@@ -57,6 +57,8 @@ def test_any_subset_is_predicted_as_it_was_fitted(data, terms, rows):
 def test_an_effect_is_a_difference_of_predictions(data, terms):
     fit = fitted(terms, data, data)
     effects, used = fit.get_margeff().margeff, " ".join(terms)
+    # A level has its coefficient's label, which the laws shorten to the variable's name.
+    effects.index = effects.index.str.replace(r"^C\((\w+).*\)\[", r"\1[", regex=True)
 
     def mean(**values):
         return fit.predict(data.assign(**values)).mean()

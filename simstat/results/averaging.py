@@ -1,0 +1,161 @@
+"""Which rows are averaged, in which groups, and under which weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simstat._types import Floats, Ints, Matrix
+from simstat.bridge import door
+from simstat.design import groups, scenario
+from simstat.design.columns import check_magnitude
+from simstat.design.dependence import kept_rows
+from simstat.estimation.record import Record
+from simstat.inference import effects
+from simstat.inference.effects import Average, Members, Sampling
+from simstat.inference.means import Means
+
+# The joint covariance of this many estimates takes 200 MB.
+MAX_ESTIMATES = 5000
+
+
+def design_rows(
+    record: Record, exog: Any, offset: Any = None, exposure: Any = None
+) -> tuple[Matrix, pd.Index | None]:
+    """The design's columns and the row labels, for new data or else for the fit's rows."""
+    if exog is None:
+        if offset is not None or exposure is not None:
+            raise ValueError("offset and exposure are for new rows; pass those as exog")
+        return record.rows().X, record.rows().labels
+    X, labels = record.schema.encode(
+        door.table(exog), offset=door.per_row(offset), exposure=door.per_row(exposure)
+    )
+    check_magnitude(X, record.schema.names)
+    return X, labels
+
+
+class Averaging:
+    """The complete rows of ``exog``, or the fit's own, in the groups of ``by``.
+
+    The fit's rows are a sample, with its weights and dependence. Others are taken as given, and
+    count equally. With ``recognise``, an ``exog`` made of the fit's own rows is a sample too.
+    """
+
+    def __init__(
+        self,
+        record: Record,
+        exog: Any,
+        by: Any,
+        offset: Any = None,
+        exposure: Any = None,
+        *,
+        recognise: bool = False,
+    ) -> None:
+        self.record, self.exog = record, door.table(exog)
+        self.X, self.labels = design_rows(record, self.exog, offset, exposure)
+        by = list(map(door.per_row, by)) if isinstance(by, list | tuple) else door.per_row(by)
+        count = self.X.shape[0]
+        #: The complete rows of ``X``, and their positions among the fit's if they are its own.
+        self.kept: Ints = np.arange(count)
+        self.positions: Ints | None = self.kept
+        if exog is None:
+            self.groups = groups.of_fit(record.rows(), by)
+            return
+        self.kept, self.positions = np.flatnonzero(~np.isnan(self.X.sum(axis=1))), None
+        if not len(self.kept):
+            raise ValueError("exog has no complete row")
+        self.groups = groups.of_new(self.exog, count, self.kept, by)
+        if recognise and self.labels is not None:
+            own = (self.X[self.kept], self.labels[self.kept])
+            self.positions = scenario.among_fitted(record.rows(), *own)
+
+    @property
+    def complete(self) -> Matrix:
+        return self.X if len(self.kept) == self.X.shape[0] else self.X[self.kept]
+
+    @property
+    def is_whole_fit(self) -> bool:
+        """Whether one group holds all the fit's rows."""
+        first = self.groups.members[0]
+        return self.positions is not None and len(first) == len(self.record.rows().y)
+
+    @property
+    def left_out(self) -> int:
+        """How many rows have a missing value, in a variable or in ``by``."""
+        return self.X.shape[0] - sum(map(len, self.groups.members))
+
+    @property
+    def nobs(self) -> int:
+        rows = np.concatenate(self.groups.members)
+        if self.positions is None or (counts := self.record.rows().counts) is None:
+            return len(rows)
+        return round(counts[self.positions[rows]].sum())
+
+    def check_size(self, each: int) -> None:
+        count = len(self.groups.members)
+        if count > 1 and count * each > MAX_ESTIMATES:
+            raise ValueError(
+                f"by has {count} groups, which makes more than {MAX_ESTIMATES} estimates; "
+                "merge groups, or cut a continuous column into ranges"
+            )
+
+    def per_row(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """``atexog``, with a series for the complete rows wherever it has more than one value."""
+        if not isinstance(values, Mapping):
+            raise TypeError("atexog must be a dict from variables' names to their values")
+        found = {}
+        for name, value in values.items():
+            value, argument = door.per_row(value), f"atexog[{name!r}]"
+            if pd.api.types.is_scalar(value):
+                found[name] = value
+            elif len(value) == 1:
+                found[name] = next(iter(value))
+            elif self.exog is None:
+                found[name] = kept_rows(value, argument, self.record.rows())
+            else:
+                found[name] = groups.per_row(value, argument, self.exog, self.X.shape[0])
+                found[name] = found[name].iloc[self.kept]
+        return found
+
+    @cached_property
+    def members(self) -> list[Members]:
+        return [self._members(rows) for rows in self.groups.members]
+
+    def _members(self, rows: Ints) -> Members:
+        if self.positions is None:
+            return Members.of(rows, np.ones(len(rows)), None, None)
+        design, index = self.record.rows(), rows
+        if self.exog is not None:
+            index = rows[np.argsort(self.positions[rows])]
+        # All the fit's rows need no copy.
+        everything = self.exog is None and self.is_whole_fit
+        positions = self.positions if everything else self.positions[index]
+        weights = np.ones(len(rows)) if design.weights is None else design.weights[positions]
+        counts = None if design.counts is None else design.counts[positions]
+        return Members.of(slice(None) if everything else index, weights, counts, positions)
+
+    def means(self, X: Matrix, members: Members, *, own: bool) -> Means:
+        """For a group, given all the complete rows. See ``Record.means`` for ``own``."""
+        if not own or members.positions is None:
+            return self.record.means(X[members.rows])
+        if isinstance(members.rows, slice):
+            return self.record.means(X, own=True)
+        return effects.means_within(self._whole, X[members.rows], members.positions)
+
+    @cached_property
+    def _whole(self) -> Means:
+        return self.record.means(own=True)
+
+    def covariance(self, averages: list[Average]) -> Floats | None:
+        """None if the fit has no standard errors."""
+        record, sampling = self.record, None
+        if record.inference.cov is None or record.link_reason:
+            return None
+        if record.design is not None and record.row_state is not None:
+            design = record.design
+            sampling = Sampling(len(design.y), design.counts, record.row_state.covariance)
+        return effects.joint_covariance(averages, record.inference.cov, sampling)

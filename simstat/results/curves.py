@@ -1,0 +1,98 @@
+"""The terms' curves, and the averaged response along a variable, each with its band."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simstat._checks import check_probability
+from simstat.bridge import door
+from simstat.design import columns
+from simstat.design.changes import NAMES_EFFECTS, Steps, Variable
+from simstat.design.scenario import Scenario
+from simstat.estimation.record import Record
+from simstat.inference.bands import pointwise_alpha
+from simstat.inference.effects import OverRows, Rowwise
+from simstat.results.averages import joint_means, mean_limits
+from simstat.results.averaging import Averaging
+from simstat.results.effect_request import Screen, predictor_named
+from simstat.results.prediction import errors_of, mean_frame
+from simstat.sums.estimates import critical_value
+
+# A curve is read at this many points, which is several to each of its pieces.
+_CURVE_POINTS = 100
+# Each point of an averaged response takes a pass over the rows.
+_EFFECT_POINTS = 50
+
+
+def term_curves(record: Record, alpha: float, simultaneous: bool) -> pd.DataFrame:
+    if not (curves := record.curves()):
+        raise ValueError("the model has no curves; write s(x) in the formula for one")
+    support, parts = record.inference.support, []
+    for curve in curves:
+        x = np.linspace(*curve.domain, _CURVE_POINTS)
+        values, gradients = record.curve(curve.name, x)
+        df = record.inference.df if support is None else support.df[curve.column]
+        errors, level = x * np.nan, alpha
+        if (cov := record.inference.cov) is not None and not curve.reason:
+            errors = errors_of(gradients, cov)
+            if simultaneous:
+                level = pointwise_alpha(gradients @ cov @ gradients.T, alpha, df)
+        half = critical_value(level, df) * errors
+        table = {"term": curve.name, "outside": curve.outside, "x": x, "curve": values}
+        table |= {"curve_se": errors, "curve_ci_lower": values - half}
+        parts.append(
+            pd.DataFrame(table | {"curve_ci_upper": values + half, "reason": curve.reason})
+        )
+    return pd.concat(parts, ignore_index=True)
+
+
+def effect_curve(
+    record: Record, variable: str, by: Any, values: Any, alpha: float, simultaneous: bool
+) -> pd.DataFrame:
+    check_probability("alpha", alpha)
+    fitted, rows = Scenario.of(record.rows()), Averaging(record, None, by)
+    name = predictor_named(fitted, variable, "variable")
+    if fitted.sets_effect(name):
+        raise ValueError(f"{name!r} has no response curve: {NAMES_EFFECTS}")
+    if values is None:
+        grid = Variable(fitted, name, Steps()).grid(_EFFECT_POINTS)
+    else:
+        values = [values] if pd.api.types.is_scalar(values) else door.per_row(values)
+        grid = fitted.conformed(name, columns.as_series(values, "values"))
+    if not len(grid):
+        raise ValueError("values must hold at least one value")
+    rows.check_size(len(grid))
+    entered, X = fitted.entered_by([name])[1], fitted.X
+    groups = [OverRows(rows.means(X, group, own=True), group) for group in rows.members]
+    averages: list[list[Any]] = [[] for _ in groups]
+    centres = np.array([[group.shares @ group.means.X] * len(grid) for group in groups])
+    for k in range(len(grid)):
+        table = fitted.columns_at(name, grid.iloc[k : k + 1])
+        columns.check_magnitude(table, tuple(record.schema.names[j] for j in entered))
+        if np.isnan(table).any():
+            raise ValueError(f"the formula is undefined at {name} = {grid.iloc[k]}")
+        for group, found, centre in zip(groups, averages, centres, strict=True):
+            own = group.own(table)
+            found.append(group.average(Rowwise.of(group.means.changed(entered, own))))
+            centre[k, entered] = own[0] if len(own) == 1 else group.shares @ own
+    if reason := Screen(record).unidentified(entered[np.ptp(X[:, entered], axis=0) > 0]):
+        raise ValueError(f"{name!r} has no response curve: it is {reason}")
+    parts = []
+    for found, centre in zip(averages, centres, strict=True):
+        joint, level = joint_means(rows, pd.RangeIndex(len(grid)), found, centre), alpha
+        means = joint.estimates
+        if simultaneous and joint.cov is not None:
+            known = ~np.isnan(means.errors)
+            level = pointwise_alpha(joint.cov * np.outer(known, known), alpha, means.df)
+        frame = mean_frame(means.values, means.errors, mean_limits(record, means, level), None)
+        parts.append(frame.assign(reason=joint.reasons))
+    keys = rows.groups.keys.iloc[np.repeat(np.arange(len(groups)), len(grid))]
+    along = grid.array.take(np.tile(np.arange(len(grid)), len(groups)))
+    if not keys.shape[1]:
+        return parts[0].set_axis(pd.Index(along, name=name))
+    levels = [column.array for _, column in keys.items()]
+    index = pd.MultiIndex.from_arrays([*levels, along], names=[*keys.columns, name])
+    return pd.concat(parts).set_axis(index)
