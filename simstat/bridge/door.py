@@ -69,9 +69,4 @@ def from_formula(
         return build.from_formula(formula, table(data), context=context, **options)
     from simstat.bridge.formula import formula_design
 
-    for argument in ("offset", "exposure"):
-        if options.pop(argument, None) is not None:
-            raise ValueError(f"with an R formula, write the {argument} in it with offset()")
-    if options.pop("family", "auto") != "auto":
-        raise ValueError("family needs a formula given as text")
     return formula_design(formula, data, table(data), **options)
