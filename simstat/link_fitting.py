@@ -3,12 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from simstat import families
 from simstat._checks import check_choice
 from simstat.bridge import door
 from simstat.design import columns
 from simstat.links.data import Data
 from simstat.links.fitting import LinkOptions, check_smoothing, fit_raw
 from simstat.links.link import KINDS, Link
+from simstat.sums.rows import Chunk
 from simstat.sums.sandwich import Covariance
 
 
@@ -62,5 +64,6 @@ def fit_link(
     values = np.ascontiguousarray(design.X[:, 0])
     if np.ptp(values) <= 1e-15 * abs(values[0]):
         raise ValueError("index is constant, so no link can be fitted to it")
-    data = Data.read(values, design.outcome, design.weights, None, loss, Covariance())
+    rows = Chunk(design.outcome, values, design.weights)
+    data = Data.read(rows, families.for_response(rows.y, loss), Covariance())
     return fit_raw(data, options, smoothing, on_evidence=True)[0]

@@ -10,8 +10,10 @@ import numpy as np
 from simstat._types import Floats
 from simstat.design.design import Schema
 from simstat.estimation import coefficients
+from simstat.index import orientation
 from simstat.index.estimate import Estimate
 from simstat.inference.assess import Inference
+from simstat.inference.curves import CONFOUNDED
 from simstat.links.score_tests import TestResult
 from simstat.terms.spline import Spline
 
@@ -70,4 +72,11 @@ def evaluate(
 
 
 def notes(curves: list[CurveReport], estimate: Estimate) -> list[str]:
-    return []
+    found = [f"{c.name} is not identified: {CONFOUNDED}." for c in curves if c.reason == CONFOUNDED]
+    inside = [curve for curve in curves if not curve.outside and curve.df]
+    if inside and estimate.rank == 1 and estimate.link.kind != "linear":
+        found.append(
+            f"With one predictor the link and {inside[0].name} are not identified apart, so the "
+            "link is taken to be straight. Predictions and effects are not affected."
+        )
+    return found if estimate.link.monotone else [*found, orientation.CONVENTION]

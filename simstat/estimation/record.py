@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
 import numpy as np
 
+from simstat import families
 from simstat._types import Bools, Floats, Matrix
 from simstat.design.design import Design, Schema, required
 from simstat.estimation import curves
@@ -17,15 +18,17 @@ from simstat.estimation.directions import DirectionFit, fit_directions
 from simstat.estimation.goodness import goodness
 from simstat.index.estimate import Estimate
 from simstat.inference import assess
-from simstat.inference.assess import Fitted, Inference
+from simstat.inference.assess import Inference
+from simstat.inference.fitted import Fitted
 from simstat.inference.likelihood import Likelihood
-from simstat.inference.means import Means
+from simstat.inference.means import FirstStageRows, Means
 from simstat.inference.residuals import Noise, describe_noise, dominant_rows
 from simstat.links import fitting
 from simstat.links.data import Data
 from simstat.links.link import Link
 from simstat.links.score_tests import TestResult
 from simstat.sums import moments
+from simstat.sums.rows import Beyond, Chunk
 from simstat.sums.sandwich import Covariance
 
 _Value = TypeVar("_Value")
@@ -101,8 +104,9 @@ class Record:
         """The estimate with its rows as the numerical layers see them, under this dependence."""
         design, state = self.rows(), self.row_state
         assert state is not None
-        data = read_data(design, self.estimate.loss, covariance or state.covariance)
-        return Fitted.of(self.estimate, data, state.weights)
+        estimate = self.estimate
+        data = read_data(design, estimate.loss, covariance or state.covariance, estimate.softened)
+        return Fitted(estimate, data, state.weights)
 
     # The mean
 
@@ -123,7 +127,16 @@ class Record:
         ``X`` may then hold those rows with other values in them. Set ``central`` if ``X`` is one
         row that stands for the sample's mean or median; absorbed effects are then at their average.
         """
-        return Means(self.estimate, self.rows().X if X is None else X, central=central)
+        terms, X = self.estimate.terms, self.rows().X if X is None else X
+        stage = self._shared.stage if own and len(terms.endogenous) else None
+        profile = (lambda *given: self._shared.profile(*given)) if terms.sizes else None
+        rows = None if stage is None else FirstStageRows(stage.residuals, stage.regressors)
+        return Means(self.estimate, X, first_stage=rows, profile=profile, central=central)
+
+    @cached_property
+    def _shared(self) -> Fitted:
+        """For effects, which ask for the same first stage and absorbed effects many times."""
+        return self.fitted()
 
     def row_support(self, X: Floats) -> tuple[Any, Bools]:
         """For means at design rows: the degrees of freedom, and which rest on a single cluster."""
@@ -224,7 +237,7 @@ class Record:
         labels = self.rows().labels
         return [
             (str(labels[row]), self.schema.response if j is None else self.schema.names[j])
-            for row, j in dominant_rows(self.fitted().sampled)
+            for row, j in dominant_rows(self.fitted().design, self.estimate.terms.predictors)
         ]
 
     @_kept
@@ -252,6 +265,13 @@ class Record:
             self.likelihood()
 
 
-def read_data(design: Design, loss: str, covariance: Covariance, n_jobs: int = 1) -> Data:
-    rows = (design.X, design.outcome, design.weights, design.counts)
-    return Data.read(*rows, loss, covariance, n_jobs)
+def read_data(
+    design: Design, loss: str, covariance: Covariance, soften: bool, n_jobs: int = 1
+) -> Data:
+    schema, offsets = design.schema, design.schema.columns_of("offset")
+    offset = design.X[:, offsets].sum(axis=1) if len(offsets) else None
+    rows = Chunk(design.outcome, design.X, design.weights, design.counts)
+    if offset is not None or design.instruments is not None:
+        rows = replace(rows, beyond=Beyond(offset, instruments=design.instruments))
+    family = families.for_response(rows.y, loss, schema.family, shares=schema.levels is None)
+    return Data.read(rows, family, covariance, n_jobs, soften=soften)

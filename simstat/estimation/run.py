@@ -6,17 +6,22 @@ from dataclasses import replace
 from simstat.design.design import Design
 from simstat.estimation.coefficients import read_normalize
 from simstat.estimation.record import Record, RowState, read_data
+from simstat.estimation.terms import check_continuous, read_terms
 from simstat.index.fit import fit_index
 from simstat.index.options import FitOptions
-from simstat.inference.assess import Fitted, assess
+from simstat.inference.assess import assess
+from simstat.inference.fitted import Fitted
 from simstat.sums.sandwich import Covariance
 
 
 def run_fit(design: Design, options: FitOptions, covariance: Covariance, normalize: str) -> Record:
     """Estimate the index and the link, and then their covariance."""
     read_normalize(normalize, design.schema)
-    data = read_data(design, options.link.loss, covariance, options.n_jobs)
-    estimate, weighted = fit_index(data, options)
+    straight, terms = options.straight_link(design.nobs), read_terms(design, covariance)
+    data = read_data(design, options.link.loss, covariance, not straight, options.n_jobs)
+    if not (straight and data.family.quadratic):
+        check_continuous(design, terms)
+    estimate, weighted = fit_index(data, options, terms)
     weights = weighted.rows.sample().weights
     if not estimate.converged:
         from statsmodels.tools.sm_exceptions import ConvergenceWarning
@@ -25,7 +30,7 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
     return Record(
         design.schema,
         estimate,
-        assess(Fitted.of(estimate, data, weights)),
+        assess(Fitted(estimate, data, weights), design.schema.names),
         normalize,
         design.nobs,
         n_missing=design.n_missing,
@@ -46,7 +51,7 @@ def with_covariance(record: Record, covariance: Covariance) -> Record:
     fitted = record.fitted(covariance)
     return replace(
         record,
-        inference=assess(fitted),
+        inference=assess(fitted, record.schema.names),
         row_state=RowState(covariance, fitted.weighted.rows.sample().weights),
         derived={},
     )
@@ -55,4 +60,11 @@ def with_covariance(record: Record, covariance: Covariance) -> Record:
 def with_estimates_of(record: Record, counted: Record) -> Record:
     """The record's errors, about the index and link of a fit that took the weights for counts."""
     estimate = replace(record.estimate, coef=counted.estimate.coef, link=counted.estimate.link)
+    if not estimate.terms.is_plain:
+        # The two fits' curves have other knots, so the errors are taken anew at the counted one.
+        curve, scale = counted.estimate.curve, record.nobs / counted.nobs
+        penalties = tuple(p._replace(weights=p.weights * scale) for p in curve.penalties)
+        curve = curve._replace(smoothing=curve.smoothing * scale, penalties=penalties)
+        record = replace(record, estimate=(estimate := replace(counted.estimate, curve=curve)))
+        record = replace(record, inference=assess(record.fitted(), record.schema.names))
     return replace(record, estimate=estimate, n_counted=counted.nobs, derived={})

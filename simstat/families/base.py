@@ -9,6 +9,7 @@ import numpy as np
 
 from simstat._core import passes
 from simstat._types import Floats
+from simstat.sums import moments
 
 
 class Prepared(NamedTuple):
@@ -37,6 +38,10 @@ class Family:
     two_valued: ClassVar[bool] = False
     #: Whether the working scale is that of the mean, which can then leave the response's range.
     identity: ClassVar[bool] = True
+    #: Whether responses at the edge of the range can draw the working value to infinity.
+    separable: ClassVar[bool] = False
+    #: Whether absorbed effects that rest on a few rows each bias the other estimates.
+    incidental_bias: ClassVar[bool] = False
     #: For a robust loss, its mean curvature under Gaussian noise; else None.
     mean_curvature: ClassVar[float | None] = None
 
@@ -44,14 +49,24 @@ class Family:
     cutoff: float = 1.0
 
     def __init_subclass__(cls) -> None:
-        cls.registry.setdefault(cls.name, cls)
+        if "name" in vars(cls):
+            cls.registry[cls.name] = cls
 
     @property
     def robust(self) -> bool:
         return self.mean_curvature is not None
 
-    def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
+    def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
         raise NotImplementedError
+
+    def softened(
+        self, y: Floats, sample_weight: Floats | None, nobs: float, offset: Floats | None
+    ) -> Floats:
+        """The prepared ``y`` with one more observation, at the overall rate, spread over the rows.
+
+        That keeps the working value finite where a predictor separates the responses.
+        """
+        return (nobs * y + moments.mean(y, sample_weight)) / (nobs + 1) if self.separable else y
 
     def observed(self, y: Floats) -> Floats:
         """The prepared ``y`` without whatever was added to keep the loss bounded."""
@@ -93,3 +108,25 @@ class Family:
     def mean_bend(self, working: Floats) -> Floats:
         """The mean's second derivative in the working value."""
         return np.zeros(len(working))
+
+
+class LogLinked(Family):
+    """A response that is never negative, fitted on the log of its mean."""
+
+    identity = False
+
+    def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
+        mean = moments.mean(y, sample_weight)
+        return Prepared(0.0, mean, y / mean)
+
+    def working(self, mean: Any) -> Any:
+        return np.log(mean)
+
+    def linear(self, working: Floats, offset: float, spread: float) -> Floats:
+        return working + np.log(spread)
+
+    def mean(self, working: Floats) -> Floats:
+        # The bound is near the largest double, and lets a wild row be huge without overflowing.
+        return np.exp(np.minimum(working, 600))
+
+    mean_slope = mean_bend = mean

@@ -1,4 +1,4 @@
-"""The likelihood of a two-valued response, on the log odds."""
+"""The likelihood of a two-valued response and the quasi-likelihood of a share, on the log odds."""
 
 from typing import Any
 
@@ -13,16 +13,12 @@ from simstat.sums import moments
 class Binomial(Family):
     name = "binomial"
     kernel = 2
-    two_valued = True
+    two_valued = separable = incidental_bias = True
     identity = False
 
-    def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
+    def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
         low, high = float(y.min()), float(y.max())
-        events = (y == high).astype(np.float64)
-        # One pseudo-observation at the overall rate, spread over all the rows, keeps the log
-        # odds finite when a predictor separates the classes.
-        softened = (nobs * events + moments.mean(events, sample_weight)) / (nobs + 1)
-        return Prepared(low, high - low, softened)
+        return Prepared(low, high - low, (y == high).astype(np.float64))
 
     def observed(self, y: Floats) -> Floats:
         return np.round(y)
@@ -38,3 +34,20 @@ class Binomial(Family):
 
     def mean_bend(self, working: Floats) -> Floats:
         return -self.mean_slope(working) * np.tanh(working / 2)
+
+
+class Fraction(Binomial):
+    two_valued = False
+
+    def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
+        return Prepared(0.0, 1.0, y)
+
+    def observed(self, y: Floats) -> Floats:
+        return y
+
+    def variance(
+        self, mean: Floats, residuals: Floats, sample_weight: Floats | None
+    ) -> tuple[float, float]:
+        spread = moments.mean(mean * (1 - mean), sample_weight)
+        dispersion = min(moments.mean(residuals**2, sample_weight) / spread, 1.0)
+        return dispersion, -dispersion

@@ -1,27 +1,15 @@
-"""The gamma quasi-likelihood of a positive response, on the log of its mean."""
-
-from typing import Any
-
-import numpy as np
+"""The gamma quasi-likelihood of a positive response."""
 
 from simstat._types import Floats
-from simstat.families.base import Family, Prepared
+from simstat.families.base import LogLinked
 from simstat.sums import moments
 
 
-class Gamma(Family):
+class Gamma(LogLinked):
     name = "gamma"
     kernel = 3
-    identity = False
 
-    def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
-        mean = moments.mean(y, sample_weight)
-        return Prepared(0.0, mean, y / mean)
-
-    def working(self, mean: Any) -> Any:
-        return np.log(mean)
-
-    def mean(self, working: Floats) -> Floats:
-        return np.exp(working)
-
-    mean_slope = mean_bend = mean
+    def variance(
+        self, mean: Floats, residuals: Floats, sample_weight: Floats | None
+    ) -> tuple[float, float]:
+        return 0.0, moments.mean((residuals / mean) ** 2, sample_weight)

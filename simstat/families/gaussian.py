@@ -10,6 +10,6 @@ class Gaussian(Family):
     kernel = 0
     quadratic = True
 
-    def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
+    def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
         offset, spread = moments.mean_and_sd(y, sample_weight)
         return Prepared(offset, spread, (y - offset) / (spread or 1.0))

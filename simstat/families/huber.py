@@ -32,7 +32,7 @@ class Huber(Gaussian):
     # The share of Gaussian residuals within the cutoff.
     mean_curvature = 0.82
 
-    def prepare(self, y: Floats, sample_weight: Floats | None, nobs: float) -> Prepared:
+    def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
         offset = float(moments.quantiles(y, sample_weight, np.array([0.5]))[0])
         spread = robust_scale(y - offset, sample_weight) or moments.mean_and_sd(y, sample_weight)[1]
         return Prepared(offset, spread, (y - offset) / (spread or 1.0))

@@ -74,6 +74,8 @@ class Estimate:
     #: For the columns of the terms outside the link, as ``centre`` and ``whitener`` are.
     outside_whitening: Whitening | None = None
     control: Control | None = None
+    #: Whether the response was fitted as ``Family.softened`` gives it.
+    softened: bool = True
 
     @cached_property
     def terms(self) -> Terms:
@@ -116,8 +118,10 @@ class Estimate:
 
     @property
     def rank(self) -> int:
-        return len(self.coef) - len(self.aliased)
+        """The number of the index's slopes that are not aliased."""
+        return len(self.free)
 
     @property
     def free(self) -> Ints:
-        return np.delete(np.arange(len(self.coef)), self.aliased)
+        bends = np.flatnonzero(self.terms.index.bends) if self.given_terms else self.aliased
+        return np.delete(np.arange(len(self.coef)), np.r_[self.aliased, bends])

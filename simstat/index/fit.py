@@ -5,15 +5,14 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from simstat.index import start
 from simstat.index.estimate import Estimate
 from simstat.index.margin_method import fit_margin
 from simstat.index.options import FitOptions
-from simstat.index.refine import Refinement
-from simstat.index.search import best_of, search
-from simstat.index.weighting import Weighting
-from simstat.links import fitting
+from simstat.index.sls import fit_sls
 from simstat.links.data import Data
+from simstat.terms import expansion
+from simstat.terms.control import first_stage
+from simstat.terms.model import Terms
 
 #: ``method="auto"`` refines from this many rows per coefficient, and this many rows of the rarer
 #: of two outcomes. From there its intervals hold; see docs/benchmarks.md.
@@ -22,11 +21,19 @@ ROWS_PER_COEFFICIENT, EVENTS_PER_COEFFICIENT = 3, 2
 ROWS_TO_PREDICT = 10
 # The link takes two rows, and the noise two more.
 _SPARE_ROWS = 4
+# From this many rows for each fixed effect, the bias in a binomial fit's average effects is a small
+# part of their error; see docs/benchmarks.md.
+_ROWS_PER_EFFECT = 20
 
 
-def fit_index(data: Data, options: FitOptions) -> tuple[Estimate, Data]:
-    """Fit the model. Also returns ``data`` with any variance weights that were used."""
+def fit_index(data: Data, options: FitOptions, terms: Terms | None = None) -> tuple[Estimate, Data]:
+    """Fit the model to rows of the design. Also returns them with any variance weights."""
     X = data.rows.sample().X
+    terms = terms or Terms.plain(X.shape[1])
+    if not terms.is_plain:
+        return _fit_terms(data, options, terms)
+    if not options.monotone or options.link.kind == "linear":
+        options = options.refined("monotone=False" if not options.monotone else "link='linear'")
     tall = not sparse.issparse(X) and X.shape[1] < data.nobs
     data = data.whitened() if tall else data
     rank = len(data.whitening.kept) if tall else X.shape[1]
@@ -37,7 +44,7 @@ def fit_index(data: Data, options: FitOptions) -> tuple[Estimate, Data]:
         )
     enough = tall and not options.searches and _allows_errors(data, rank)
     if options.method == "sls" or (options.method == "auto" and enough):
-        return _fit_sls(data, options)
+        return fit_sls(data, terms, options)
     return fit_margin(data, options), data
 
 
@@ -48,51 +55,33 @@ def _allows_errors(data: Data, rank: int) -> bool:
     return data.nobs >= max(ROWS_PER_COEFFICIENT * rank, rank + _SPARE_ROWS)
 
 
-def _fit_sls(data: Data, options: FitOptions) -> tuple[Estimate, Data]:
-    # A smoothing given for another kind of link is on another scale, so it is not used here.
-    own_link = options.link.kind == "spline"
-    smoothing = options.smoothings[0] if own_link else None
-    starts = [start.linear_direction(data)]
-    order = start.row_order(data, starts[0])
-    if margin := start.margin_direction(data, order, options):
-        starts.append(margin[0])
-    if options.start is not None:
-        starts.append(start.given_direction(data, np.array(options.start)))
-    pilot = start.pilot(data, order)
-    del order
-    best, rivals = search(Refinement(data, smoothing, options.maxiter), pilot, starts)
-    weighting = None
-    if options.variance_weighting and data.family.quadratic and best.converged:
-        weighting = Weighting.estimate(data, best.curve)
-        data, optima = weighting.apply(data), [best, *(rival.fit for rival in rivals)]
-        best, rivals = best_of(
-            data, [*map(Refinement(data, smoothing, options.maxiter).resume, optima)]
-        )
+def _fit_terms(design: Data, options: FitOptions, terms: Terms) -> tuple[Estimate, Data]:
+    what = "a model with curves, offsets, terms outside the link, fixed effects or instruments"
+    options = options.refined(what)
+    if options.variance_weighting:
+        raise ValueError(f"variance_weighting does not apply to {what}")
+    if terms.beyond_link and options.link.kind not in ("spline", "linear"):
+        raise ValueError(f"link={options.link.kind!r} does not apply to {what}; use 'spline'")
+    if terms.sizes:
+        _check_absorbed(design, terms.sizes)
+    kept = expansion.linear_view(design, terms).whitening.kept
+    needed = len(kept) + len(terms.endogenous) + sum(n - 1 for n in terms.sizes) + _SPARE_ROWS
+    if design.nobs < needed:
+        raise ValueError(f"this model needs at least {needed} rows; got {design.nobs:.0f}")
+    aliased = ~np.isin(np.arange(terms.predictors), kept)
+    stage = first_stage(design.rows.sample(), terms) if len(terms.endogenous) else None
+    data = expansion.expanded(design, terms, stage)
+    data = expansion.whitened(data, *expansion.whitenings(data, terms, aliased))
+    return fit_sls(data, terms, options)
 
-    along, (centre, whitener) = data.along(best.curve.direction), data.whitening
-    if own_link:
-        link = fitting.smoothed_link(along, options.link, best.curve, best.df)
-    else:
-        link = fitting.fit_standardised(
-            along, options.link, options.smoothings[0], on_evidence=True
-        )[0]
-    estimate = Estimate(
-        method="sls",
-        loss=options.link.loss,
-        coef=whitener @ best.curve.direction,
-        centre=centre,
-        whitener=whitener,
-        aliased=np.flatnonzero(~whitener.any(axis=1)),
-        link=link,
-        curve=best.curve,
-        family=best.family.name,
-        cutoff=best.family.cutoff,
-        converged=best.converged,
-        iterations=best.iterations,
-        margin=margin[1] if margin else None,
-        weighting="used" if weighting else "none",
-        first_stage=weighting and weighting[:],
-        chose_smoothing=smoothing is None,
-        rivals=tuple((rival.fit.curve, rival.standing) for rival in rivals),
-    )
-    return estimate, data
+
+def _check_absorbed(data: Data, sizes: tuple[int, ...]) -> None:
+    rows = data.nobs / sum(sizes)
+    if data.family.robust:
+        raise ValueError("loss='huber' does not apply with fixed effects, which would bias it")
+    if data.family.incidental_bias and rows < _ROWS_PER_EFFECT:
+        raise ValueError(
+            f"with {rows:.1f} rows for each fixed effect a binomial fit has incidental-parameter "
+            f"bias; it needs {_ROWS_PER_EFFECT}. Use family='gaussian', a probability model in "
+            "which the effects add to the mean and cause no bias"
+        )

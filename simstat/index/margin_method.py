@@ -49,8 +49,7 @@ def fit_margin(data: Data, options: FitOptions) -> Estimate:
         fit = smooth(along, basis.for_index(along))
     coef, curve = scaled.coef(solution.w) / unit, fit.curve
     if whitening:
-        direction = np.linalg.solve(whitening.whitener[scaled.kept], coef[scaled.kept])
-        curve = curve._replace(direction=direction)
+        curve = curve._replace(direction=whitening.direction(coef))
     return Estimate(
         method="margin",
         loss=options.link.loss,
@@ -65,6 +64,7 @@ def fit_margin(data: Data, options: FitOptions) -> Estimate:
         converged=solution.converged,
         iterations=solution.pivots,
         margin=report,
+        softened=not options.straight_link(data.nobs),
         chose_smoothing=options.smoothings == (None,),
     )
 

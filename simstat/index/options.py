@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from simstat._checks import check_choice, check_count
 from simstat._types import INTERCEPT_NAMES, Split
+from simstat.links.evidence import STRAIGHT
 from simstat.links.fitting import LinkOptions, check_smoothing
 
 #: Cherkassky's rule gives C = 3 for a standardised response; the paper scales it by 1/4 to 4.
@@ -53,12 +54,27 @@ class FitOptions:
             raise ValueError(f"refit={self.refit!r} needs a validation set")
         if self.link.kind == "isotonic" and self.smoothings != (None,):
             raise ValueError("smoothing does not apply to link='isotonic'")
+        if not self.monotone and self.link.kind not in ("spline", "linear"):
+            raise ValueError("monotone=False needs link='spline'")
+        if self.link.kind == "linear" and self.smoothings != (None,):
+            raise ValueError("smoothing does not apply to link='linear'")
         if self.method == "margin" and self.start is not None:
             raise ValueError("start does not apply to method='margin', whose problem is convex")
         if self.method == "sls" and self.searches:
             raise ValueError(
                 "a validation set, or several values of C or smoothing, needs method='margin'"
             )
+
+    def straight_link(self, nobs: float) -> bool:
+        """Whether the link is to be straight, by its kind or by a penalty that leaves no bend."""
+        stiff = self.link.kind == "spline" and (self.smoothings[0] or 0) >= STRAIGHT * nobs
+        return self.link.kind == "linear" or (stiff and not self.searches)
+
+    def refined(self, what: str) -> FitOptions:
+        """The same options for something that only the refinement can fit."""
+        if self.method == "margin" or self.searches:
+            raise ValueError(f"the margin method and its search do not apply to {what}")
+        return replace(self, method="sls")
 
     @property
     def searches(self) -> bool:

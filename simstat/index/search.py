@@ -10,7 +10,7 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.index.refine import Refined, Refinement
-from simstat.links import criterion
+from simstat.links import newton
 from simstat.links.data import Data
 from simstat.links.evidence import Gain
 from simstat.links.score_tests import second_index
@@ -44,18 +44,22 @@ def search(
 
     The first start must be the linear fit, which stays as it is unless its link is seen to bend.
     """
-    trial = Refinement(pilot, refinement.smoothing, _PILOT_STEPS)
     whole = pilot is refinement.data
-    cautious = refinement.refine(starts[0]) if whole else trial.refine(starts[0], None, _ROUGHLY)
+    others = refinement.others
+    if not whole:
+        others = others._replace(effects=others.effects[:0])
+    trial = refinement._replace(data=pilot, maxiter=_PILOT_STEPS, others=others)
+    linear = trial.start(starts[0])
+    cautious = refinement.refine(linear) if whole else trial.refine(linear, _ROUGHLY)
     explored = [trial.explore(start) for start in starts[1:] or starts]
     tested = replace(pilot.independent(), family=cautious.family)
     if second_index(tested, cautious.curve, _TESTED).pvalue < _LEVEL:
         origin = min(explored, key=lambda fit: fit.loss)
         explored += map(trial.explore, _further_starts(pilot, origin))
     ranking = _Ranking(pilot, [cautious, *explored])
-    others = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
+    rivals = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
     first = cautious if whole else refinement.resume(cautious)
-    return best_of(refinement.data, [first, *map(refinement.resume, others)])
+    return best_of(refinement.data, [first, *map(refinement.resume, rivals)])
 
 
 def best_of(data: Data, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
@@ -70,9 +74,9 @@ def best_of(data: Data, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
 
 def _further_starts(data: Data, fit: Refined) -> list[Floats]:
     direction = fit.curve.direction
-    root = criterion.curvature_ratios(replace(data, family=fit.family), fit.curve)[0]
+    root = newton.curvature_ratios(replace(data, family=fit.family), fit.curve)[0]
     flattest = root[: len(direction), 0]
-    flattest *= _TURN / np.linalg.norm(flattest)
+    flattest *= _TURN / (np.linalg.norm(flattest) or 1)
     whitener = data.whitening.whitener[data.whitening.kept]
     # Row j is predictor j's part in the direction.
     parts = np.linalg.inv(whitener).T * (whitener @ direction)[:, None]
@@ -89,12 +93,11 @@ class _Ranking:
         self.fits = fits
         # Robust losses can be compared only at one cutoff.
         family = min((fit.family for fit in fits), key=lambda family: family.cutoff)
+        compared = replace(data, family=family)
 
         def compare(block: Block) -> Sums:
             """Each fit's gain over the first in each row, and a row of ones to centre them by."""
-            curves = (fit.curve for fit in fits)
-            fitted = (curve(data.whitening.project(block.X, curve.direction)) for curve in curves)
-            losses = np.array([family.loss(block.y, values)[0] for values in fitted])
+            losses = np.array([fit.curve.losses(compared, block)[0] for fit in fits])
             gains = np.vstack([losses[0] - losses, np.ones(len(block.y))])
             summaries = (Gain.of(row, block) for row in gains[:-1])
             return (gains * block.weights).T, (gains * block.sample_weight) @ gains.T, *summaries
@@ -121,7 +124,7 @@ class _Ranking:
         contrast = self._contrast(i, j)
         squared_distance = contrast @ self.products @ contrast / self.dispersion**2
         first, second = self.fits[i], self.fits[j]
-        return squared_distance > len(first.curve.direction) + max(first.df, second.df)
+        return squared_distance > first.curve.slopes + max(first.df, second.df)
 
     def distinct(self, kept: list[int]) -> list[int]:
         """``kept``, followed from the best down by one fit for each further optimum."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from simstat._types import Floats, Ints
 from simstat.index import scaling
 from simstat.index.estimate import MarginReport
 from simstat.index.options import FitOptions
+from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.margin.solve import solve_margin
 from simstat.sums import moments, ordering
@@ -22,8 +24,11 @@ _START_COST, _START_ROWS = 10.0, (100, 300)
 _FENCE_LEVELS = (0.05, 0.95)
 # A pilot of this size fixes the direction well enough for Newton's method on all the rows.
 _PILOT_ROWS, _PILOT_ROWS_PER_COLUMN = 3000, 60
-# A slope this much smaller than the values that it was summed from is rounding.
-_ROUNDING = 1e-12
+# A link that may fall is also started from this many principal Hessian directions. In finding them
+# a row counts for half at this many times the usual squared length.
+_HESSIAN_STARTS, _FAR_OUT = 2, 4
+#: A slope this much smaller than the values that it was summed from is rounding.
+ROUNDING = 1e-12
 
 
 def _least_squares(data: Data, values: Callable[[Block], Floats]) -> Floats | None:
@@ -37,7 +42,7 @@ def _least_squares(data: Data, values: Callable[[Block], Floats]) -> Floats | No
 
     total, size = data.total(products)
     length = np.linalg.norm(slope := total @ whitener)
-    return slope / length if length > _ROUNDING * size else None
+    return slope / length if length > ROUNDING * size else None
 
 
 def linear_direction(data: Data) -> Floats:
@@ -72,7 +77,7 @@ def _subsample(data: Data, order: Ints, size: int) -> Chunk:
         # Sampling a rare event in proportion could leave it out, so the two classes weigh alike.
         weight = scaling.balance(data.family.observed(sample.y), weight)
     rows, times = ordering.systematic_sample(order, weight, size)
-    return Chunk(sample.y[rows], sample.X[rows], counts=times)
+    return Chunk(sample.y[rows], sample.X[rows], counts=times, beyond=sample.beyond.take(rows))
 
 
 def margin_direction(
@@ -100,9 +105,9 @@ def margin_direction(
     if scaling.collapsed(solution.w, cost):
         return None
     report = MarginReport(*settings, options.solver, solution.pivots, solution.gap, size)
-    coef = np.zeros(len(kept))
-    coef[varying] = whitener @ solution.w
-    direction = np.linalg.solve(data.whitening.whitener[kept], coef)
+    coef = np.zeros(len(data.whitening.centre))
+    coef[kept[varying]] = whitener @ solution.w
+    direction = data.whitening.direction(coef)
     return direction / np.sqrt(direction @ direction), report
 
 
@@ -114,7 +119,38 @@ def _winsorised(X: Floats, counts: Floats | None) -> Floats:
     return np.clip(X, low - fence, high + fence)
 
 
-def pilot(data: Data, order: Ints) -> Data:
-    """All the rows if they are few, else an evenly spread sample of them."""
+def pilot(data: Data, order: Ints, linear: Curve) -> Data:
+    """All the rows if they are few, else an evenly spread sample of them.
+
+    A sample cannot estimate absorbed effects, so it takes the ``linear`` fit's as known.
+    """
     size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * len(data.whitening.kept))
-    return data if data.nobs <= 2 * size else data.held(_subsample(data, order, size))
+    if data.nobs <= 2 * size:
+        return data
+    rows = _subsample(data, order, size)
+    if data.sizes:
+        offset = linear._replace(outside=linear.outside[:0]).added(rows.beyond)
+        rows = replace(rows, beyond=rows.beyond._replace(offset=offset, levels=None))
+    return replace(data.held(rows), sizes=())
+
+
+def hessian_directions(data: Data, linear: Floats) -> list[Floats]:
+    """Li's principal Hessian directions: those along which the linear fit's residuals curve most.
+
+    They find a link that rises and falls, and so leaves no correlation to go by.
+    """
+    mean, whitening = data.mean(lambda block: data.family.bounded(block.y)), data.whitening
+    slope = data.mean(lambda b: data.family.bounded(b.y) * whitening.project(b.X, linear))
+
+    def products(block: Block) -> Sums:
+        Z = whitening.apply(block.X)
+        residuals = data.family.bounded(block.y) - mean - slope * (Z @ linear)
+        # Far-out rows are drawn in, or a few of them would decide.
+        shrunk = 1 + np.einsum("ij,ij->i", Z, Z) / (_FAR_OUT * Z.shape[1])
+        Z /= np.sqrt(shrunk)[:, None]
+        weighted = residuals * block.sample_weight
+        return (Z.T * weighted) @ Z, (Z.T * block.sample_weight) @ Z, weighted.sum()
+
+    curving, second, total = data.total(products, len(linear))
+    values, vectors = np.linalg.eigh(curving - second * total / data.nobs)
+    return list(vectors.T[np.argsort(-np.abs(values))[:_HESSIAN_STARTS]])

@@ -9,9 +9,10 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.families.gamma import Gamma
-from simstat.links import basis, criterion
-from simstat.links.criterion import REFIT, Curve
+from simstat.links import basis, newton
+from simstat.links.criterion import Curve
 from simstat.links.data import Data
+from simstat.links.newton import REFIT
 from simstat.links.smoothing import smooth
 from simstat.sums.rows import Block, Chunk
 
@@ -39,7 +40,7 @@ def noise_scale(residuals: Data) -> Curve:
 
 
 def _residuals(data: Data, curve: Curve) -> Data:
-    return data.along(curve.direction).changed(lambda chunk: {"y": chunk.y - curve(chunk.X)})
+    return curve.along(data).changed(lambda chunk: {"y": chunk.y - curve(chunk.X)})
 
 
 class Weighting(NamedTuple):
@@ -57,9 +58,9 @@ class Weighting(NamedTuple):
 
     def refit(self, data: Data) -> Weighting:
         """Both stages on other rows, with the same knots and smoothing."""
-        plain = criterion.descend(data, self.plain, *REFIT).curve
+        plain = newton.descend(data, self.plain, *REFIT).curve
         sizes = residual_sizes(_residuals(data, plain))
-        return Weighting(plain, criterion.descend(sizes, self.log_scale, *REFIT).curve)
+        return Weighting(plain, newton.descend(sizes, self.log_scale, *REFIT).curve)
 
     def apply(self, data: Data) -> Data:
         """``data`` with these weights too, scaled to average one."""

@@ -14,11 +14,13 @@ from simstat._types import Floats
 from simstat.index.estimate import Estimate
 from simstat.inference.delta import Slope, average_slope
 from simstat.inference.influence import Influence
-from simstat.links import criterion
-from simstat.links.criterion import REFIT, Curve
+from simstat.links import newton
+from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.evidence import Evidence
 from simstat.links.layout import Layout
+from simstat.links.newton import REFIT
+from simstat.links.penalties import TermEvidence, reweighted
 from simstat.sums.rows import Block
 
 # An alternative at this share of its squared distance lies just inside a 95% interval: one over
@@ -30,24 +32,39 @@ _PLAUSIBLE, _HINT = 2.0, 1.0
 # A stiff link also holds the index near the linear fit. The penalty that this many times the rows
 # would feel shows where the index is heading.
 _MORE_ROWS = 4
+# The share that counts of the squared distance to a rougher curve among the terms.
+
+_ROUGHER_SHARE = 0.5
 
 
-def allowance(influence: Influence, estimate: Estimate, sampled: Data) -> Floats:
+def allowance(
+    influence: Influence,
+    estimate: Estimate,
+    sampled: Data,
+    slope: Slope | None = None,
+    evidence: TermEvidence | None = None,
+) -> Floats:
     """What smoothing and rival optima add to the joint parameters' mean squared error.
 
-    ``sampled`` is the rows without any variance weights.
+    ``sampled`` is the rows without any variance weights, and ``slope`` their average slope.
     """
-    whitener, curve = influence.data.whitening.whitener, influence.curve
-    # The penalty stands for a prior, under which it leaves this bias.
-    by_bends = influence.to_parameters[:, influence.score_layout.link]
-    cov = influence.dispersion * curve.smoothing * by_bends @ curve.basis.penalty @ by_bends.T
-    for other, share in _rougher(influence, estimate):
-        turn = whitener @ (other.direction - curve.direction)
-        step = influence.layout.join(index=turn, link=other.coef - curve.coef)
+    curve, layout = influence.curve, influence.layout
+    slope = slope or (average_slope(sampled, curve, layout) if estimate.rivals else None)
+    evidence = evidence or (TermEvidence(influence.data, curve) if curve.penalties else None)
+    # The penalties stand for a prior, under which they leave this bias.
+    by_scores = influence.to_parameters[:, influence.score_layout.fitted]
+    cov = influence.dispersion * by_scores @ newton.penalty_matrix(curve) @ by_scores.T
+    others = [(other.parameters, share) for other, share in _rougher(influence, estimate)]
+    changes = [(other - curve.parameters, share) for other, share in others]
+    for change, share in [*changes, *(_rougher_terms(evidence) if evidence else ())]:
+        terms, index = curve.layout.terms, curve.layout.index
+        step = layout.join(link=change[curve.layout.link])
+        step[layout.terms] = influence.to_terms @ change[terms]
+        if evidence:
+            step[layout.sd] = change[index] @ curve.direction
         cov += share * np.outer(step, step)
-    slope = average_slope(sampled, curve) if estimate.rivals else None
     for rival, standing in estimate.rivals:
-        step = _step_to(rival, curve, slope, sampled, influence.layout)
+        step = _step_to(rival, curve, slope, sampled, layout)
         cov += _RIVAL_SHARE * standing * np.outer(step, step)
     return cov
 
@@ -57,12 +74,14 @@ def _step_to(rival: Curve, curve: Curve, own: Slope | None, data: Data, layout: 
 
     A rival has knots and a scale of its own, so its parameters cannot simply be subtracted.
     """
-    other = average_slope(data, rival)
+    other = average_slope(data, rival, Layout.of(len(data.whitening.centre), 0, rival.basis.size))
     if own is None or other is None:
         return layout.join()
     turn = rival.direction * other.value / own.value - curve.direction
     # Turning the index also moves the link's level and average slope, and those are put back.
     step = layout.join(index=data.whitening.whitener @ turn, sd=turn @ curve.direction)
+    if data.outside_whitening:
+        step[layout.outside] = data.outside_whitening.whitener @ (rival.outside - curve.outside)
     stretch = layout.join(link=curve.coef)
     change = -(own.gradient @ step) / (own.gradient @ stretch)
 
@@ -84,16 +103,27 @@ def _rougher(influence: Influence, estimate: Estimate) -> Iterator[tuple[Curve, 
     data, curve = influence.data, influence.curve
     if not estimate.chose_smoothing or curve.basis.size == 2:
         return
-    evidence = Evidence(data.along(curve.direction), curve.link, len(curve.direction) - 1)
+    evidence = Evidence(curve.along(data), curve.link, curve.slopes - 1 + data.absorbed_df)
     if not len(evidence.information):
         return
     bends = evidence.bends(curve.link)
     penalty = min(bends.penalty(bends.variance_limits(_PLAUSIBLE)[1]), curve.smoothing)
-    rough = evidence.refit(penalty, REFIT[0])._replace(direction=curve.direction)
+    rough = curve.with_link(evidence.refit(penalty, REFIT[0]))
     yield rough, 0.5
     if estimate.method == "margin":
         yield rough, 0.5
         return
     hinted = bends.variance_limits(_HINT)[0] > 0
     rough = rough._replace(smoothing=penalty / _MORE_ROWS if hinted else penalty)
-    yield criterion.descend(data, rough, *REFIT).curve, 1.0 if hinted else 0.5
+    yield newton.descend(data, rough, *REFIT).curve, 1.0 if hinted else 0.5
+
+
+def _rougher_terms(evidence: TermEvidence) -> Iterator[tuple[Floats, float]]:
+    """Likewise for each curve among the terms, the change to its roughest plausible form."""
+    curve = evidence.curve
+    own = evidence.optimum(curve)
+    for j, penalty in enumerate(curve.penalties):
+        if bends := evidence.bends(curve, j):
+            rough = reweighted(curve, j, bends, bends.variance_limits(_PLAUSIBLE)[1])
+            if rough.penalties[j].weights[0] < penalty.weights[0]:
+                yield evidence.optimum(rough) - own, _ROUGHER_SHARE

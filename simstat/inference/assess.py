@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from simstat._core import passes
 from simstat._types import Bools, Floats
 from simstat.index.estimate import Estimate
 from simstat.index.fit import EVENTS_PER_COEFFICIENT
-from simstat.index.weighting import Weighting
-from simstat.inference import delta, diagnostics
-from simstat.inference.allowance import allowance
-from simstat.inference.influence import Influence, sandwich
+from simstat.inference import delta, diagnostics, instruments
+from simstat.inference.curves import CurveTests, curve_tests, told_apart
+from simstat.inference.fitted import Fitted
+from simstat.inference.influence import sandwich
+from simstat.inference.instruments import FirstStage
 from simstat.inference.resample import bootstrap_covariance
-from simstat.inference.weights import WeightScores
 from simstat.links.data import Data, Whitening
 from simstat.links.score_tests import TestResult, untested
 from simstat.sums.clusters import ClusterSupport, cluster_support
@@ -28,52 +30,6 @@ SIGNAL_LEVEL = 0.01
 _DISCRETE_VALUES, _DISCRETE_CELLS = 10, 100
 #: With fewer clusters than this, a link can absorb the very shocks that the errors are to show.
 MIN_CLUSTERS = 5
-
-
-class Fitted(NamedTuple):
-    """An estimate with its rows: as they were sampled, and with any variance weights."""
-
-    estimate: Estimate
-    sampled: Data
-    weighted: Data
-
-    @classmethod
-    def of(cls, estimate: Estimate, data: Data, weights: Floats | None) -> Fitted:
-        """For rows in memory, whose ``weights`` in the fit are sampling times variance weights."""
-        whitening = (
-            None if estimate.whitener is None else Whitening(estimate.centre, estimate.whitener)
-        )
-        family = replace(data.family, cutoff=estimate.cutoff)
-        sampled = weighted = replace(data, family=family, maybe_whitening=whitening)
-        if estimate.weighting == "used" and weights is not None:
-            weighted = sampled.reweighted(
-                lambda c: weights if c.weights is None else weights / c.weights
-            )
-        return cls(estimate, sampled, weighted)
-
-    def influence(self) -> Influence:
-        curve, stages = self.estimate.curve, self.estimate.first_stage
-        earlier = stages and WeightScores(self.sampled, self.weighted, curve, Weighting(*stages))
-        return Influence(self.weighted, curve, earlier)
-
-
-class CurveTests(NamedTuple):
-    #: Effective degrees of freedom: one for a straight line.
-    df: float
-    #: The tests that the curve is flat, and that it is straight.
-    flat: TestResult
-    straight: TestResult
-    #: Why it has no band although the fit has errors, or "".
-    reason: str = ""
-
-
-class FirstStage(NamedTuple):
-    #: The endogenous column's name.
-    name: str
-    #: The excluded instruments' robust F, given the other endogenous columns, and its numerator's
-    #: degrees of freedom.
-    F: float
-    df: int
 
 
 @dataclass(frozen=True)
@@ -128,37 +84,78 @@ class Inference:
         return self.df if self.support is None else pooled_df(variances, self.support.df)
 
 
-def assess(fitted: Fitted) -> Inference:
-    estimate, data, _ = fitted
-    plan = data.dependence
+def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
+    """``names`` are those of the design's columns."""
+    estimate, data, terms = fitted.estimate, fitted.sampled, fitted.estimate.terms
+    plan, stage = data.dependence, fitted.stage
     df = None if plan.n_groups is None else plan.n_groups - 1
-    signal = diagnostics.any_signal(data) if data.maybe_whitening else diagnostics.TOO_WIDE
-    known = Inference(plan.kind, plan.describe(), df, signal)
-    if reason := _objection(data, estimate, signal):
+    if not data.maybe_whitening:
+        signal = diagnostics.TOO_WIDE
+    elif terms.is_plain and estimate.curve.basis.monotone:
+        signal = diagnostics.any_signal(data)
+    else:
+        signal = diagnostics.signal_among_terms(data, estimate)
+    stages = tuple(
+        instruments.strength(data, stage, k, names[j])
+        for k, j in enumerate(terms.endogenous)
+        if stage
+    )
+    reason = instruments.objection(stages) or _objection(data, estimate, signal)
+    known = Inference(
+        plan.kind,
+        plan.describe(),
+        df,
+        signal,
+        curves=curve_tests(estimate, fitted.evidence, reason),
+        first_stages=stages,
+        exogeneity=untested(reason) if stages else None,
+    )
+    if reason:
         return replace(known, reason=reason)
     influence = fitted.influence()
     found = sandwich(influence)
     cov = bootstrap_covariance(data, estimate) if plan.kind == "bootstrap" else found.cov
     if cov is None:
         return replace(known, reason="the fit failed in more than a tenth of the bootstrap draws")
-    if slope := delta.average_slope(data, estimate.curve):
+    if slope := fitted.slope:
         variance = float(slope.gradient @ found.cov @ slope.gradient) + found.squared_angle
-        signal = diagnostics.with_fit(signal, variance, df or max(data.nobs - influence.df, 1))
-    return replace(
+        spare = max(data.nobs - influence.df - data.absorbed_df, 1)
+        signal = diagnostics.with_fit(signal, variance, df or spare)
+    view = fitted.linear_view if plan.groups else None
+    known = replace(
         known,
         signal=signal,
-        cov=cov + allowance(influence, estimate, data),
-        unsupported=found.unsupported,
+        cov=cov + fitted.allowance(influence),
+        unsupported=_by_column(found.unsupported, estimate),
         index_reason=_unidentified(data, estimate, signal),
         slope=slope and slope[1:],
-        clusters=cluster_support(data.rows, *data.whitening)[:] if plan.groups else None,
+        clusters=cluster_support(view.rows, *view.whitening)[:] if view else None,
+        cluster_whitening=None if terms.is_plain or view is None else view.whitening,
     )
+    if slope and not terms.is_plain:
+        unscaled = known.unscaled(estimate.coef, 1.0, np.empty((0, estimate.layout.size)))
+        known = replace(known, curves=told_apart(known.curves, estimate, unscaled))
+        if stages:
+            at = terms.residuals
+            test = instruments.exogeneity(estimate.coef[at], unscaled[at, at], plan.n_groups)
+            known = replace(known, exogeneity=test)
+    return known
+
+
+def _by_column(marked: Bools, estimate: Estimate) -> Bools:
+    """For each of the design's predictors, the mark on its slope among the terms' parameters."""
+    terms, found = estimate.terms, np.zeros(estimate.terms.predictors, dtype=bool)
+    for side, own in ((terms.index, marked), (terms.outside, marked[len(estimate.coef) :])):
+        found[[*side.slopes]] = own[[*side.slopes.values()]]
+    return found
 
 
 def _objection(data: Data, estimate: Estimate, signal: TestResult) -> str:
     """Why no standard error would be valid, or an empty string."""
     plan, binary = data.dependence, data.family.two_valued
-    if signal.reason:
+    if signal is diagnostics.TOO_WIDE or (
+        signal.reason and estimate.terms.is_plain and estimate.curve.basis.monotone
+    ):
         return f"there are {signal.reason}"
     if binary and data.rarer < EVENTS_PER_COEFFICIENT * estimate.rank:
         return (
@@ -169,7 +166,10 @@ def _objection(data: Data, estimate: Estimate, signal: TestResult) -> str:
     if (plan.n_groups or MIN_CLUSTERS) < MIN_CLUSTERS:
         return f"there are fewer than {MIN_CLUSTERS} clusters"
     if binary:
-        along = data.with_index(estimate.index)
+        curve = estimate.curve
+        along = curve.along(data)
+        if data.beyond_link or not curve.basis.monotone:
+            along = along.changed(lambda chunk: {"X": curve.link.working(chunk.X, chunk.beyond)})
         lowest_event = along.extremes(lambda chunk: chunk.X[chunk.y > 0.5])[0]
         if lowest_event > along.extremes(lambda chunk: chunk.X[chunk.y < 0.5])[1]:
             return "the index separates the two classes perfectly, and so would others near it"
@@ -178,12 +178,14 @@ def _objection(data: Data, estimate: Estimate, signal: TestResult) -> str:
 
 def _unidentified(data: Data, estimate: Estimate, signal: TestResult) -> str:
     """Why the data do not fix the index, though they do fix the mean; or an empty string."""
+    if signal.reason:
+        return "the link is flat, so the predictors do not identify an index"
     if signal.pvalue > SIGNAL_LEVEL:
         return (
             f"the evidence that any predictor matters (p = {signal.pvalue:.3f}) is too weak to "
             f"identify an index, which takes p < {SIGNAL_LEVEL}; read the marginal effects"
         )
-    if _few_discrete(data.rows.sample().X, estimate):
+    if estimate.curve.basis.size > 2 and _few_discrete(data.rows.sample().X, estimate):
         return "a few discrete predictors only bound the index; read the marginal effects"
     return ""
 
@@ -193,15 +195,18 @@ def _few_discrete(X: Floats, estimate: Estimate) -> bool:
     for rows in (X[: 5 * _DISCRETE_VALUES, estimate.free], X):
         if any(len(np.unique(column)) > _DISCRETE_VALUES for column in rows.T):
             return False
-    return len(np.unique(np.round(estimate.index(X), 9))) < _DISCRETE_CELLS
+    return (
+        len(np.unique(np.round(passes.project(X, estimate.centre, estimate.coef), 9)))
+        < _DISCRETE_CELLS
+    )
 
 
 def link_tests(fitted: Fitted) -> tuple[TestResult, TestResult]:
     """The test of a linear or logit link, and the specification test."""
-    estimate, data, weighted = fitted
+    estimate, data, weighted = fitted.estimate, fitted.sampled, fitted.weighted
     if not data.maybe_whitening:
         return diagnostics.TOO_WIDE, diagnostics.TOO_WIDE
-    linear = diagnostics.linear_link(data)
+    linear = diagnostics.linear_link(data, estimate.curve)
     if estimate.method == "margin":
         return linear, untested("it needs method='sls'")
     return linear, diagnostics.specification(data, weighted, estimate.curve)

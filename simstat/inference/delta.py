@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstat._types import Change, Floats
+from simstat.families.gaussian import Gaussian
 from simstat.index.estimate import Estimate
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
@@ -26,9 +27,12 @@ def divisor_gradient(coef: Floats, rule: str | int, layout: Layout) -> Floats:
 
     ``rule`` is "sd", "norm" or a column's position.
     """
+    gradient = layout.join(sd=rule == "sd")
     if isinstance(rule, int):
-        return layout.join(index=(np.arange(len(coef)) == rule) / coef[rule])
-    return layout.join(index=coef / (coef @ coef)) if rule == "norm" else layout.join(sd=1)
+        gradient[rule] = 1 / coef[rule]
+    elif rule == "norm":
+        gradient[: len(coef)] = coef / (coef @ coef)
+    return gradient
 
 
 def rescaling(coef: Floats, log_gradient: Floats) -> Floats:
@@ -50,17 +54,23 @@ class Slope(NamedTuple):
     sampling_variance: float
 
 
-def average_slope(data: Data, curve: Curve) -> Slope | None:
-    """Over the rows as they were sampled. None if the link is flat."""
-    knots, family, centre = curve.basis, data.family, data.whitening.centre
+def average_slope(data: Data, curve: Curve, layout: Layout) -> Slope | None:
+    """Over the rows as they were sampled; None if the link is flat.
+
+    A link that may fall has the average size of its slope. That of a straight link, and one with
+    terms added to it, is taken on the working scale, as a GLM's coefficients are.
+    """
+    knots, centre = curve.basis, data.whitening.centre
+    family = Gaussian() if knots.size == 2 or data.beyond_link else data.family
 
     def sums(block: Block) -> Sums:
-        t, weight = data.whitening.project(block.X, curve.direction), block.sample_weight
+        t = curve.project(data, block)
         working, curve_slopes = curve(t), curve(t, slope=True)
+        sign = 1 if knots.monotone else np.sign(curve_slopes)
         # Each row's slope is the mean's in the working value times the curve's in the index.
-        mean_slopes = family.mean_slope(working)
+        mean_slopes, weight = sign * family.mean_slope(working), block.sample_weight
         slopes, by_slope = mean_slopes * curve_slopes, weight * mean_slopes
-        by_value = weight * family.mean_bend(working) * curve_slopes
+        by_value = weight * sign * family.mean_bend(working) * curve_slopes
         by_index = by_slope * knots.second_derivative(curve.coef, t) + by_value * curve_slopes
         return (
             np.column_stack([slopes * block.weights, block.weights]),
@@ -72,7 +82,7 @@ def average_slope(data: Data, curve: Curve) -> Slope | None:
     meat, total, by_index, by_link = data.sandwich_sums(sums, 2)
     if not total > 0:
         return None
-    gradient = Layout.of(len(centre), 0, knots.size).join(index=by_index, link=by_link) / total
+    gradient = layout.join(index=by_index, link=by_link) / total
     relative = np.array([1 / total, -1 / data.nobs])
     return Slope(total / data.nobs, gradient, max(relative @ meat.total(1) @ relative, 0.0))
 

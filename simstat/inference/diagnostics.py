@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import fdtrc, stdtr
 
 from simstat._types import Floats, Ints
-from simstat.index import start
+from simstat.index import linear, start
+from simstat.index.estimate import Estimate
 from simstat.index.refine import TOLERANCE
-from simstat.links import basis, criterion, score_tests
+from simstat.links import basis, criterion, newton, score_tests
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.score_tests import TestResult, quadratic_form, under_each_way, untested
@@ -25,6 +26,8 @@ TOO_WIDE = untested("too few rows per predictor")
 # The signal test holds the response within these quantiles. A few huge responses would swamp its
 # variance, and hide the signal in all the others.
 _WINSOR_LEVELS = np.array([0.01, 0.99])
+# Beyond this many columns, the products cost more time and power than they gain.
+_MAX_PRODUCTS = 150
 # The link is tested against a cubic spline of up to this many pieces, between these quantiles.
 _SPLINE_PIECES, _SPLINE_SPAN = 3, (0.02, 0.98)
 # A fall is looked for among up to this many stretches of the index, each long enough for its mean
@@ -73,6 +76,37 @@ def any_signal(data: Data) -> TestResult:
     return under_each_way(data, test)
 
 
+def signal_among_terms(data: Data, estimate: Estimate) -> TestResult:
+    """Test that the index adds nothing to the rest of the model.
+
+    A curve is represented by its slope and its first bend. If the link may fall there need be no
+    correlation, so the columns' squares and products are added, as far as the rows allow.
+    """
+    curve, whitening, free = estimate.curve, data.whitening, estimate.free
+    if data.nobs - data.absorbed_df < 2 * curve.slopes + 2:
+        return TOO_WIDE
+    d = len(curve.direction)
+    outside = tuple(p for p in curve.penalties if not p.to_term[:, :d].any())
+    flat = linear.null_fit(data)._replace(direction=curve.direction, penalties=outside)
+    flat = flat._replace(basis=basis.CONSTANT, coef=flat.coef[:1])
+    null = newton.descend(data, flat, TOLERANCE, 100).curve
+    bent = [at.start + 1 for term, at in estimate.terms.index if len(term.roughness)]
+    columns, allowed = np.r_[free, bent].astype(np.intp), score_tests.restrictions_allowed(data)
+    pairs = (
+        [np.triu_indices(len(free)), np.diag_indices(len(free))] if not curve.basis.monotone else []
+    )
+    pairs = [pair for pair in pairs if len(columns) + len(pair[0]) <= min(allowed, _MAX_PRODUCTS)]
+    first, second = pairs[0] if pairs else (free[:0], free[:0])
+    spread = np.zeros(len(whitening.centre))
+    spread[whitening.kept] = whitening.spread
+
+    def added(X: Floats, _: Floats) -> Floats:
+        z = (X[:, columns] - whitening.centre[columns]) / (spread[columns] + 1e-300)
+        return np.hstack([z, score_tests.products(z, first, second)])
+
+    return score_tests.added_variables(data, null, added, len(columns) + len(first))
+
+
 def with_fit(score_test: TestResult, relative_variance: float, df: float) -> TestResult:
     """The stronger of :func:`any_signal` and a Wald test on the fitted model.
 
@@ -83,20 +117,21 @@ def with_fit(score_test: TestResult, relative_variance: float, df: float) -> Tes
     """
     statistic = 1 / max(relative_variance, 1e-30)
     wald = TestResult(statistic, 1, float(fdtrc(1, df, statistic)))
-    return min(score_test, wald, key=lambda test: test.pvalue)
+    return wald if score_test.reason else min(score_test, wald, key=lambda test: test.pvalue)
 
 
-def linear_link(data: Data) -> TestResult:
-    """Test the family's ordinary linear model against a spline of its own index."""
-    direction = start.linear_direction(data)
-    line = basis.from_breaks(np.array([-1.0, 1.0]), "linear_spline")
-    curve, family, _ = smooth(data.along(direction), line)
+def linear_link(data: Data, fitted: Curve) -> TestResult:
+    """Test the family's ordinary linear model of the terms against a spline of its own index."""
+    begun = fitted if data.beyond_link or fitted.penalties else None
+    if begun is None:
+        begun = fitted._replace(direction=start.linear_direction(data))
+    curve, family, _ = smooth(begun.along(data), basis.line())
     data = replace(data, family=family)
-    null = criterion.descend(data, curve._replace(direction=direction), TOLERANCE, 100)
+    null = newton.descend(data, begun.with_link(curve), TOLERANCE, 100)
     if null.dispersion < 10 * criterion.MIN_DISPERSION:
         return untested("a linear fit is exact")
     pieces = int(np.clip(score_tests.restrictions_allowed(data) - 1, 1, _SPLINE_PIECES))
-    breaks = data.along(null.curve.direction).quantiles(np.linspace(*_SPLINE_SPAN, pieces + 1))
+    breaks = null.curve.along(data).quantiles(np.linspace(*_SPLINE_SPAN, pieces + 1))
     spline = basis.from_breaks(basis.spaced(breaks))
     return score_tests.added_variables(data, null.curve, lambda _, t: spline.matrix(t), spline.size)
 
@@ -106,10 +141,13 @@ def specification(data: Data, fitted: Data, curve: Curve) -> TestResult:
 
     ``fitted`` is ``data`` with any variance weights and cutoff.
     """
+    partial = curve.link._replace(direction=curve.direction)
     parts = {
         "a second index": score_tests.second_index(fitted, curve),
-        "a non-monotone link": _falling_link(data.along(curve.direction)),
+        "a non-monotone link": _falling_link(partial.along(curve.partial(data))),
     }
+    if not curve.basis.monotone:
+        del parts["a non-monotone link"]
     run = {name: part for name, part in parts.items() if not part.reason}
     if not run:
         return parts["a second index"]

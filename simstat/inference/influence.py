@@ -9,18 +9,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simstat._types import Bools, Floats
-from simstat.links import criterion
-from simstat.links.criterion import Curve, linearise
+from simstat.links import newton
+from simstat.links.criterion import Curve, Linearisation
 from simstat.links.data import Data
 from simstat.links.layout import Layout
 from simstat.sums import moments
 from simstat.sums.rows import Block, Sums
+from simstat.terms import expansion
 
 # A row with this much leverage fits itself, so its residual says nothing about the noise.
 _SELF_FITTED = 0.99
 # A coefficient is unsupported when this share of its variance comes from rows that carry no
 # information about the noise.
 _UNSUPPORTED_SHARE = 0.1
+# Where the variance is not known, groups may really differ tenfold in theirs, but hardly this much.
+_VANISHED_SHARE = 0.01
 # The exact Hessian is held to this share of Gauss-Newton's in every direction. Less is mostly
 # noise, or a direction that the link's monotonicity blocks.
 _MIN_CURVATURE = 0.3
@@ -33,7 +36,7 @@ _LIGHT_CLUSTER = 0.1
 class Uncertainty:
     #: Of the joint parameters, on the standardised index.
     cov: Floats
-    #: The coefficients that rest on a single row, or on a perfectly predicted group.
+    #: The terms' parameters that rest on a single row, or on a perfectly predicted group.
     unsupported: Bools
     #: The mean square of the angle by which the direction errs.
     squared_angle: float
@@ -46,29 +49,67 @@ class Influence:
     """
 
     def __init__(
-        self, data: Data, curve: Curve, earlier_stages: Callable[[Block], Floats] | None = None
+        self,
+        data: Data,
+        curve: Curve,
+        earlier_stages: Callable[[Block], Floats] | None = None,
+        endogenous: int = 0,
     ) -> None:
-        """``earlier_stages`` gives what estimating the weights adds to the rows' scores."""
+        """``earlier_stages`` gives what estimating the weights adds to the rows' scores.
+
+        The index's last ``endogenous`` columns are the residuals of a first stage.
+        """
         self.data, self.curve, self.earlier_stages = data, curve, earlier_stages
-        self.root, ratios, local = criterion.curvature_ratios(data, curve)
+        self.linearised = Linearisation(data, curve)
+        self.root, ratios, local = newton.curvature_ratios(data, curve)
         self.hat = self.root @ self.root.T
         self.bread = self.root / np.maximum(ratios, _MIN_CURVATURE) @ self.root.T
         self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
-        #: Of the parameters, and of the scores, in which the index is whitened.
-        self.layout = Layout.of(len(data.whitening.centre), 0, curve.basis.size)
-        self.score_layout = scored = Layout.of(len(curve.direction), 0, curve.basis.size)
-        self.to_parameters = np.zeros((self.layout.size, scored.size))
-        self.to_parameters[self.layout.fitted, scored.fitted] = np.vstack(
-            [data.whitening.whitener @ self.bread[scored.index], self.bread[scored.link]]
+        self.to_terms, self.endogenous = expansion.to_terms(data), endogenous
+        regressors = data.rows.sample().beyond.instruments
+        d, sizes = (
+            len(data.whitening.centre),
+            (curve.basis.size, endogenous and endogenous * regressors.shape[1]),
         )
-        self.to_parameters[self.layout.mean, scored.mean] = 1
-        self.to_parameters[self.layout.sd, scored.sd] = 1
+        #: Of the parameters, and of the scores, in which the terms' columns are whitened.
+        self.layout = Layout.of(d, len(self.to_terms) - d, *sizes)
+        self.score_layout = scored = Layout.of(len(curve.direction), len(curve.outside), *sizes)
+        #: Gives the whitened parameters' errors from the scores.
+        self.to_whitened = moves = np.eye(scored.size)
+        moves[scored.fitted, scored.fitted] = self.bread
+        if endogenous:
+            self._carry_first_stage()
+        self.to_parameters = np.vstack(
+            [self.to_terms @ moves[scored.terms], moves[scored.link.start :]]
+        )
+
+    def _carry_first_stage(self) -> None:
+        """Other first-stage coefficients give other residuals, and so move the index."""
+        data, scored = self.data, self.score_layout
+
+        def derivatives(block: Block) -> Sums:
+            at, regressors = self.linearised(block), block.beyond.instruments
+            by_index = at.jacobian.T * (at.curvature * self.curve(at.t, slope=True))
+            moments_by_index = -np.array([np.ones(len(at.t)), at.t]) / data.nobs
+            return (np.vstack([by_index, moments_by_index]) * block.sample_weight @ regressors,)
+
+        coef = (data.whitening.whitener @ self.curve.direction)[-self.endogenous :]
+        carried, rows = (
+            np.kron(coef, data.total(derivatives, scored.size)[0]),
+            slice(scored.sd.stop),
+        )
+        self.to_whitened[rows, scored.first_stage] = self.to_whitened[rows, rows] @ carried
 
     def leverage(self) -> Floats:
         def in_block(block: Block) -> Sums:
-            at = linearise(self.data, self.curve, block.X, block.y)
+            at, effects = self.linearised(block), self.linearised.effects
             rotated = at.jacobian @ self.root
-            return ([block.weights * at.curvature * np.einsum("ij,ij->i", rotated, rotated)],)
+            variance = np.einsum("ij,ij->i", rotated, rotated)
+            if effects is not None:
+                # This is exact for one factor, or for several that are balanced.
+                levels, whole = block.beyond.levels, effects.weights.sum()
+                variance += (1 / effects.totals[levels] - 1 / whole).sum(axis=1)
+            return ([block.weights * at.curvature * variance],)
 
         return np.concatenate(self.data.total(in_block, len(self.root))[0])
 
@@ -79,7 +120,7 @@ class Influence:
         to this ``power`` or, given the clusters' ``shifts``, by leaving the row's cluster out.
         """
         data, scored = self.data, self.score_layout
-        t, jacobian, score, curvature = linearise(data, self.curve, block.X, block.y)
+        t, jacobian, score, curvature = self.linearised(block)
         per_residual = jacobian @ self.hat
         leverage = block.weights * curvature * np.einsum("ij,ij->i", per_residual, jacobian)
         if shifts is not None:
@@ -89,7 +130,7 @@ class Influence:
         # One of two outcomes is always predicted perfectly; see ``_allow_for_separation``.
         noise = 0 if data.family.two_valued else self.dispersion
         score[alone] = np.sqrt(noise * block.weights[alone] * curvature[alone])
-        moved = score[alone, None] * per_residual[alone, scored.index] @ data.whitening.whitener.T
+        moved = score[alone, None] * per_residual[alone, scored.terms] @ self.to_terms.T
         scores = np.empty((len(t), scored.size))
         np.multiply(jacobian, score[:, None], out=scores[:, scored.fitted])
         if self.earlier_stages is not None:
@@ -97,6 +138,10 @@ class Influence:
         share = block.weights / block.variance_weights / data.nobs
         scores[:, scored.mean] = (share * t)[:, None]
         scores[:, scored.sd] = (share * (t * t - 1) / 2)[:, None]
+        if self.endogenous:
+            residuals = block.X[:, -self.endogenous :] * share[:, None]
+            products = residuals[:, :, None] * block.beyond.instruments[:, None]
+            scores[:, scored.first_stage] = products.reshape(len(t), -1)
         return scores, (moved**2).sum(axis=0)
 
     def cluster_shifts(self) -> Floats:
@@ -104,7 +149,7 @@ class Influence:
         data, size = self.data, self.root.shape[1]
 
         def scores_and_leverage(block: Block) -> Sums:
-            at = linearise(data, self.curve, block.X, block.y)
+            at = self.linearised(block)
             rotated = at.jacobian @ self.root
             leverage = at.curvature * np.einsum("ij,ij->i", rotated, rotated)
             both = np.column_stack([rotated * at.score[:, None], leverage])
@@ -116,13 +161,9 @@ class Influence:
         def heavy_rows(block: Block) -> Sums:
             """For each heavy cluster, rows whose Gram matrix is its share of the information."""
             rows = np.flatnonzero(heavy[block.groups[0]])
-            at, codes = (
-                linearise(data, self.curve, block.X[rows], block.y[rows]),
-                block.groups[0][rows],
-            )
-            rotated = (
-                at.jacobian @ self.root * np.sqrt(block.sample_weight[rows] * at.curvature)[:, None]
-            )
+            at, codes = self.linearised(block), block.groups[0][rows]
+            weights = np.sqrt(block.sample_weight * at.curvature)[rows]
+            rotated = at.jacobian[rows] @ self.root * weights[:, None]
             parts = ((code, rotated[codes == code]) for code in np.unique(codes))
             return ([(code, np.linalg.qr(p, "r") if len(p) > size else p) for code, p in parts],)
 
@@ -149,47 +190,75 @@ def sandwich(influence: Influence) -> Uncertainty:
         lambda block: influence.scores(block, plan.leverage_power, shifts), scored.size, plan
     )
     middle = meat.total(influence.df)
+    if data.sizes and plan.kind != "HC0" and data.dependence.use_correction:
+        spare = max(data.nobs - influence.df, 1)
+        middle *= spare / max(spare - _unnested_df(data), 1)
     cov = influence.to_parameters @ middle @ influence.to_parameters.T
     cov = _nonnegative(cov) if len(plan.groups) > 1 else (cov + cov.T) / 2
     # Errors in the direction also shorten its projection on the truth. That is of second order,
     # but it is most of the error in a coefficient that dominates the index.
-    to_direction = influence.bread[scored.index]
-    errors = to_direction @ middle[scored.fitted, scored.fitted] @ to_direction.T
+    to_direction = influence.to_whitened[scored.index]
+    errors = to_direction @ middle @ to_direction.T
     cov[layout.sd, layout.sd] += errors.trace() ** 2 / 4 + np.sum(errors * errors) / 2
 
-    if data.family.two_valued:
-        return Uncertainty(cov, _allow_for_separation(influence, cov), errors.trace())
-    unsupported = self_fitted > _UNSUPPORTED_SHARE * cov.diagonal()[layout.index]
+    separated = _allow_for_separation(influence, cov) if data.family.separable else False
+    unsupported = self_fitted > _UNSUPPORTED_SHARE * cov.diagonal()[layout.terms]
     # A loose dummy loosens the index's scale too, but it is the dummy that rests on the row.
     dummies = _dummies(data, unsupported)
-    return Uncertainty(cov, dummies if dummies.any() else unsupported, errors.trace())
+    return Uncertainty(cov, separated | (dummies if dummies.any() else unsupported), errors.trace())
+
+
+def _unnested_df(data: Data) -> int:
+    """Effects that lie within clusters take nothing from the clusters' summed scores."""
+    rows, df = data.rows.sample(), 0
+    for levels, size in zip(rows.beyond.levels.T, data.sizes, strict=True):
+        clusters = np.empty((len(rows.groups), sum(data.sizes)), np.intp)
+        clusters[:, levels] = np.reshape(rows.groups, (len(clusters), len(levels)))
+        pairs = zip(clusters, rows.groups, strict=True)
+        df += 0 if any(np.array_equal(own[levels], codes) for own, codes in pairs) else size - 1
+    return df
+
+
+def _column(data: Data, j: int | np.intp) -> Floats:
+    """One of the columns of both sides."""
+    rows, d = data.rows.sample(), len(data.whitening.centre)
+    if j < d or (outside := data.outside_whitening) is None:
+        return rows.X[:, j]
+    unit = np.eye(len(outside.centre))[j - d]
+    return np.round(rows.beyond.outside @ outside.direction(unit) + outside.centre[j - d], 8)
 
 
 def _dummies(data: Data, among: Bools) -> Bools:
-    found, X = among.copy(), data.rows.sample().X
-    found[among] = [bool(moments.two_values(X[:, j])) for j in np.flatnonzero(among)]
+    found = among.copy()
+    found[among] = [bool(moments.two_values(_column(data, j))) for j in np.flatnonzero(among)]
     return found
 
 
 def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
     """Find the dummies that predict perfectly, and add to ``cov`` the variance that they hide.
 
-    Where the classes separate the residuals vanish, and take the sandwich with them.
+    Where the responses separate the residuals vanish, and take the sandwich with them.
     """
     data, layout, scored = influence.data, influence.layout, influence.score_layout
-    centre, whitener = data.whitening
-    coef, variance = whitener @ influence.curve.direction, cov.diagonal()[layout.index].copy()
-    model_cov = whitener @ influence.hat[scored.index] * influence.dispersion
-    expected = np.einsum("ij,ij->i", model_cov[:, scored.index], whitener)
-    separated = _dummies(data, variance < _UNSUPPORTED_SHARE * expected)
-    others = np.divide(coef, variance, out=np.zeros_like(coef), where=~separated & (variance > 0))
+    to_terms, (centre, whitener) = influence.to_terms, data.whitening
+    variance = cov.diagonal()[layout.terms].copy()
+    model_cov = to_terms @ influence.hat[scored.terms] * influence.dispersion
+    expected = np.einsum("ij,ij->i", model_cov[:, scored.terms], to_terms)
+    share = _UNSUPPORTED_SHARE if data.family.two_valued else _VANISHED_SHARE
+    separated = _dummies(data, variance < share * expected)
+    coef, known = whitener @ influence.curve.direction, (~separated & (variance > 0))[layout.index]
+    others = np.divide(coef, variance[layout.index], out=np.zeros_like(coef), where=known)
     for j in np.flatnonzero(separated):
-        # Such a coefficient could be anything large. Moving it shifts and rescales the index of
-        # all the other rows, which is no doubt about them, so the normalisation moves along.
-        move = whitener @ model_cov[j, scored.index]
-        stretch = move @ others / (coef @ others or 1)
-        shift = (np.median(data.rows.sample().X[:, j]) - centre[j]) * (move - stretch * coef)[j]
-        joint = layout.join(index=move, link=model_cov[j, scored.link], mean=shift, sd=stretch)
+        joint = layout.join(link=model_cov[j, scored.link])
+        joint[layout.terms] = to_terms @ model_cov[j, scored.terms]
+        if j < len(coef):
+            # Such a coefficient could be anything large. Moving it shifts and rescales the index
+            # of all the other rows, which is no doubt about them, so the normalisation moves along.
+            move = joint[layout.index]
+            joint[layout.sd] = stretch = move @ others / (coef @ others or 1)
+            joint[layout.mean] = (np.median(_column(data, j)) - centre[j]) * (
+                move - stretch * coef
+            )[j]
         cov += np.outer(joint, joint) / expected[j]
     return separated
 

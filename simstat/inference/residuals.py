@@ -48,18 +48,18 @@ def describe_noise(data: Data, estimate: Estimate, level: Level, df: float) -> N
     y = (units.offset - link.offset + units.spread * rows.y) / link.spread
     fitted = level.working if estimate.terms.beyond_link else estimate.curve(level.t)
     rows = Chunk((y - link.supported(fitted)) / np.sqrt(kept), level.t, rows.weights, rows.counts)
-    log_scale = noise_scale(replace(data.held(rows), maybe_whitening=None))
+    log_scale = noise_scale(replace(data.held(rows), maybe_whitening=None, sizes=()))
     scaled = rows.y * np.exp(-log_scale(rows.X))
     return Noise(log_scale, moments.quantiles(scaled, rows.sample_weight, NOISE_LEVELS))
 
 
-def dominant_rows(data: Data) -> list[tuple[int, int | None]]:
+def dominant_rows(data: Data, predictors: int) -> list[tuple[int, int | None]]:
     """Rows that hold most of the variation in a column (its position) or in the response (None)."""
     sample, found = data.rows.sample(), []
     if data.nobs < _DOMINANT_ROWS or not isinstance(sample.X, np.ndarray):
         return []
     weight = np.ones(len(sample.y)) if sample.sample_weight is None else sample.sample_weight
-    for position, table in ((None, sample.y[:, None]), (0, sample.X)):
+    for position, table in ((None, sample.y[:, None]), (0, sample.X[:, :predictors])):
         centre = weight @ table / weight.sum()
         total, largest = np.zeros((2, len(centre)))
         for rows in moments.blocks(*table.shape):

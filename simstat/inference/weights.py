@@ -11,8 +11,8 @@ import numpy as np
 from simstat._types import Floats
 from simstat.index.weighting import Weighting, residual_sizes, size_floor
 from simstat.inference.influence import Influence
-from simstat.links import criterion
-from simstat.links.criterion import Curvature, Curve, Linearised, linearise
+from simstat.links import criterion, newton
+from simstat.links.criterion import Curvature, Curve, Linearisation, Linearised
 from simstat.links.data import Data
 from simstat.sums.rows import Block, Sums
 
@@ -25,7 +25,7 @@ class WeightScores:
         residuals, scale = stages.residuals(plain), stages.log_scale
         self.floor = size_floor(residuals)
         local = criterion.sums(residual_sizes(residuals), scale, Curvature.NEWTON)
-        scale_bread = criterion.inverse(criterion.penalised(scale, local, Curvature.NEWTON)[1])
+        scale_bread = criterion.inverse(newton.penalised(scale, local, Curvature.NEWTON)[1])
         last_by_scale, last_by_plain, scale_by_plain = weighted.total(
             self._derivatives, len(curve.direction) + curve.basis.size
         )
@@ -35,13 +35,13 @@ class WeightScores:
 
     def _first_stages(self, block: Block) -> tuple[Linearised, Floats, Floats]:
         """The unweighted fit at these rows, one over their scale, and their sizes times that."""
-        plain = linearise(self.data, self.stages.plain, block.X, block.y)
+        plain = Linearisation(self.data, self.stages.plain)(block)
         inverse_scale = np.exp(-self.stages.log_scale(plain.t))
         return plain, inverse_scale, (np.abs(plain.score) + self.floor) * inverse_scale
 
     def _derivatives(self, block: Block) -> Sums:
         """Of each stage's summed score in the earlier stages' parameters."""
-        scale, last = self.stages.log_scale, linearise(self.data, self.curve, block.X, block.y)
+        scale, last = self.stages.log_scale, Linearisation(self.data, self.curve)(block)
         plain, inverse_scale, relative = self._first_stages(block)
         functions, slope = scale.basis.matrix(plain.t), scale(plain.t, slope=True)
         # The unweighted fit's index moves with its direction, and not with its link.

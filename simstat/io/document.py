@@ -18,6 +18,9 @@ from simstat.io import codec, design_keys, sections
 from simstat.io.codec import Section
 from simstat.links.link import KINDS
 
+_BLOCKS = sections.BLOCKS | sections.FURTHER_BLOCKS
+_SHAPES = {True: "increasing", False: "free"}
+
 
 class NewerError(Exception):
     """The file holds something, named in the message, that only a later release knows."""
@@ -28,10 +31,13 @@ def write(record: Record) -> Section:
     kind = encoder_kind(schema.encoder)
     encoder = Section(kind=kind, **design_keys.ENCODERS[kind].write(schema.encoder))
     blocks = {
-        kind: Section(name=kind, kind=kind, span=span, **sections.BLOCKS[kind].write(estimate))
+        kind: Section(name=kind, kind=kind, span=span, **_BLOCKS[kind].write(estimate))
         for kind, span in _spans(estimate).items()
     }
-    blocks["index"]["normalize"], blocks["link"]["shape"] = record.normalize, "increasing"
+    blocks["index"]["normalize"], blocks["link"]["shape"] = (
+        record.normalize,
+        _SHAPES[estimate.link.monotone],
+    )
     derived = {
         key: form.write(record.derived[name])
         for key, (name, form) in sections.DERIVED.items()
@@ -57,8 +63,8 @@ def read(saved: Mapping[str, Any], scope: Mapping[str, Any]) -> Record:
     _check_known(saved)
     blocks = {block["kind"]: block for block in saved["blocks"]}
     parts = sections.ESTIMATION.read(saved["estimation"])
-    for kind, form in sections.BLOCKS.items():
-        parts |= form.read(blocks[kind])
+    for kind in {*sections.BLOCKS, *blocks}:
+        parts |= _BLOCKS[kind].read(blocks[kind])
     estimate = Estimate(family=saved["family"], **parts)
     described = saved["predictors"]["encoder"]
     encoder = design_keys.ENCODERS[described["kind"]].read(described)
@@ -105,13 +111,16 @@ def _check_known(saved: Mapping[str, Any]) -> None:
     check("an encoder of kind", saved["predictors"]["encoder"]["kind"], design_keys.ENCODERS)
     for offset in saved["offsets"]:
         check("an offset of kind", offset["kind"], ())
-    unread = set(sections.BLOCKS)
+    unread = set(_BLOCKS)
     for block in saved["blocks"]:
-        check("a block of kind", block["kind"], sections.BLOCKS)
+        check("a block of kind", block["kind"], _BLOCKS)
         check("a second block of kind", block["kind"], unread)
         unread.remove(block["kind"])
+        if block["kind"] == "terms":
+            for term in (*block["terms"]["index"]["terms"], *block["terms"]["outside"]["terms"]):
+                check("a term of kind", term["kind"], sections.TERM.kinds)
         if block["kind"] == "link":
-            check("a link of shape", block["shape"], ["increasing"])
+            check("a link of shape", block["shape"], _SHAPES.values())
             check("a link of kind", block["function"]["kind"], KINDS)
             check("a link for the family", block["function"]["family"], Family.registry)
 
@@ -120,7 +129,12 @@ def _spans(estimate: Estimate) -> dict[str, list[int]]:
     """Where each block's parameters start and stop in the joint covariance."""
     at = estimate.layout
     slices = {"index": at.index, "link": at.link, "index_mean": at.mean, "index_sd": at.sd}
-    return {kind: [part.start, part.stop] for kind, part in slices.items()}
+    further = {
+        "terms": estimate.given_terms and slice(0, 0),
+        "outside": estimate.outside_whitening and at.outside,
+        "first_stage": estimate.control and at.first_stage,
+    }
+    return {kind: [part.start, part.stop] for kind, part in (slices | further).items() if part}
 
 
 def _in_our_order(inference: Inference, estimate: Estimate, blocks: Mapping[str, Any]) -> Inference:

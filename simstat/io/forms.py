@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
 from simstat.io.codec import Section
@@ -95,6 +95,27 @@ class Fields(Form):
         return {at: form.read(saved[key]) for key, (at, form) in keys.items()}
 
 
+class OneOf(Form):
+    """An object of one of several classes, as its section with a ``kind``."""
+
+    def __init__(self, **kinds: Fields) -> None:
+        self.kinds = kinds
+
+    def _write(self, value: Any) -> Any:
+        [kind] = (kind for kind, form in self.kinds.items() if form.build is type(value))
+        return Section(kind=kind, **self.kinds[kind].write(value))
+
+    def _read(self, saved: Any) -> Any:
+        return self.kinds[saved["kind"]].read(saved)
+
+
 def _is_default(owner: Any, attribute: str) -> bool:
-    value, default = getattr(owner, attribute), getattr(type(owner), attribute)
-    return type(value) is type(default) and value == default
+    value = getattr(owner, attribute)
+    default = getattr(owner, "_field_defaults", {}).get(attribute, getattr(type(owner), attribute))
+    if type(value) is not type(default):
+        return False
+    return (
+        len(value) == len(default) == 0
+        if isinstance(value, Sized) and not len(default)
+        else value == default
+    )

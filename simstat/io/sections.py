@@ -7,28 +7,39 @@ code. A form without a class holds some of the attributes of an object that has 
 from simstat.estimation.record import RowState
 from simstat.index.estimate import MarginReport
 from simstat.inference.assess import Inference
+from simstat.inference.curves import CurveTests
+from simstat.inference.instruments import FirstStage
 from simstat.inference.likelihood import Likelihood
 from simstat.inference.residuals import Noise
 from simstat.io.direction_keys import DIRECTIONS
-from simstat.io.forms import AS_IS, ByName, Each, Fields, Named
+from simstat.io.forms import AS_IS, ByName, Each, Fields, Named, OneOf
 from simstat.links.basis import Basis
-from simstat.links.criterion import Curve
+from simstat.links.criterion import Curve, Penalty
+from simstat.links.data import Whitening
 from simstat.links.link import Link
 from simstat.links.score_tests import TestResult
 from simstat.sums.sandwich import Covariance
+from simstat.terms.base import Side
+from simstat.terms.control import Control
+from simstat.terms.model import Terms
+from simstat.terms.spline import Spline
+from simstat.terms.straight import Straight
 
 _TUPLE = Each()
 
 # The estimate
 
 _BASIS = Fields(Basis, breaks="breaks", pieces="table", penalty="penalty", increasing="monotone")
+_PENALTY = Fields(
+    Penalty, to_term="to_term", roughness="roughness", constraints="constraints", weights="weights"
+)
 _SPLINE = Fields(
     Curve,
     basis=("basis", _BASIS),
     coefficients="coef",
     smoothing="smoothing",
     direction="direction",
-)
+).optional(outside="outside", absorbed_effects="effects", penalties=("penalties", Each(_PENALTY)))
 _FUNCTION = Fields(
     Link,
     kind="kind",
@@ -46,7 +57,32 @@ _FUNCTION = Fields(
     onset="onset",
     clip=("bounds", _TUPLE),
     support=("support", _TUPLE),
+).optional(increasing="monotone")
+_WHITENING = Fields(Whitening, centre="centre", whitener="whitener")
+TERM = OneOf(
+    straight=Fields(Straight, columns="columns"),
+    spline=Fields(
+        Spline,
+        columns="columns",
+        shape="shape",
+        breaks="breaks",
+        pieces="table",
+        polygon="polygon",
+        roughness="bend_roughness",
+    ),
 )
+_SIDE = Fields(Side, terms=("terms", Each(TERM)))
+_TERMS = Fields(
+    Terms,
+    index=("index", _SIDE),
+    outside=("outside", _SIDE),
+    offsets="offsets",
+    absorbed="absorbed",
+    absorbed_levels=("sizes", _TUPLE),
+    endogenous="endogenous",
+    exogenous="exogenous",
+)
+_CONTROL = Fields(Control, residuals="residuals", shares="shares", size="size")
 #: The kinds of block that this release can read.
 BLOCKS = {
     "index": Fields(coefficients="coef", centre="centre", whitener="whitener", aliased="aliased"),
@@ -55,6 +91,12 @@ BLOCKS = {
     ),
     "index_mean": Fields(),
     "index_sd": Fields(),
+}
+#: Those that a straight index of all the columns does without.
+FURTHER_BLOCKS = {
+    "terms": Fields(terms=("given_terms", _TERMS)),
+    "outside": Fields(columns=("outside_whitening", _WHITENING)),
+    "first_stage": Fields(control=("control", _CONTROL)),
 }
 _MARGIN = Fields(
     MarginReport,
@@ -81,8 +123,11 @@ ESTIMATION = Fields(
     variance_weights="weighting",
     variance_model=("first_stage", Named(mean=_SPLINE, scale=_SPLINE)),
     other_optima=("rivals", Each(Named(spline=_SPLINE, standing=AS_IS))),
-)
+).optional(softened="softened")
 _TEST = Fields(TestResult, statistic="statistic", df="df", pvalue="pvalue", reason="reason")
+_CURVE_TESTS = Fields(
+    CurveTests, df="df", flat=("flat", _TEST), straight=("straight", _TEST), reason="reason"
+)
 INFERENCE = Fields(
     Inference,
     cov_type="cov_type",
@@ -95,6 +140,11 @@ INFERENCE = Fields(
     index_reason="index_reason",
     average_slope=("slope", Named(gradient=AS_IS, variance=AS_IS)),
     cluster_support=("clusters", Named(df=AS_IS, lone=AS_IS)),
+).optional(
+    cluster_columns=("cluster_whitening", _WHITENING),
+    curves=("curves", Each(_CURVE_TESTS)),
+    first_stages=("first_stages", Each(Fields(FirstStage, name="name", F="F", df="df"))),
+    exogeneity_test=("exogeneity", _TEST),
 )
 
 # The rows

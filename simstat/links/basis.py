@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -62,8 +63,17 @@ class Basis:
         return powers.ravel() @ self.table.reshape(-1, self.size)
 
 
+#: The basis of a link that is one constant.
+CONSTANT = Basis(np.zeros(1), np.eye(4, 1)[None].repeat(2, axis=0), np.zeros((1, 1)), False)
+
+
 def for_index(data: Data, kind: str = "spline") -> Basis:
-    """The basis of a link of this ``kind``, with knots that follow the index's distribution."""
+    """The basis of a link of this ``kind``, with knots that follow the index's distribution.
+
+    Besides the kinds of ``Link`` there is "free_spline", a cubic spline that may fall.
+    """
+    if kind == "linear":
+        return line()
     if kind == "smoothing_spline":
         distinct = np.unique(data.rows.sample().X)
         picks = np.linspace(0, len(distinct) - 1, min(len(distinct), MAX_SMOOTHING_KNOTS))
@@ -76,6 +86,12 @@ def for_index(data: Data, kind: str = "spline") -> Basis:
     levels = ndtr(np.linspace(-outermost, outermost, intervals + 1))
     levels[0], levels[-1] = 0, 1
     return from_breaks(spaced(data.quantiles(levels)), kind)
+
+
+@cache
+def line() -> Basis:
+    """A constant, and the index itself."""
+    return from_breaks(np.array([0.0, 1.0]), "linear_spline")
 
 
 def follow_curve(breaks: Floats, curve: Callable[[Floats], Floats], sample: Chunk) -> Floats:
@@ -139,7 +155,7 @@ def from_breaks(breaks: Floats, kind: str = "spline") -> Basis:
     table[-1, 2:] = 0
     if kind == "smoothing_spline":
         return Basis(breaks, table, _squared_curvature(table[1:-1], np.diff(breaks)), False)
-    return Basis(breaks, table, _slope_changes(control_runs(breaks, degree)))
+    return Basis(breaks, table, _slope_changes(control_runs(breaks, degree)), kind != "free_spline")
 
 
 def _knots(breaks: Floats, degree: int) -> Floats:

@@ -1,42 +1,33 @@
-"""The penalised criterion for a curve of an index, and the Newton descent that minimises it.
+"""The criterion of a fit, and the passes over the rows that give its derivatives.
 
-The same descent fits a curve to a given index and, when it is handed the predictors, moves the
-index and the curve together. The parameters are the index direction, a unit vector in whitened
-coordinates (empty for a given index), followed by the curve's coefficients.
+The same passes serve a curve of a given index and, when they are handed the predictors, the index
+and the curve together. The parameters are the index's direction, a unit vector in whitened
+coordinates (empty for a given index), then the coefficients outside the link, then the curve's.
+Absorbed effects are profiled out of every derivative.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.optimize import nnls
 
 from simstat._core import passes
 from simstat._types import Floats
+from simstat.families.gaussian import Gaussian
 from simstat.links.basis import Basis
 from simstat.links.data import Data
-from simstat.sums.rows import Chunk, Sums
+from simstat.links.layout import Layout
+from simstat.sums import absorbed
+from simstat.sums.absorbed import Absorbed
+from simstat.sums.rows import NOTHING, Beyond, Block, Chunk, Sums
 
 # With a standardised response, noise below this variance is rounding.
 MIN_DISPERSION = 1e-14
-# Gauss-Newton steps are the safer ones until the optimum is about this near, in squared
-# standard errors per parameter; the exact Hessian then converges quadratically.
-_NEWTON_RANGE = 3.0
-# Where the model is wrong they never get that near, so after this many the exact one is tried.
-_SAFE_STEPS = 8
-# A step is cut by this factor until it gains this share of what it promised (Armijo), at most this
-# many times under the exact Hessian, which may mislead, and under the safe one.
-_CUT, _SUFFICIENT, _EXACT_CUTS, _SAFE_CUTS = 0.35, 1e-4, 4, 25
-# The factor on the curvature of an increment that is pressed against zero. It stays there, so the
-# model need not be convex in it.
-_PRESSED = 100
-#: The tolerance and the most steps for a refit that only serves to measure an error.
-REFIT = (1e-2, 100)
 _HANKEL = np.add.outer(np.arange(4), np.arange(4))
-_NO_DIRECTION = np.empty(0)
+_EMPTY = np.empty(0)
 
 
 class Curvature(IntEnum):
@@ -45,23 +36,123 @@ class Curvature(IntEnum):
     SQUARED_SCORES = 2
 
 
+class Penalty(NamedTuple):
+    """What restrains one of the terms. Its parameters are its slopes and then its bends."""
+
+    #: Gives those parameters from the direction followed by the coefficients outside the link.
+    to_term: Floats
+    #: As in ``Term``.
+    roughness: Floats
+    constraints: Floats
+    #: The weight on each bend's square: a multiple of its roughness, up to a cap.
+    weights: Floats
+
+    @property
+    def to_bends(self) -> Floats:
+        return self.to_term[len(self.to_term) - len(self.roughness) :]
+
+    @property
+    def root(self) -> Floats:
+        return self.to_bends * np.sqrt(self.weights)[:, None]
+
+
 class Curve(NamedTuple):
+    """A spline of an index, with whatever else was fitted together with it."""
+
     basis: Basis
     coef: Floats
     #: The weight of the roughness penalty.
     smoothing: float
-    direction: Floats = _NO_DIRECTION
-    #: The coefficients of the whitened columns outside the link, and any absorbed effects.
-    outside: Floats = _NO_DIRECTION
-    effects: Floats = _NO_DIRECTION
+    direction: Floats = _EMPTY
+    #: The coefficients of the whitened columns outside the link.
+    outside: Floats = _EMPTY
+    #: The absorbed effects. Empty stands for zeros.
+    effects: Floats = _EMPTY
+    penalties: tuple[Penalty, ...] = ()
 
     def __call__(self, index: Floats, *, slope: bool = False) -> Floats:
         return self.basis.curve(self.coef, index, slope=slope)
 
     @property
+    def layout(self) -> Layout:
+        return Layout.of(len(self.direction), len(self.outside), len(self.coef))
+
+    @property
+    def parameters(self) -> Floats:
+        return np.concatenate([self.direction, self.outside, self.coef])
+
+    @property
+    def slopes(self) -> int:
+        """How many of the terms' parameters have no penalty."""
+        return self.layout.terms.stop - sum(len(p.roughness) for p in self.penalties)
+
+    @property
     def link(self) -> Curve:
-        """The curve alone, to be fitted to a given index."""
-        return self._replace(direction=_NO_DIRECTION)
+        """The curve alone, to be fitted to the rows that :meth:`along` gives."""
+        return Curve(self.basis, self.coef, self.smoothing)
+
+    def with_link(self, link: Curve) -> Curve:
+        """With a curve fitted to those rows, and what it added to the absorbed effects."""
+        effects = self.effects + link.effects if len(link.effects) else self.effects
+        return self._replace(
+            basis=link.basis, coef=link.coef, smoothing=link.smoothing, effects=effects
+        )
+
+    def added(self, beyond: Beyond) -> Any:
+        """What these rows add to the curve, or None."""
+        total = beyond.offset
+        if len(self.outside):
+            total = beyond.outside @ self.outside + (0 if total is None else total)
+        if len(self.effects):
+            total = absorbed.fitted(self.effects, beyond.levels) + (0 if total is None else total)
+        return total
+
+    def project(self, data: Data, rows: Block | Chunk) -> Floats:
+        """The index at these rows."""
+        return data.whitening.project(rows.X, self.direction) if len(self.direction) else rows.X
+
+    def working(self, t: Floats, beyond: Beyond) -> Floats:
+        added = self.added(beyond)
+        return self(t) if added is None else self(t) + added
+
+    def losses(self, data: Data, rows: Block | Chunk) -> Floats:
+        """As in ``Family.loss``."""
+        return data.family.loss(rows.y, self.working(self.project(data, rows), rows.beyond))
+
+    def along(self, data: Data) -> Data:
+        """The rows with this index in the place of ``X``, and all that it adds as an offset."""
+
+        def change(chunk: Chunk) -> dict[str, Any]:
+            added = self.added(chunk.beyond)
+            beyond = NOTHING if added is None else Beyond(added, levels=chunk.beyond.levels)
+            return {"X": self.project(data, chunk), "beyond": beyond}
+
+        return data.changed(change, maybe_whitening=None, outside_whitening=None)
+
+    def partial(self, data: Data) -> Data:
+        """The rows with partial residuals for a response: as if nothing were added to the link."""
+        if not data.beyond_link:
+            return data
+        family = data.family
+
+        def change(chunk: Chunk) -> dict[str, Any]:
+            own = self(self.project(data, chunk))
+            whole = own + self.added(chunk.beyond)
+            ratio = family.mean_slope(own) / np.maximum(family.mean_slope(whole), 1e-100)
+            y = family.mean(own) + ratio * (chunk.y - family.mean(whole))
+            return {"y": y, "beyond": NOTHING}
+
+        plain = family if family.identity else Gaussian()
+        return data.changed(change, family=plain, outside_whitening=None, sizes=())
+
+
+class Profile(NamedTuple):
+    """In the quadratic model, the absorbed effects move by ``step - following @ other_step``."""
+
+    step: Floats
+    following: Floats
+    #: Twice the fall in the loss that ``step`` promises.
+    gain: float
 
 
 class Quadratic(NamedTuple):
@@ -72,20 +163,11 @@ class Quadratic(NamedTuple):
     hessian: Floats
     #: The variance of the scores over their curvature: the noise variance, for squared loss.
     dispersion: float
-
-
-class Descent(NamedTuple):
-    curve: Curve
-    loss: float
-    #: How far the loss fell.
-    gain: float
-    dispersion: float
-    iterations: int
-    converged: bool
+    profile: Profile | None = None
 
 
 class Linearised(NamedTuple):
-    """For some rows: the index, the curve's Jacobian, and the loss's score and curvature."""
+    """For some rows: the index, the Jacobian of the fit, and the loss's score and curvature."""
 
     t: Floats
     jacobian: Floats
@@ -95,69 +177,123 @@ class Linearised(NamedTuple):
 
 def sums(data: Data, curve: Curve, curvature: Curvature) -> Quadratic:
     """One pass over the rows. The direction is a parameter too, unless ``data`` holds an index."""
-    table, family, whitening = curve.basis.table, data.family, data.maybe_whitening
+    table, family, whitening, at = (
+        curve.basis.table,
+        data.family,
+        data.maybe_whitening,
+        curve.layout,
+    )
     pieces, coef = table @ curve.coef, whitening and whitening.whitener @ curve.direction
 
     def in_chunk(chunk: Chunk) -> Sums:
         source: tuple[Any, Any, Any, Any] = (
             (chunk.X, whitening.centre, coef, None) if whitening else (None, None, None, chunk.X)
         )
-        given = None
-        if family.kernel is None:
-            index = whitening.project(chunk.X, curve.direction) if whitening else chunk.X
-            given = family.loss(chunk.y, curve(index)).T.ravel()
-        rows, loss = (
-            (chunk.y, chunk.weights, chunk.counts),
-            (family.kernel or 0, family.cutoff, given),
-        )
+        given = curve.losses(data, chunk).T.ravel() if family.kernel is None else None
+        by_row = np.empty((2, len(chunk.y))) if len(curve.outside) or data.sizes else None
+        rows = (chunk.y, chunk.weights, chunk.counts, curve.added(chunk.beyond))
+        loss = (family.kernel or 0, family.cutoff, given)
         totals, *others = passes.accumulate(
-            *source, *rows, curve.basis.breaks, pieces, *loss, curvature
+            *source, *rows, curve.basis.breaks, pieces, *loss, curvature, by_row
         )
-        return *totals, *others
+        return *totals, *others, *(() if by_row is None else _beyond(data, curve, chunk, *by_row))
 
-    loss, squares, information, by_piece, cross, outer = data.rows.total(in_chunk)
-    flat = table.reshape(-1, table.shape[2])
-    score = by_piece[:, 8:].ravel() @ flat
-    hessian = flat.T @ (by_piece[:, _HANKEL] @ table).reshape(flat.shape)
+    loss, squares, information, by_piece, cross, outer, *beyond = data.rows.total(in_chunk)
+    flat, size = table.reshape(-1, table.shape[2]), at.fitted.stop
+    score, hessian, profile = np.empty(size), np.empty((size, size)), None
+    score[at.link] = by_piece[:, 8:].ravel() @ flat
+    hessian[at.link, at.link] = flat.T @ (by_piece[:, _HANKEL] @ table).reshape(flat.shape)
     if whitening:
-        whitener, d = whitening.whitener, len(curve.direction)
-        joint = np.empty((d + len(score),) * 2)
-        joint[:d, :d] = whitener.T @ outer[:, :-1] @ whitener
-        joint[d:, :d] = flat.T @ cross @ whitener
-        joint[:d, d:] = joint[d:, :d].T
-        joint[d:, d:] = hessian
-        score, hessian = np.concatenate([outer[:, -1] @ whitener, score]), joint
-    return Quadratic(loss, score, hessian, max(squares / max(information, 1e-300), MIN_DISPERSION))
+        whitener = whitening.whitener
+        score[at.index] = outer[:, -1] @ whitener
+        hessian[at.index, at.index] = whitener.T @ outer[:, :-1] @ whitener
+        hessian[at.link, at.index] = flat.T @ cross @ whitener
+        hessian[at.index, at.link] = hessian[at.link, at.index].T
+    if beyond:
+        score[at.outside], hessian[at.outside], profiles = beyond
+        hessian[:, at.outside] = hessian[at.outside].T
+        for profile, score_part, hessian_part in profiles:  # noqa: B007
+            score -= score_part
+            hessian -= hessian_part
+    dispersion = max(squares / max(information, 1e-300), MIN_DISPERSION)
+    return Quadratic(loss, score, hessian, dispersion, profile)
 
 
-def linearise(data: Data, curve: Curve, X: Floats, y: Floats) -> Linearised:
-    Z = data.whitening.apply(X)
-    t = Z @ curve.direction
+def _beyond(data: Data, curve: Curve, chunk: Chunk, score: Floats, curvature: Floats) -> Sums:
+    """The score and the Hessian's rows outside the link, and what any absorbed effects take out.
+
+    Both kinds of term enter linearly, so only the Jacobian is needed.
+    """
+    at = curve.layout
+    own_score, rows = np.zeros(len(curve.outside)), np.zeros((len(curve.outside), at.fitted.stop))
+
+    def jacobians() -> Any:
+        for block in chunk.blocks(at.size):
+            jacobian = _jacobian(data, curve, block)[1]
+            outside = jacobian[:, at.outside].T
+            own_score[:] += outside @ score[block.rows]
+            rows[:] += outside * curvature[block.rows] @ jacobian
+            yield block, jacobian
+
+    if not data.sizes:
+        for _ in jacobians():
+            pass
+        return own_score, rows, []
+    effects = Absorbed(chunk.beyond.levels, data.sizes, curvature)
+    products, scores = effects.products(jacobians()), effects.by_level(score)
+    solved = effects.solve(np.column_stack([products, scores]))
+    following, step = solved[:, :-1], solved[:, -1]
+    taken = products.T @ following
+    profile = Profile(step, following, float(scores @ step))
+    return own_score, rows, [(profile, scores @ following, (taken + taken.T) / 2)]
+
+
+def _jacobian(data: Data, curve: Curve, block: Block) -> tuple[Floats, Floats]:
+    """The index, and the working value's derivatives with the absorbed effects held."""
+    t, parts = block.X, []
+    if len(curve.direction):
+        Z = data.whitening.apply(block.X)
+        t = Z @ curve.direction
+        Z *= curve(t, slope=True)[:, None]
+        parts.append(Z)
+    if len(curve.outside):
+        parts.append(block.beyond.outside)
     functions = curve.basis.matrix(t)
-    Z *= curve(t, slope=True)[:, None]
-    _, score, curvature = data.family.loss(y, functions @ curve.coef)
-    return Linearised(t, np.hstack([Z, functions]), score, curvature)
+    return t, np.hstack([*parts, functions]) if parts else functions
 
 
-def penalised(curve: Curve, local: Quadratic, curvature: Curvature) -> tuple[Floats, Floats]:
-    """The score and Hessian with the penalty, for moves that keep the direction's length."""
-    d, w = len(curve.direction), curve.direction
-    penalty = curve.smoothing * curve.basis.penalty
-    score, hessian = local.score.copy(), local.hessian.copy()
-    score[d:] -= penalty @ curve.coef
-    hessian[d:, d:] += penalty
-    if d:
-        radial = w @ score[:d]
-        score[:d] -= radial * w
-        stiffness = max(abs(hessian[:d, :d].trace()) / d, local.dispersion)
-        if curvature is Curvature.NEWTON:
-            # Staying on the sphere bends the path, which adds to the curvature along it.
-            hessian[range(d), range(d)] += radial
-        hessian[:d] -= np.outer(w, w @ hessian[:d])
-        hessian[:, :d] -= np.outer(hessian[:, :d] @ w, w)
-        # Nothing pushes along the direction itself; any stiffness there keeps it invertible.
-        hessian[:d, :d] += stiffness * np.outer(w, w)
-    return score, hessian
+class Linearisation:
+    """Gives a block's ``Linearised``, with any absorbed effects profiled out of the Jacobian."""
+
+    def __init__(
+        self, data: Data, curve: Curve, added: Callable[[Block, Floats], Floats] | None = None
+    ) -> None:
+        """``added(block, index)`` gives further columns, which follow the Jacobian's own."""
+        self.data, self.curve, self.added = data, curve, added
+        self.effects: Absorbed | None = None
+        if data.sizes:
+            rows = data.rows.sample()
+            weight = 1 if rows.sample_weight is None else rows.sample_weight
+            self.effects = Absorbed(
+                rows.beyond.levels, data.sizes, weight * curve.losses(data, rows)[2]
+            )
+            blocks = ((block, self._held(block)[1]) for block in rows.blocks(curve.layout.size))
+            #: How the effects follow each column.
+            self.following = self.effects.solve(self.effects.products(blocks))
+
+    def _held(self, block: Block) -> tuple[Floats, Floats]:
+        t, jacobian = _jacobian(self.data, self.curve, block)
+        return t, jacobian if self.added is None else np.hstack([jacobian, self.added(block, t)])
+
+    def __call__(self, block: Block) -> Linearised:
+        (t, jacobian), added = self._held(block), self.curve.added(block.beyond)
+        working = jacobian[:, self.curve.layout.link] @ self.curve.coef
+        _, score, curvature = self.data.family.loss(
+            block.y, working + (0 if added is None else added)
+        )
+        if self.effects is not None:
+            jacobian -= absorbed.fitted(self.following, block.beyond.levels)
+        return Linearised(t, jacobian, score, curvature)
 
 
 def inverse_root(matrix: Floats) -> Floats:
@@ -171,110 +307,3 @@ def inverse_root(matrix: Floats) -> Floats:
 def inverse(matrix: Floats) -> Floats:
     root = inverse_root(matrix)
     return root @ root.T
-
-
-def tangent_root(curve: Curve, local: Quadratic) -> Floats:
-    """The inverse root of Gauss-Newton's Hessian, among moves that keep the direction's length."""
-    d = len(curve.direction)
-    tangents = np.eye(d + len(curve.coef))[:, 1:]
-    tangents[:d, : d - 1] = np.linalg.qr(curve.direction[:, None], "complete")[0][:, 1:]
-    hessian = penalised(curve, local, Curvature.GAUSS_NEWTON)[1]
-    return tangents @ inverse_root(tangents.T @ hessian @ tangents)
-
-
-def curvature_ratios(data: Data, curve: Curve) -> tuple[Floats, Floats, Quadratic]:
-    """The exact Hessian's ratios to Gauss-Newton's, which are near one if the model is true.
-
-    Returns a :func:`tangent_root` whose columns have those ratios, the ratios from the lowest up,
-    and the Gauss-Newton sums.
-    """
-    local = sums(data, curve, Curvature.GAUSS_NEWTON)
-    exact = penalised(curve, sums(data, curve, Curvature.NEWTON), Curvature.NEWTON)[1]
-    root = tangent_root(curve, local)
-    ratios, vectors = np.linalg.eigh(root.T @ exact @ root)
-    return root @ vectors, ratios, local
-
-
-def newton_step(curve: Curve, score: Floats, hessian: Floats) -> Floats:
-    """Minimise the quadratic model, keeping the increments nonnegative. Alters ``hessian``."""
-    d = len(curve.direction)
-    free = d + 1
-    increments = curve.coef[1:]
-    diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
-    if curve.basis.monotone:
-        diagonal[free:][(increments == 0) & (score[free:] < 0)] *= _PRESSED
-    # The loss is convex in the curve, so it is the index's block that may need real damping.
-    damping = 1e-9 * np.abs(diagonal) + 1e-20
-    damping[:d] = 1e6 * damping[:d].sum() / max(d, 1)
-    diagonal += 1e-7 * damping
-    factor, failed = lapack.dpotrf(hessian)
-    while failed:
-        if not np.isfinite(hessian).all():
-            raise FloatingPointError("the criterion's curvature overflowed")
-        diagonal += damping
-        damping *= 3
-        factor, failed = lapack.dpotrf(hessian)
-    step = lapack.dpotrs(factor, score)[0]
-    if curve.basis.monotone and (wanted := increments + step[free:]).min() < 0:
-        corner = factor[free:, free:]
-        norms = np.sqrt((corner * corner).sum(axis=0))
-        allowed = nnls(corner / norms, corner @ wanted, maxiter=30 * len(wanted))[0] / norms
-        step[:free] -= lapack.dtrtrs(
-            factor[:free, :free], factor[:free, free:] @ (allowed - wanted)
-        )[0]
-        step[free:] = allowed - increments
-    return step
-
-
-def moved(curve: Curve, step: Floats) -> Curve:
-    d = len(curve.direction)
-    direction = curve.direction + step[:d]
-    if d:
-        direction /= np.sqrt(direction @ direction)
-    return Curve(curve.basis, curve.coef + step[d:], curve.smoothing, direction)
-
-
-def descend(
-    data: Data,
-    curve: Curve,
-    tolerance: float,
-    max_iterations: int,
-    curvature: Curvature = Curvature.GAUSS_NEWTON,
-) -> Descent:
-    """Take damped Newton steps until one is under ``tolerance`` squared standard errors long."""
-
-    def objective(at: Curve, there: Quadratic) -> float:
-        return there.loss + 0.5 * at.smoothing * float(at.coef @ at.basis.penalty @ at.coef)
-
-    local = sums(data, curve, curvature)
-    first = local.loss
-    for iteration in range(1, max_iterations + 1):
-        score, hessian = penalised(curve, local, curvature)
-        step = newton_step(curve, score, hessian)
-        promised = score @ step
-        current = objective(curve, local)
-        # Nothing can be seen below the rounding in a sum over rows, or in a stiff penalty.
-        sizes = np.abs(curve.coef)
-        penalty_size = curve.smoothing * sizes @ np.abs(curve.basis.penalty) @ sizes
-        if promised <= tolerance * local.dispersion + 1e-13 * abs(current) + 1e-15 * penalty_size:
-            loss = local.loss - 0.5 * float(local.score @ step)
-            return Descent(
-                moved(curve, step), loss, first - loss, local.dispersion, iteration, True
-            )
-        exact = curvature is Curvature.NEWTON
-        near = promised < _NEWTON_RANGE * len(step) * local.dispersion or iteration > _SAFE_STEPS
-        curvature = Curvature.NEWTON if near else Curvature.GAUSS_NEWTON
-        for _ in range(_EXACT_CUTS if exact else _SAFE_CUTS):
-            trial = moved(curve, step)
-            there = sums(data, trial, curvature)
-            if objective(trial, there) <= current - _SUFFICIENT * (score @ step):
-                curve, local = trial, there
-                break
-            step *= _CUT
-        else:
-            if not exact:
-                break
-            # The exact model misled here, so the next step is a safe one.
-            curvature = Curvature.GAUSS_NEWTON
-            local = sums(data, curve, curvature)
-    return Descent(curve, local.loss, first - local.loss, local.dispersion, iteration, False)

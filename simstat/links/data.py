@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstat import families
 from simstat._core import passes
 from simstat._types import Floats, Ints, Matrix
 from simstat.families.base import Family
@@ -32,6 +31,15 @@ class Whitening(NamedTuple):
     def apply(self, X: Floats) -> Floats:
         return (X - self.centre) @ self.whitener
 
+    def direction(self, coef: Floats) -> Floats:
+        """The whitened coefficients of the index ``X @ coef``, which has no aliased column."""
+        return np.linalg.solve(self.whitener[self.kept], coef[self.kept])
+
+    @property
+    def spread(self) -> Floats:
+        """The kept columns' standard deviations."""
+        return np.linalg.norm(np.linalg.inv(self.whitener[self.kept]), axis=0)
+
     def project(self, X: Floats, direction: Floats) -> Floats:
         return passes.project(X, self.centre, self.whitener @ direction)
 
@@ -43,11 +51,15 @@ class Units(NamedTuple):
     spread: float = 1.0
     low: float = -np.inf
     high: float = np.inf
+    #: False if terms are added to the link, which then need not lie where the mean does.
+    confined: bool = True
 
     @property
     def support(self) -> tuple[float, float]:
         """Where the mean must lie: not below zero, nor above one, if the response never is."""
-        return (0.0, 1.0 if self.high <= 1 else np.inf) if self.low >= 0 else (-np.inf, np.inf)
+        if self.low < 0 or not self.confined:
+            return -np.inf, np.inf
+        return 0.0, 1.0 if self.high <= 1 else np.inf
 
 
 @dataclass(frozen=True)
@@ -62,28 +74,43 @@ class Data:
     units: Units = field(default_factory=Units)
     #: None for an index, and for predictors that are sparse or as many as the rows.
     maybe_whitening: Whitening | None = None
+    #: What was applied to the columns outside the link.
+    outside_whitening: Whitening | None = None
+    #: The number of levels of each absorbed effect. Such rows are in one chunk.
+    sizes: tuple[int, ...] = ()
 
     @classmethod
     def read(
         cls,
-        X: Matrix,
-        y: Floats,
-        weights: Floats | None,
-        counts: Floats | None,
-        loss: str,
+        chunk: Chunk,
+        family: Family,
         dependence: Covariance,
         n_jobs: int | None = 1,
+        *,
+        soften: bool = True,
     ) -> Data:
-        """Choose the family for ``y``, and put ``y`` in its units. A dense X is C-contiguous."""
-        chunk, family = (
-            Chunk(y, X, weights, counts, dependence.groups),
-            families.for_response(y, loss),
-        )
-        offset, spread, prepared = family.prepare(y, chunk.sample_weight, chunk.nobs)
+        """Put the response and any offset in the family's units. A dense X is C-contiguous."""
+        y, known, weight = chunk.y, chunk.beyond.offset, chunk.sample_weight
+        if known is not None and family.identity:
+            offset, spread, _ = family.prepare(y - known, weight)
+            prepared, known = (y - offset) / (spread or 1.0), known / (spread or 1.0)
+            chunk = replace(chunk, beyond=chunk.beyond._replace(offset=known))
+        else:
+            offset, spread, prepared = family.prepare(y, weight)
+        if soften:
+            prepared = family.softened(prepared, weight, chunk.nobs, known)
         units = Units(offset, spread, float(y.min()), float(y.max()))
-        return cls(
-            in_memory(replace(chunk, y=prepared), n_jobs), chunk.nobs, family, dependence, units
-        )
+        chunk = replace(chunk, y=prepared, groups=dependence.groups)
+        return cls(in_memory(chunk, n_jobs), chunk.nobs, family, dependence, units)
+
+    @property
+    def absorbed_df(self) -> int:
+        return sum(size - 1 for size in self.sizes)
+
+    @property
+    def beyond_link(self) -> bool:
+        """Whether anything is added to the link."""
+        return any(part is not None for part in self.rows.sample().beyond[:3])
 
     @property
     def whitening(self) -> Whitening:
@@ -92,15 +119,24 @@ class Data:
 
     # Other views of the same rows
 
-    def whitened(self) -> Data:
-        """With the whitening of the columns that are not aliased."""
-        [joint] = self.rows.total(lambda chunk: (Moments.of(chunk.X, chunk.sample_weight),))
-        kept, factor = moments.independent_columns(joint.mean, joint.cov)
-        if not len(kept):
-            raise ValueError("every column of exog is constant in the rows used")
+    def whitening_of(
+        self, columns: Callable[[Chunk], Floats], ridge: Any = 0.0, left_out: Any = False
+    ) -> Whitening:
+        """Of the columns not aliased or ``left_out``, as if they had ``ridge`` more variance."""
+        [joint] = self.rows.total(lambda chunk: (Moments.of(columns(chunk), chunk.sample_weight),))
+        cov = joint.cov.copy()
+        np.fill_diagonal(cov, np.where(left_out, 0, cov.diagonal() + ridge))
+        kept, factor = moments.independent_columns(joint.mean, cov)
         whitener = np.zeros((len(joint.mean), len(kept)))
         whitener[kept] = moments.whitener(factor).T
-        return replace(self, maybe_whitening=Whitening(joint.mean, whitener))
+        return Whitening(joint.mean, whitener)
+
+    def whitened(self, ridge: Any = 0.0, left_out: Any = False) -> Data:
+        whitening = self.whitening_of(lambda chunk: chunk.X, ridge, left_out)
+        if not len(whitening.kept):
+            cause = "is absorbed by the fixed effects" if self.sizes else "is constant"
+            raise ValueError(f"every column of exog {cause} in the rows used")
+        return replace(self, maybe_whitening=whitening)
 
     def changed(self, change: Callable[[Chunk], dict[str, Any]], **attributes: Any) -> Data:
         """With the fields that ``change`` gives for each chunk, and these ``attributes``."""
@@ -110,9 +146,6 @@ class Data:
     def with_index(self, index: Callable[[Matrix], Floats]) -> Data:
         """With ``index(X)`` in the place of ``X``."""
         return self.changed(lambda chunk: {"X": index(chunk.X)}, maybe_whitening=None)
-
-    def along(self, direction: Floats) -> Data:
-        return self.with_index(lambda X: self.whitening.project(X, direction))
 
     def independent(self) -> Data:
         return self.changed(lambda _: {"groups": ()}, dependence=Covariance())

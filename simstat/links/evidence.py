@@ -14,19 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from simstat._types import Floats
-from simstat.links import basis, criterion, smoothing
-from simstat.links.criterion import Curvature, Curve
+from simstat.links import basis, criterion, newton, smoothing
+from simstat.links.criterion import Curvature, Curve, Linearisation
 from simstat.links.data import Data
 from simstat.links.smoothing import Smoothed
 from simstat.sums.rows import Block, Sums
+from simstat.sums.sandwich import Covariance
 
 # The link is the stiffest whose deviance is within this much of the least. A straight link is then
 # bent in about one sample in twenty-five.
-_EVIDENCE = 3.0
+EVIDENCE = 3.0
 # Steps along a logarithmic scale.
 _GRID = np.linspace(0, 1, 100)
 # A penalty this many times the greatest information leaves a straight line.
-_STRAIGHT = 1e5
+STRAIGHT = 1e5
 # A bend must improve the fit even without this many rows, those that it suits best. A moving index
 # can single out an outlier or two, which the link then fits exactly.
 _FAVOURITES = 4
@@ -64,7 +65,7 @@ class Bends(NamedTuple):
     def penalty(self, variance: float) -> float:
         """The weight of the penalty with the least expected loss, if bends have this variance."""
         if not variance:
-            return _STRAIGHT * self.information.max()
+            return STRAIGHT * self.information.max()
         # The best single weight lies among those that are best for one bend.
         own = self.noise * self.information / variance
         grid = own.min() * (own.max() / own.min()) ** _GRID
@@ -76,7 +77,7 @@ class Bends(NamedTuple):
 class Evidence:
     """What the rows say about a curve's bends. Only their noise depends on the curve."""
 
-    def __init__(self, data: Data, curve: Curve, index_df: int) -> None:
+    def __init__(self, data: Data, curve: Curve, index_df: float) -> None:
         """``index_df`` is the degrees of freedom that went into the index."""
         self.data, self.curve, self.index_df = data, curve, index_df
         self.local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
@@ -93,7 +94,7 @@ class Evidence:
         meats = [self._row_meat(curve)]
         if self.data.dependence.dependent:
             # Few clusters give a rough estimate, so dependence may only add to the noise.
-            meats.append(self._dependent_meat(curve))
+            meats.append(self._meat(curve, replace(self.data.dependence, use_correction=True)))
         noise = np.max([((m @ self.to_bends) * self.to_bends).sum(axis=0) for m in meats], axis=0)
         spare = max(self.data.nobs - self.index_df - self.df(curve.smoothing), 1)
         noise = np.maximum(noise, criterion.MIN_DISPERSION / self.information)
@@ -105,15 +106,14 @@ class Evidence:
     def refit(self, penalty: float, tolerance: float) -> Curve:
         curve = self.curve._replace(smoothing=penalty)
         if not self.data.family.quadratic:
-            return criterion.descend(self.data, curve, tolerance, 50).curve
-        model = criterion.penalised(curve, self.local, Curvature.GAUSS_NEWTON)
-        return criterion.moved(curve, criterion.newton_step(curve, *model))
+            return newton.descend(self.data, curve, tolerance, 50).curve
+        return newton.moved(curve, newton.newton_step(curve, self.local, Curvature.GAUSS_NEWTON))
 
     def settle(self, curve: Curve, tolerance: float, enough: float = np.inf) -> Curve:
         """Alternate between measuring the noise and choosing the penalty, up to ``enough`` df."""
         for _ in range(_MAX_ROUNDS):
             bends, before = self.bends(curve), self.df(curve.smoothing)
-            curve = self.refit(bends.penalty(bends.variance_limits(_EVIDENCE)[0]), tolerance)
+            curve = self.refit(bends.penalty(bends.variance_limits(EVIDENCE)[0]), tolerance)
             # A two-valued response's noise does not depend on the residuals.
             known = self.data.family.two_valued and not self.data.dependence.dependent
             df = self.df(curve.smoothing)
@@ -125,16 +125,19 @@ class Evidence:
         if self.data.family.two_valued:
             # The variance is known, which matters where events are too few to show it.
             return self.gram * self.data.known_dispersion
+        if self.data.sizes:
+            return self._meat(curve, None)
         return criterion.sums(self.data, curve, Curvature.SQUARED_SCORES).hessian
 
-    def _dependent_meat(self, curve: Curve) -> Floats:
-        def scores(block: Block) -> Sums:
-            functions = curve.basis.matrix(block.X)
-            score = self.data.family.loss(block.y, functions @ curve.coef)[1]
-            return (functions * (score * block.weights)[:, None],)
+    def _meat(self, curve: Curve, plan: Covariance | None) -> Floats:
+        data = self.data if plan else self.data.independent()
+        linearised = Linearisation(data, curve)
 
-        plan = replace(self.data.dependence, use_correction=True)
-        return self.data.sandwich_sums(scores, curve.basis.size, plan)[0].total(1)
+        def scores(block: Block) -> Sums:
+            at = linearised(block)
+            return (at.jacobian * (at.score * block.weights)[:, None],)
+
+        return data.sandwich_sums(scores, curve.basis.size, plan)[0].total(1)
 
 
 def fit_curve(
@@ -143,7 +146,7 @@ def fit_curve(
     penalty: float | None,
     *,
     start: Curve | None = None,
-    index_df: int = 0,
+    index_df: float = 0,
     tolerance: float = 1e-8,
 ) -> Smoothed:
     """Choose the knots and, unless it is given, the penalty, and fit the curve.
@@ -151,8 +154,9 @@ def fit_curve(
     The keywords are those of :func:`simstat.links.smoothing.smooth`.
     """
     knots = basis.for_index(data, kind)
+    adaptive = knots.monotone and kind != "linear"
     for attempt in range(_MAX_PLACINGS):
-        if start is not None and knots.monotone:
+        if start is not None and adaptive:
             breaks = basis.follow_curve(knots.breaks, start.__call__, data.rows.sample())
             if len(breaks) > len(knots.breaks):
                 knots = basis.from_breaks(breaks, kind)
@@ -164,12 +168,12 @@ def fit_curve(
         if penalty is None and knots.size > 2:
             fit = _on_evidence(data, fit, index_df, tolerance)
         start, rises = fit.curve, np.diff(fit.curve(knots.breaks))
-        if not knots.monotone or rises.max() <= 2 * basis.MAX_RISE * rises.sum():
+        if not adaptive or rises.max() <= 2 * basis.MAX_RISE * rises.sum():
             break
     return fit
 
 
-def _on_evidence(data: Data, fit: Smoothed, index_df: int, tolerance: float) -> Smoothed:
+def _on_evidence(data: Data, fit: Smoothed, index_df: float, tolerance: float) -> Smoothed:
     """Choose the penalty again, with the noise taken from the residuals.
 
     A rough curve hides the noise of the rows that it bends to, and a straight line counts a real
@@ -182,13 +186,13 @@ def _on_evidence(data: Data, fit: Smoothed, index_df: int, tolerance: float) -> 
     curve = evidence.settle(fit.curve, tolerance)
     df = evidence.df(curve.smoothing)
     if df > 2 + _SETTLED_DF and not data.family.two_valued:
-        line = evidence.refit(_STRAIGHT * evidence.information.max(), tolerance)
+        line = evidence.refit(STRAIGHT * evidence.information.max(), tolerance)
         stiff = evidence.settle(line, tolerance, df - _SETTLED_DF)
         extra = df - evidence.df(stiff.smoothing)
         if extra > _SETTLED_DF:
 
             def gains(block: Block) -> Sums:
-                old, new = (data.family.loss(block.y, c(block.X))[0] for c in (stiff, curve))
+                old, new = (c.losses(data, block)[0] for c in (stiff, curve))
                 return (Gain.of(old - new, block),)
 
             if data.total(gains)[0].broad < extra * evidence.local.dispersion:

@@ -24,6 +24,7 @@ from simstat.sums.rows import Block, Sums
 _SUPPORT_STEPS = 30
 # Huber's isotonic fit is found by reweighting, which converges slowly but surely.
 _REWEIGHTINGS = 200
+_OWN_EXTRAPOLATION = {"isotonic": "constant", "linear": "linear"}
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,15 @@ class LinkOptions:
 def smoothed_link(data: Data, options: LinkOptions, curve: Curve, df: float) -> Link:
     """The link of a curve fitted to a standardised index."""
     breaks, pieces = curve.basis.breaks, curve.basis.table @ curve.coef
-    return _link(data, options, breaks, pieces, df, curve.smoothing)
+    link = _link(data, options, breaks, pieces, df, curve.smoothing)
+    return replace(link, monotone=curve.basis.monotone or options.kind != "spline")
 
 
 def _link(
     data: Data, options: LinkOptions, breaks: Floats, pieces: Floats, df: float, smoothing: float
 ) -> Link:
-    units = data.units
+    # A straight link is to be least squares itself, and so is never cut.
+    units, cut = data.units, data.family.identity and options.kind != "linear"
     link = Link(
         options.kind,
         breaks,
@@ -62,11 +65,11 @@ def _link(
         family=data.family.name,
         df=df,
         smoothing=float(smoothing),
-        extrapolate="constant" if options.kind == "isotonic" else options.extrapolate,
+        extrapolate=_OWN_EXTRAPOLATION.get(options.kind, options.extrapolate),
         bounds=(units.low, units.high) if options.clip else (-np.inf, np.inf),
-        support=units.support,
+        support=units.support if cut or data.family.two_valued else (-np.inf, np.inf),
     )
-    return _supported(link, data) if data.family.identity and units.low >= 0 else link
+    return _supported(link, data) if cut and link.support[0] == 0 else link
 
 
 def _supported(link: Link, data: Data) -> Link:

@@ -12,7 +12,7 @@ from simstat import families
 from simstat._core import passes
 from simstat._types import Floats
 
-KINDS = ("spline", "smoothing_spline", "linear_spline", "isotonic")
+KINDS = ("spline", "smoothing_spline", "linear_spline", "isotonic", "linear")
 #: How far each rule lets a straight link move beyond the data, as a share of its fitted rise.
 EXTRAPOLATIONS = {"damped": 0.4, "constant": 0.0, "linear": np.inf}
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstat._types import Floats
+from simstat._types import Floats, Ints
 from simstat.links import criterion
-from simstat.links.criterion import Curve, linearise
+from simstat.links.criterion import Curve, Linearisation
 from simstat.links.data import Data
 from simstat.sums.estimates import wald_reference
 from simstat.sums.rows import Block, Sums
@@ -68,20 +68,20 @@ def added_variables(
     data: Data, curve: Curve, added: Callable[[Floats, Floats], Floats], width: int
 ) -> TestResult:
     """Test that the ``width`` columns ``added(X, index)`` explain nothing the fit leaves over."""
-    size = len(curve.direction) + curve.basis.size
+    size = curve.layout.fitted.stop
+    linearised = Linearisation(data, curve, lambda block, t: added(block.X, t))
 
     def columns(block: Block) -> tuple[Floats, Floats, Floats]:
         # The pseudo-observation that steadies a two-valued fit is no evidence.
-        at = linearise(data, curve, block.X, data.family.observed(block.y))
-        return np.hstack([at.jacobian, added(block.X, at.t)]), at.score, at.curvature
+        return linearised(block._replace(y=data.family.observed(block.y)))[1:]
 
-    def products(block: Block) -> Sums:
+    def gram_and_scores(block: Block) -> Sums:
         both, score, curvature = columns(block)
         total = (score * block.sample_weight) @ both
         both *= np.sqrt(curvature * block.sample_weight)[:, None]
         return both.T @ both, total
 
-    gram, total = data.total(products, size + width)
+    gram, total = data.total(gram_and_scores, size + width)
     explained = criterion.inverse(gram[:size, :size]) @ gram[:size, size:]
     scale = np.sqrt(gram.diagonal()[size:]) + 1e-150
     left = (gram[size:, size:] - gram[size:, :size] @ explained) / np.outer(scale, scale)
@@ -90,7 +90,7 @@ def added_variables(
     to_novel, q = np.vstack([-explained @ novel, novel]), novel.shape[1]
     if q == 0:
         return untested("the predictors take too few values")
-    if q > restrictions_allowed(data) or data.nobs < size + 2 * q:
+    if q > restrictions_allowed(data) or data.nobs < size + data.absorbed_df + 2 * q:
         return untested("too few clusters" if data.dependence.groups else "too few rows")
 
     def test(way: Data) -> TestResult:
@@ -100,7 +100,9 @@ def added_variables(
             return (both @ to_novel * (size_of_score * block.weights)[:, None],)
 
         [meat] = way.sandwich_sums(scores, size + width, meat_width=q)
-        return quadratic_form(total @ to_novel, meat.total(size), way.dependence.n_groups)
+        return quadratic_form(
+            total @ to_novel, meat.total(size + data.absorbed_df), way.dependence.n_groups
+        )
 
     return under_each_way(data, test)
 
@@ -115,15 +117,20 @@ def second_index(data: Data, curve: Curve, max_columns: int = _MAX_PRODUCT_COLUM
     (centre, whitener), kept = data.whitening, data.whitening.kept
     if len(kept) == 1:
         return untested("there is one predictor")
-    spread = np.linalg.norm(np.linalg.inv(whitener[kept]), axis=0)
+    spread = data.whitening.spread
     # With the index, k columns have (k + 1)(k + 2) / 2 products.
     width = int(np.clip((np.sqrt(8 * restrictions_allowed(data) + 1) - 3) / 2, 1, max_columns))
     chosen = np.argsort(-np.abs(whitener[kept] @ curve.direction) * spread)[:width]
     columns, (first, second) = kept[chosen], np.triu_indices(len(chosen) + 1)
 
-    def products(X: Floats, t: Floats) -> Floats:
+    def added(X: Floats, t: Floats) -> Floats:
         z = np.column_stack([t, (X[:, columns] - centre[columns]) / spread[chosen]])
-        z /= np.sqrt(1 + z * z / _SQUASH**2)
-        return z[:, first[1:]] * z[:, second[1:]]
+        return products(z, first[1:], second[1:])
 
-    return added_variables(data, curve, products, len(first) - 1)
+    return added_variables(data, curve, added, len(first) - 1)
+
+
+def products(z: Floats, first: Ints, second: Ints) -> Floats:
+    """Of these pairs of standardised columns, which are squashed first."""
+    z = z / np.sqrt(1 + z * z / _SQUASH**2)
+    return z[:, first] * z[:, second]

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from simstat._types import Floats
 from simstat.families.base import Family
 from simstat.families.gaussian import Gaussian
-from simstat.links import criterion
+from simstat.links import criterion, newton
 from simstat.links.basis import Basis
 from simstat.links.criterion import Curvature, Curve, Quadratic
 from simstat.links.data import Data
@@ -38,7 +38,7 @@ def smooth(
     smoothing: float | None = None,
     *,
     start: Curve | None = None,
-    index_df: int = 0,
+    index_df: float = 0,
     tolerance: float = 1e-8,
 ) -> Smoothed:
     """Fit a curve, alternating with the choice of smoothing and of Huber's cutoff.
@@ -52,7 +52,8 @@ def smooth(
         inflation = data.nobs / max(data.nobs - df - index_df, 1)
         if data.family.robust:
             sample = data.rows.sample()
-            tuned = data.family.tuned(sample.y - curve(sample.X), sample.sample_weight, inflation)
+            residuals = sample.y - curve.working(sample.X, sample.beyond)
+            tuned = data.family.tuned(residuals, sample.sample_weight, inflation)
             data = replace(data, family=tuned)
         local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
         known = data.family.two_valued
@@ -61,18 +62,17 @@ def smooth(
             curve, with_mean_curvature(local, data, curve), dispersion, smoothing
         )
         curve = curve._replace(smoothing=chosen)
-        score, hessian = criterion.penalised(curve, local, Curvature.GAUSS_NEWTON)
-        step = criterion.newton_step(curve, score, hessian)
+        step = newton.newton_step(curve, local, Curvature.GAUSS_NEWTON)
         # Choices made from residuals that this step barely changes are final.
-        settled = float(score @ step) < _SETTLED_GAIN * data.nobs * dispersion
+        settled = step.promised < _SETTLED_GAIN * data.nobs * dispersion
         if data.family.quadratic:
-            curve = criterion.moved(curve, step)
+            curve = newton.moved(curve, step)
         else:
             settled = settled and (round_ > 1 or start is not None)
             precision = (
                 tolerance if settled or round_ == _MAX_ROUNDS - 1 else _INTERIM_GAIN * data.nobs
             )
-            curve = criterion.descend(data, curve, precision, 50).curve
+            curve = newton.descend(data, curve, precision, 50).curve
         if settled:
             break
     return Smoothed(curve, data.family, df)
@@ -80,7 +80,10 @@ def smooth(
 
 def _starting_coef(basis: Basis, data: Data, start: Curve | None) -> Floats:
     coef = np.zeros(basis.size)
-    if start is not None:
+    if start is not None and basis.size == 2:
+        low, high = start(basis.breaks)
+        coef[:] = low, max(high - low, 0)
+    elif start is not None:
         # A spline stays close to its control points, which sit near the breaks.
         at = np.linspace(-1, len(basis.breaks), basis.size)
         at[1], at[-2] = 1 / 3, len(basis.breaks) - 4 / 3
@@ -90,6 +93,8 @@ def _starting_coef(basis: Basis, data: Data, start: Curve | None) -> Floats:
             coef[1:] = np.maximum(coef[1:], 0)
     elif not data.family.identity:
         coef[0] = data.family.working(data.mean(lambda block: block.y))
+        if data.beyond_link:
+            coef[0] -= data.family.working(data.mean(lambda b: data.family.mean(b.beyond.offset)))
     return coef
 
 

@@ -42,6 +42,25 @@ def added(parts: Iterable[Sums]) -> Sums:
     return reduce(lambda earlier, later: tuple(map(operator.add, earlier, later)), parts)
 
 
+class Beyond(NamedTuple):
+    """What rows hold for a model that is more than the link of an index. Each may be None."""
+
+    #: A known part of the working value.
+    offset: Any = None
+    #: The whitened columns outside the link.
+    outside: Any = None
+    #: Each row's positions among the absorbed effects, with a column for each way.
+    levels: Any = None
+    #: The excluded instruments or, once the first stage is fitted, all its whitened regressors.
+    instruments: Any = None
+
+    def take(self, rows: slice | np.ndarray) -> Beyond:
+        return self if self is NOTHING else Beyond(*(v if v is None else v[rows] for v in self))
+
+
+NOTHING = Beyond()
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive rows held in memory."""
@@ -54,6 +73,7 @@ class Chunk:
     groups: tuple[Ints, ...] = ()
     #: The factor in ``weights`` that is not a sampling weight, if there is one.
     variance_weights: Floats | None = None
+    beyond: Beyond = NOTHING
 
     @property
     def nobs(self) -> float:
@@ -76,7 +96,8 @@ class Chunk:
         optional = (self.weights, self.counts, self.variance_weights)
         weights, counts, variance_weights = (None if v is None else v[rows] for v in optional)
         groups = tuple(codes[rows] for codes in self.groups)
-        return Chunk(self.y[rows], self.X[rows], weights, counts, groups, variance_weights)
+        others = (groups, variance_weights, self.beyond.take(rows))
+        return Chunk(self.y[rows], self.X[rows], weights, counts, *others)
 
     def blocks(self, width: int) -> Iterator[Block]:
         """The rows, in pieces small enough to hold ``width`` numbers for each."""
@@ -85,7 +106,7 @@ class Chunk:
             ones = np.ones(rows.stop - rows.start)
             weights = (ones if values is None else values[rows] for values in optional)
             groups = tuple(codes[rows] for codes in self.groups)
-            yield Block(rows, self.y[rows], self.X[rows], groups, *weights)
+            yield Block(rows, self.y[rows], self.X[rows], groups, self.beyond.take(rows), *weights)
 
     def meat(self, covariance: Covariance, width: int) -> Meat:
         return Meat(replace(covariance, groups=self.groups), self.counts, width)
@@ -98,6 +119,7 @@ class Block(NamedTuple):
     y: Floats
     X: Floats
     groups: tuple[Ints, ...]
+    beyond: Beyond
     weights: Floats
     counts: Floats
     variance_weights: Floats

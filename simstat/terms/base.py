@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from simstat._types import Floats, Ints
+from simstat._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Term:
     Its first parameters are the slopes of its design columns, one each. Any others are penalised.
     """
 
+    #: Whether it has a penalty, a shape and tests of its own.
+    curved: ClassVar[bool] = False
     #: The design's columns that it reads.
     columns: Ints
 
@@ -79,6 +81,16 @@ class Side:
         """For each of the design's columns on this side, the position of its slope."""
         return {int(j): at.start + k for term, at in self for k, j in enumerate(term.columns)}
 
+    @property
+    def bends(self) -> Bools:
+        """Which of the parameters are penalised."""
+        return ~np.isin(np.arange(self.size), list(self.slopes.values()))
+
+    def marked(self, columns: Bools) -> Bools:
+        """Which of the parameters belong to the marked columns of the design."""
+        parts = [np.resize(columns[term.columns], term.size) for term in self.terms]
+        return np.concatenate([np.empty(0, bool), *parts])
+
     def matrix(self, X: Floats) -> Floats:
         matrix = np.empty((len(X), self.size))
         for term, at in self:
@@ -101,7 +113,7 @@ class Side:
             if not len(own):
                 continue
             old, new = X[:, columns[given]], values[:, given]
-            if term.size > len(term.columns):
+            if term.curved:
                 own = np.arange(term.size)
             positions.append(at.start + own)
             amounts.append(term.rates(old, new) if rates else term.matrix(new) - term.matrix(old))

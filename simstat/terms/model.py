@@ -26,6 +26,8 @@ class Terms:
     offsets: Ints = field(default_factory=_no_columns)
     absorbed: Ints = field(default_factory=_no_columns)
     endogenous: Ints = field(default_factory=_no_columns)
+    #: The columns that no endogenous variable enters, which join the instruments in a first stage.
+    exogenous: Ints = field(default_factory=_no_columns)
     #: The number of levels of each absorbed effect.
     sizes: tuple[int, ...] = ()
 

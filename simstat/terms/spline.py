@@ -25,6 +25,7 @@ _MAX_ROUGHNESS = 1e7
 
 @dataclass(frozen=True)
 class Spline(Term):
+    curved = True
     shape: str
     #: The functions that the parameters multiply, as in ``Basis``. Each has mean zero.
     breaks: Floats

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from simstat import SIM
+from simstat import SIM, families
 from simstat.index.fit import fit_index
 from simstat.index.options import FitOptions
-from simstat.inference.assess import Fitted, assess, link_tests
+from simstat.inference.assess import assess, link_tests
+from simstat.inference.fitted import Fitted
 from simstat.links.data import Data
 from simstat.sums import rows
 from simstat.sums.sandwich import Covariance
@@ -37,12 +38,13 @@ def test_partitions_sorted_by_the_response_give_the_same_fit(simulate, binary, c
     X, y, _ = simulate(20_000, noise=0.5, skewed=True)
     X, y = X[np.argsort(y)], np.sort(y)
     plan = Covariance("cluster", (np.arange(20_000) % 47,)) if clustered else Covariance()
-    whole = Data.read(X, 1.0 * (y > 0) if binary else y, None, None, "squared", plan)
+    y = 1.0 * (y > 0) if binary else y
+    whole = Data.read(rows.Chunk(y, X), families.for_response(y, "squared"), plan)
     parts = [whole.rows.take(part) for part in np.array_split(np.arange(20_000), 7)]
     split = replace(whole, rows=Partitions(parts, whole.rows.take(np.arange(0, 20_000, 5))))
     found = []
     for data in (whole, split):
-        fitted = Fitted.of(fit_index(data, FitOptions())[0], data, None)
+        fitted = Fitted(fit_index(data, FitOptions())[0], data, None)
         errors = np.sqrt(assess(fitted).cov.diagonal()[fitted.estimate.layout.index])
         found.append((fitted.estimate.coef, errors, link_tests(fitted)[0].statistic))
     (coef, errors, statistic), (other_coef, other_errors, other_statistic) = found

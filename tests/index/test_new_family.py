@@ -14,7 +14,7 @@ from simstat import SIM, families
 def poisson(monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], scope := {})
-    monkeypatch.setattr(families, "for_response", lambda *_: scope["Poisson"]())
+    monkeypatch.setattr(families, "for_response", lambda *_, **__: scope["Poisson"]())
 
 
 @pytest.mark.usefixtures("poisson")

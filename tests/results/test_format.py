@@ -118,7 +118,7 @@ def block(kind):
         (lambda h: h["blocks"].insert(1, block("curve")), "block of kind 'curve'"),
         (lambda h: h["blocks"].append(block("index")), "second block of kind 'index'"),
         (lambda h: h["offsets"].append({"kind": "exposure"}), "offset of kind 'exposure'"),
-        (lambda h: h["blocks"][1].update(shape="free"), "link of shape 'free'"),
+        (lambda h: h["blocks"][1].update(shape="convex"), "link of shape 'convex'"),
         (lambda h: h["blocks"][1]["function"].update(kind="kernel"), "link of kind 'kernel'"),
         (lambda h: h["predictors"]["encoder"].update(kind="other"), "encoder of kind 'other'"),
     ],

@@ -8,6 +8,7 @@ cdef enum Family:
     HUBER = 1
     BINOMIAL = 2    # the curve is the log odds
     GAMMA = 3       # the curve is the log of a positive response's mean
+    POISSON = 4     # the curve is the log of a nonnegative response's mean
 
 cdef struct RowLoss:
     double value
@@ -30,6 +31,9 @@ cdef inline RowLoss row_loss(int family, double cutoff, double y, double eta) no
         # A trial step can overshoot; the bound lets it be refused without overflowing.
         e = y * exp(min(-eta, 200.0))
         return RowLoss(e + eta, e - 1, e, e if e > 1 else 1)
+    if family == POISSON:
+        e = exp(min(eta, 200.0))
+        return RowLoss(e - y * eta, y - e, e, e)
     if family == HUBER and fabs(r) > cutoff:
         return RowLoss(
             cutoff * (fabs(r) - 0.5 * cutoff), cutoff if r > 0 else -cutoff, 0, cutoff / fabs(r)

@@ -10,6 +10,7 @@ max(k - 1, 0).
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.string cimport memcpy
 from scipy.linalg.cython_blas cimport dgemm
 
 include "vectors.pxi"
@@ -160,6 +161,29 @@ def offset_moments(const double[::1] breaks, const double[::1] index, const doub
     return result
 
 
+def add_by_level(
+    const Py_ssize_t[:, ::1] levels,
+    const double[::1] weights,
+    const double[:, ::1] values,
+    double[:, ::1] totals,
+):
+    """Add each row of ``values``, times its weight, to ``totals`` at each of the row's levels."""
+    cdef Py_ssize_t i, way, j, level
+    cdef bint inside = True
+    require(levels.shape[0] == weights.shape[0] == values.shape[0])
+    require(values.shape[1] == totals.shape[1])
+    with nogil:
+        for i in range(levels.shape[0]):
+            for way in range(levels.shape[1]):
+                level = levels[i, way]
+                if 0 <= level < totals.shape[0]:
+                    for j in range(values.shape[1]):
+                        totals[level, j] += weights[i] * values[i, j]
+                else:
+                    inside = False
+    require(inside)
+
+
 cdef struct Block:
     # One block of rows, as it passes from the curve's sums to the index's.
     int count
@@ -180,6 +204,7 @@ cdef kernel add_curve_sums(
     const double* y,
     const double* weights,
     const double* counts,
+    const double* added,
     const double* pieces,
     int family,
     double cutoff,
@@ -189,7 +214,8 @@ cdef kernel add_curve_sums(
     Totals* totals,
 ) noexcept nogil:
     cdef int i
-    cdef double x, weight, sample_weight, g, h, loss_sum = 0, squares = 0, information = 0
+    cdef double x, working, weight, sample_weight, g, h
+    cdef double loss_sum = 0, squares = 0, information = 0
     cdef double power[4 * BLOCK]
     cdef const double* c
     cdef double* out
@@ -199,7 +225,8 @@ cdef kernel add_curve_sums(
         if given:
             loss = RowLoss(given[3 * i], given[3 * i + 1], given[3 * i + 2], given[3 * i + 2])
         else:
-            loss = row_loss(family, cutoff, y[i], c[0] + x * (c[1] + x * (c[2] + x * c[3])))
+            working = c[0] + x * (c[1] + x * (c[2] + x * c[3])) + (added[i] if added else 0)
+            loss = row_loss(family, cutoff, y[i], working)
         weight = weights[i] if weights else 1
         sample_weight = weight * counts[i] if counts else weight
         g = sample_weight * loss.score
@@ -283,12 +310,14 @@ def accumulate(
     const double[::1] y,
     const double[::1] weights,
     const double[::1] counts,
+    const double[::1] added,
     const double[::1] breaks,
     const double[:, ::1] pieces,
     int family,
     double cutoff,
     const double[::1] given,
     int curvature,
+    double[:, ::1] by_row,
 ):
     """Every sum that a Newton step on the curve, and on ``coef`` if ``X`` is given, needs.
 
@@ -303,13 +332,15 @@ def accumulate(
 
     The terms in g of the last two are left out unless ``curvature`` is NEWTON. A family with no
     compiled loss has ``given`` hold each row's loss, score and second derivative in turn.
+    ``added`` is added to the curve's values, and ``by_row``, if given, receives g and h as its rows.
     """
     cdef Py_ssize_t n = y.shape[0], number, start
     cdef int d = 0 if X is None else X.shape[1], width = padded(d + 1)
     require(1 < pieces.shape[0] == breaks.shape[0] + 1 and pieces.shape[1] == 4)
     require(X.shape[0] == n and centre.shape[0] == coef.shape[0] == d if d else len(index) == n)
     require((weights is None or len(weights) == n) and (counts is None or len(counts) == n))
-    require(given is None or len(given) == 3 * n)
+    require((given is None or len(given) == 3 * n) and (added is None or len(added) == n))
+    require(by_row is None or (by_row.shape[0] == 2 and by_row.shape[1] == n))
     curve_sums = np.zeros((pieces.shape[0], 12))
     cross_sums, index_sums = np.zeros((4 * pieces.shape[0], width)), np.zeros((d, width))
     cdef double[:, ::1] by_piece = curve_sums, cross = cross_sums, outer = index_sums
@@ -331,9 +362,12 @@ def accumulate(
             locate(&breaks[0], breaks.shape[0], position, block.count, block.piece, block.offset)
             add_curve_sums(
                 &block, &y[start], from_row(weights, start), from_row(counts, start),
-                &pieces[0, 0], family, cutoff, from_row(given, 3 * start), curvature,
-                &by_piece[0, 0], &totals,
+                from_row(added, start), &pieces[0, 0], family, cutoff, from_row(given, 3 * start),
+                curvature, &by_piece[0, 0], &totals,
             )
+            if by_row is not None:
+                memcpy(&by_row[0, start], block.score, block.count * sizeof(double))
+                memcpy(&by_row[1, start], block.curvature, block.count * sizeof(double))
             if d:
                 add_index_sums(
                     &block, &pieces[0, 0], curvature == NEWTON, d, &work[0, 0], &work[1, 0],

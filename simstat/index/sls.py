@@ -1,0 +1,173 @@
+"""The refined estimator: its starts, the search among optima, and the curves among the terms."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from simstat.index import orientation, start
+from simstat.index.estimate import Estimate, MarginReport
+from simstat.index.linear import linear_fit
+from simstat.index.options import FitOptions
+from simstat.index.refine import TOLERANCE, Refined, Refinement
+from simstat.index.search import Rival, best_of, search
+from simstat.index.weighting import Weighting
+from simstat.links import fitting
+from simstat.links.criterion import Curve
+from simstat.links.data import Data
+from simstat.links.link import Link
+from simstat.terms.base import Side
+from simstat.terms.control import Control
+from simstat.terms.model import Terms
+from simstat.terms.straight import Straight
+
+# A straight link is the family's GLM, which other programs give to many more digits than matter.
+_GLM_TOLERANCE = 1e-13
+# A linear fit that only serves as a start is taken this near, in squared standard errors.
+_START_TOLERANCE = 1.0
+
+
+def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Data]:
+    """For expanded, whitened rows. Also returns them with any variance weights that were used."""
+    # A smoothing given for another kind of link is on another scale, so it is not used here.
+    own_link = options.link.kind in ("spline", "linear")
+    smoothing = options.smoothings[0] if own_link else None
+    kind = "spline" if options.monotone else "free_spline"
+    curved = [term for term in terms.index.terms if term.curved]
+    slopes = np.isin(data.whitening.kept, [*terms.index.slopes.values()])
+    # A lone curve can take any shape that a link could give it, so it is left to do so.
+    alone = (
+        curved
+        and slopes.sum() + len(terms.endogenous) == 1
+        and terms.index.bends[data.whitening.kept].any()
+    )
+    straight = options.straight_link(data.nobs) or (alone and smoothing is None)
+    refinement = Refinement(data, "linear" if straight else kind, smoothing, options.maxiter)
+    rivals: list[Rival] = []
+    margin = None
+    if straight:
+        linear = linear_fit(data, terms, _START_TOLERANCE)
+        best = refinement._replace(smoothing=0.0).refine(linear, _GLM_TOLERANCE, warm=True)
+    elif curved:
+        best, rivals, margin = _curved_index(refinement, terms, options)
+    else:
+        best, rivals, margin = _straight_index(refinement, terms, options)
+    weighting = None
+    if options.variance_weighting and data.family.quadratic and best.converged:
+        weighting = Weighting.estimate(data, best.curve)
+        data, optima = weighting.apply(data), [best, *(rival.fit for rival in rivals)]
+        best, rivals = best_of(data, [*map(refinement._replace(data=data).resume, optima)])
+    curve, others = best.curve, [(rival.fit.curve, rival.standing) for rival in rivals]
+    if not curve.basis.monotone:
+        curve = orientation.oriented(data, curve)
+        others = [
+            (c if c.direction @ curve.direction > 0 else orientation.mirrored(c), standing)
+            for c, standing in others
+        ]
+    along, (centre, whitener) = curve.along(data), data.whitening
+    if own_link:
+        link = fitting.smoothed_link(along, options.link, curve, best.link_df)
+    else:
+        link = fitting.fit_standardised(
+            along, options.link, options.smoothings[0], on_evidence=True
+        )[0]
+    estimate = Estimate(
+        method="sls",
+        loss=options.link.loss,
+        coef=whitener @ curve.direction,
+        centre=centre,
+        whitener=whitener,
+        aliased=np.flatnonzero(~whitener.any(axis=1)),
+        link=link,
+        curve=curve,
+        family=best.family.name,
+        cutoff=best.family.cutoff,
+        converged=best.converged,
+        iterations=best.iterations,
+        margin=margin,
+        weighting="used" if weighting else "none",
+        first_stage=weighting and weighting[:],
+        chose_smoothing=smoothing is None,
+        rivals=tuple(others),
+        outside_whitening=data.outside_whitening,
+        softened=not options.straight_link(data.nobs),
+    )
+    return estimate if terms.is_plain else _with_terms(estimate, terms, data), data
+
+
+def _with_terms(estimate: Estimate, terms: Terms, data: Data) -> Estimate:
+    coef, outside, rows, control = estimate.coef, estimate.outside, data.rows.sample(), None
+    if len(terms.endogenous):
+        control = Control.of(rows.X[:, terms.residuals], coef[terms.residuals], rows)
+    terms = replace(terms, index=terms.index.fitted(coef), outside=terms.outside.fitted(outside))
+    link = _lowered(estimate.link, float(outside @ estimate.outside_centre))
+    return replace(estimate, given_terms=terms, link=link, control=control)
+
+
+def _lowered(link: Link, amount: float) -> Link:
+    """The link to which the columns outside it are added as they are, and not about their means."""
+    return replace(link, pieces=link.pieces - amount * np.eye(4)[0])
+
+
+def _straight_index(
+    refinement: Refinement, terms: Terms, options: FitOptions
+) -> tuple[Refined, list[Rival], MarginReport | None]:
+    data = partial = refinement.data
+    if data.beyond_link:
+        linear = linear_fit(data, terms, _START_TOLERANCE)
+        refinement, partial = refinement._replace(others=linear), linear.partial(data)
+        starts = [linear.direction]
+    else:
+        starts = [start.linear_direction(data)]
+    order = start.row_order(partial, starts[0])
+    if margin := start.margin_direction(partial, order, options):
+        starts.append(margin[0])
+    if not options.monotone:
+        starts += start.hessian_directions(partial, starts[0])
+    if options.start is not None:
+        # The design's columns are in the formula's order, and the index's straight ones come first.
+        coef, columns = np.zeros(len(data.whitening.centre)), [*terms.index.slopes]
+        coef[: len(columns)] = np.array(options.start)[columns]
+        starts.append(start.given_direction(data, coef))
+    pilot = start.pilot(data, order, refinement.others)
+    del order, partial
+    return *search(refinement, pilot, starts), margin[1] if margin else None
+
+
+def _curved_index(
+    refinement: Refinement, terms: Terms, options: FitOptions
+) -> tuple[Refined, list[Rival], MarginReport | None]:
+    """Start from the additive model, and from the index in which every curve is straight."""
+    data = refinement.data
+    additive = linear_fit(data, terms, _START_TOLERANCE)
+    slopes = np.r_[
+        [*terms.index.slopes.values()],
+        np.arange(*terms.residuals.indices(len(data.whitening.centre))),
+    ]
+    left_out = ~np.isin(slopes, data.whitening.kept)
+
+    def slopes_only(chunk: Any) -> dict[str, Any]:
+        return {"X": np.ascontiguousarray(chunk.X[:, slopes])}
+
+    narrow = data.changed(slopes_only).whitened(left_out=left_out)
+    straightened = replace(terms, index=Side((Straight(np.array([*terms.index.slopes])),)))
+    best, _, margin = _straight_index(refinement._replace(data=narrow), straightened, options)
+    coef = np.zeros(len(data.whitening.centre))
+    coef[slopes] = narrow.whitening.whitener @ best.curve.direction
+    starts = [additive]
+    if (other := _within_shapes(data, terms, best.curve, coef)) is not None:
+        starts.append(other._replace(penalties=additive.penalties))
+    fits = [refinement.refine(curve, TOLERANCE, warm=curve is not additive) for curve in starts]
+    return *best_of(data, fits), margin
+
+
+def _within_shapes(data: Data, terms: Terms, curve: Curve, coef: Any) -> Curve | None:
+    """The straight fit among the curved ones, without the slopes that their shapes forbid."""
+    for term, at in terms.index:
+        if (term.constraints @ coef[at] < 0).any():
+            coef[at] = 0
+    direction = data.whitening.direction(coef)
+    length = np.linalg.norm(direction)
+    return curve._replace(direction=direction / length) if length else None

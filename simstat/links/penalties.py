@@ -1,0 +1,155 @@
+"""Choosing how far the curves among the terms bend, by the link's rule; and testing them.
+
+Each curve is judged in the quadratic model of the whole fit, with every other parameter profiled
+out. The link's overall size is held there in the place of the direction's length, so that a curve
+can grow or vanish without the others changing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from simstat._types import Floats
+from simstat.links import criterion, newton
+from simstat.links.criterion import Curvature, Curve, Linearisation, Penalty
+from simstat.links.data import Data
+from simstat.links.evidence import EVIDENCE, Bends
+from simstat.links.score_tests import TestResult, untested
+from simstat.sums.estimates import wald_reference
+from simstat.sums.rows import Block, Sums
+
+#: A weight of this many times a bend's information removes it. More would only cost digits.
+CAP = 1e4
+# A bend with less than this share of the best one's information has no estimate.
+_FELT = 1e-9
+# The curves' penalties depend on one another only weakly.
+_SWEEPS = 2
+# A curve is tested on this many of its gentlest bends, or on as many as it has used.
+_TESTED_BENDS = 3
+# However closely a row fits itself, this share of its noise is taken to be left in its residual.
+_MIN_RESIDUAL_SHARE = 0.01
+
+
+class _Partial(NamedTuple):
+    """For some of a term's parameters: the information, the score at zero, and its variances."""
+
+    information: Floats
+    score: Floats
+    #: If the rows are independent and, if they are not, under their dependence.
+    variances: list[Floats]
+
+
+class TermEvidence:
+    """What the rows say about the penalised terms, near this fit."""
+
+    def __init__(self, data: Data, curve: Curve) -> None:
+        self.data, self.curve, at = data, curve, curve.layout
+        local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
+        self.gram, self.dispersion = local.hessian.copy(), local.dispersion
+        link = local.hessian[at.link, at.link]
+        size = link @ curve.coef - link[0] * (link[0] @ curve.coef) / link[0, 0]
+        if (squared_size := size @ curve.coef) > 0:
+            self.gram[at.link, at.link] += CAP * np.outer(size, size) / squared_size
+        self.target = local.score + self.gram @ curve.parameters
+        self.meats = self._meats(local.hessian)
+
+    def _meats(self, information: Floats) -> list[Floats]:
+        data, plan = self.data, replace(self.data.dependence, use_correction=True)
+        known = [information * data.known_dispersion] if data.family.two_valued else []
+        if known and not plan.dependent:
+            return known
+        linearised = Linearisation(data, self.curve)
+        root = criterion.inverse_root(self.gram + newton.penalty_matrix(self.curve))
+
+        def scores(block: Block) -> Sums:
+            _, jacobian, score, curvature = linearised(block)
+            rotated = jacobian @ root
+            leverage = block.weights * curvature * np.einsum("ij,ij->i", rotated, rotated)
+            # A curve that bends to a few rows would otherwise hide their noise.
+            score *= block.weights / np.maximum(1 - leverage, _MIN_RESIDUAL_SHARE) ** 0.5
+            jacobian *= score[:, None]
+            return jacobian, (jacobian.T * block.counts) @ jacobian if plan.dependent else 0
+
+        meat, rows = data.sandwich_sums(scores, len(root), plan)
+        inflation = data.nobs / max(data.nobs - data.absorbed_df, 1)
+        if not plan.dependent:
+            return [meat.total(0) * inflation]
+        return [*(known or [rows * inflation]), meat.total(1)]
+
+    def _inverse(self, curve: Curve) -> Floats:
+        return criterion.inverse(self.gram + newton.penalty_matrix(curve))
+
+    def optimum(self, curve: Curve) -> Floats:
+        """The parameters at which the quadratic model is least under this curve's penalties."""
+        return self._inverse(curve) @ self.target
+
+    def _partial(self, curve: Curve, j: int, slopes: int = 0) -> _Partial:
+        """For term j's bends and this many of its slopes, with the rest of the fit profiled out."""
+        penalty, others = curve.penalties[j], curve.penalties[:j] + curve.penalties[j + 1 :]
+        rows = np.vstack([penalty.to_term[:slopes], penalty.to_bends])
+        moves = rows @ self._inverse(curve)[curve.layout.terms]
+        precision = criterion.inverse(moves[:, curve.layout.terms] @ rows.T)
+        to_score = precision @ moves
+        # The other penalties stand for priors, whose draws are noise to this term.
+        prior = self.dispersion * newton.penalty_matrix(curve._replace(penalties=others))
+        return _Partial(
+            precision - np.diag(np.r_[np.zeros(slopes), penalty.weights]),
+            to_score @ self.target,
+            [to_score @ (meat + prior) @ to_score.T for meat in self.meats],
+        )
+
+    def bends(self, curve: Curve, j: int) -> Bends | None:
+        """None if the rows say nothing about them."""
+        if not len(roughness := curve.penalties[j].roughness):
+            return None
+        information, score, variances = self._partial(curve, j)
+        scale = 1 / np.sqrt(roughness)
+        values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
+        felt = values > _FELT * max(values[-1], curve.penalties[j].weights[0] / CAP)
+        if not felt.any():
+            return None
+        values, to_bends = values[felt], vectors[:, felt] * scale[:, None] / values[felt]
+        noise = np.max([((v @ to_bends) * to_bends).sum(axis=0) for v in variances], axis=0)
+        return Bends(values, score @ to_bends, np.maximum(noise, criterion.MIN_DISPERSION / values))
+
+    def chosen(self) -> tuple[Curve, Floats]:
+        """The fit with the penalties that the evidence calls for, and the terms' bends' df."""
+        curve, df = self.curve, np.zeros(len(self.curve.penalties))
+        for j in [*range(len(df))] * min(_SWEEPS, len(df)):
+            if bends := self.bends(curve, j):
+                curve = reweighted(curve, j, bends, bends.variance_limits(EVIDENCE)[0])
+                df[j] = _df(bends, curve.penalties[j])
+        return curve, df
+
+    def df(self, j: int) -> float:
+        """The effective degrees of freedom of a term's bends."""
+        bends = self.bends(self.curve, j)
+        return _df(bends, self.curve.penalties[j]) if bends else 0.0
+
+    def test(self, j: int, slopes: int, df: float) -> TestResult:
+        """The score test that term j's bends, and this many slopes before them, are zero."""
+        count = slopes + min(max(_TESTED_BENDS, round(df)), len(self.curve.penalties[j].roughness))
+        clusters = self.data.dependence.n_groups
+        if not count:
+            return untested("it has two values")
+        if count >= (clusters or np.inf) - 1:
+            return untested("too few clusters")
+        _, score, variances = self._partial(self.curve, j, slopes)
+        score, variance = score[:count], variances[-1][:count, :count]
+        statistic = float(score @ criterion.inverse(variance) @ score)
+        return TestResult(statistic, count, wald_reference(statistic, count, clusters).pvalue)
+
+
+def reweighted(curve: Curve, j: int, bends: Bends, variance: float) -> Curve:
+    """With the penalty on term j that suits bends of this variance."""
+    penalty = curve.penalties[j]
+    weights = np.minimum(bends.penalty(variance) * penalty.roughness, CAP * bends.information.max())
+    penalties = (*curve.penalties[:j], penalty._replace(weights=weights), *curve.penalties[j + 1 :])
+    return curve._replace(penalties=penalties)
+
+
+def _df(bends: Bends, penalty: Penalty) -> float:
+    return float((bends.information / (bends.information + penalty.weights[0])).sum())
