@@ -51,7 +51,7 @@ class Likelihood:
         found = {
             "nobs": self.nobs,
             "df_model": k - 1,
-            "df_resid": self.nobs - k,
+            "df_resid": self.nobs - k if self.nobs >= k else np.nan,
             "llf": self.llf,
             "llnull": self.llnull,
             "aic": 2 * k - 2 * self.llf,

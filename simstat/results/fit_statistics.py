@@ -19,7 +19,11 @@ def fit_statistics(record: Record) -> dict[str, float]:
         found = record.likelihood()
     rsquared, spare = record.rsquared(), record.nobs - found.parameters
     adjusted = 1 - (1 - rsquared) * (record.nobs - 1) / spare if spare >= 1 else np.nan
-    return found.statistics() | {"rsquared": rsquared, "rsquared_adj": adjusted}
+    statistics = found.statistics() | {"rsquared": rsquared, "rsquared_adj": adjusted}
+    if record.estimate.method == "margin":
+        # The criteria are for a maximised likelihood, and do not know what a penalty saves.
+        statistics |= dict.fromkeys(("aic", "bic", "glm_aic", "glm_bic"), np.nan)
+    return statistics
 
 
 class FitStatistics:
@@ -72,6 +76,8 @@ class FitStatistics:
     @property
     def aic(self) -> float:
         """Akaike's criterion, ``2 * (df_model + 1) - 2 * llf``. The scale is not counted.
+
+        It is NaN for ``method="margin"``, which maximises no likelihood, and so is ``bic``.
 
         Returns
         -------

@@ -219,13 +219,13 @@ class IndexResults(Reported, Description, ResponseResults):
         >>> from simstat import SIM, datasets
         >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
         >>> fit.summary().keys()
-        ['fit', 'index', 'directions', 'link']
+        ['fit', 'index', 'directions', 'link', 'effects']
         >>> [row[0] for row in fit.summary(drop="x1", sections="index")["index"].cells]
         ['x2']
         """
         from simstat.results.summary import summarise
 
-        return summarise(self.record, alpha, keep, drop, sections)
+        return summarise(self.record, self.get_margeff, alpha, keep, drop, sections)
 
     def plot_directions(self, ax: Any = None) -> Any:
         """Draw each predictor's estimates, intervals and verdict.

@@ -25,7 +25,7 @@ Patterns = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class Selection:
-    #: For each label that the design knows, the names of its term and of that term's variables.
+    #: For each label, the other names that choose it: its term's, and that term's variables'.
     aliases: dict[str, frozenset[str]]
     keep: tuple[str, ...] | None
     drop: tuple[str, ...]
@@ -40,6 +40,11 @@ class Selection:
         for term in schema.terms:
             labels = (term.name, *(schema.names[j] for j in term.columns))
             aliases |= dict.fromkeys(labels, frozenset({term.name, *term.variables}))
+        # An effect is labelled by its variable, also where that is no column: x for s(x) or log(x).
+        columns = set(aliases)
+        for term in schema.terms:
+            for name in set(term.variables) - columns:
+                aliases[name] = aliases.get(name, frozenset()) | {term.name}
         names = set(aliases).union(*aliases.values())
         kept = None if keep is None else _read("keep", keep, names)
         dropped = () if drop is None else _read("drop", drop, names)

@@ -20,6 +20,7 @@ from simstat.results.estimate_tables import (
 from simstat.results.fit_statistics import fit_statistics
 from simstat.results.prediction import link_band
 from simstat.results.selection import Patterns, Selection
+from simstat.results.summary_effects import Effects, effects_table
 from simstat.results.tables import MAX_LISTED, Report, Table, column_format, figures
 
 # What a straight link amounts to in each family.
@@ -33,6 +34,7 @@ _STRAIGHT = {
 
 def summarise(
     record: Record,
+    effects: Effects,
     alpha: float,
     keep: Patterns = None,
     drop: Patterns = None,
@@ -50,6 +52,7 @@ def summarise(
         "first_stage": lambda: summary_terms.first_stage_table(record),
         "directions": lambda: _directions(record, chosen),
         "link": lambda: _link(record, alpha),
+        "effects": lambda: effects_table(record, effects, alpha, chosen),
     }
     keys = makers if sections is None else [sections] if isinstance(sections, str) else sections
     for key in keys:
@@ -87,7 +90,7 @@ def _header(record: Record) -> Table:
         ("Sampling weights:", "yes" if record.weighted else "no"),
         ("Variance weights:", "yes" if estimate.weighting == "used" else "no"),
     ]
-    if np.isfinite(found["llf"]):
+    if np.isfinite(found["aic"]):
         left.append(("Log-likelihood:", f"{found['llf']:.1f}"))
         right.append((f"AIC ({found['df_model'] + 1:.1f} df):", f"{found['aic']:.1f}"))
     notes = []
