@@ -1,6 +1,7 @@
 """The Python examples in the README and the docs run, and their links lead somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -25,6 +26,24 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     for shown in blocks(page, "text") if page.name == "README.md" else ():
         assert shown in printed
+
+
+def test_the_wage_analysis_ends_in_a_compiled_table_and_figure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = ROOT / "examples" / "wages.py"
+    found = runpy.run_path(script)
+    plt.close("all")
+    assert Path("wages.pdf").read_bytes().startswith(b"%PDF")
+    log = Path("wages.log").read_text(errors="replace")
+    assert "figure.pdf" in log and "Overfull" not in log
+    rows = Path("table.tex").read_text().splitlines()
+    [education] = [row for row in rows if row.startswith("education")]
+    fits = found["ols"], found["straight"].get_margeff(), found["curved"].get_margeff()
+    expected = [f"{each['education']:.1f}" for fit in fits for each in (fit.params, fit.bse)]
+    assert re.findall(r"\d+\.\d", education) == expected
+    assert "Observations & 28,155 & 28,155 & 28,155" in "\n".join(rows)
+    for shown in blocks(ROOT / "docs" / "examples.md", "python")[:3]:
+        assert shown in script.read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

@@ -69,7 +69,8 @@ def summarise(
 
 def _header(record: Record) -> Table:
     estimate, found = record.estimate, fit_statistics(record)
-    steps = f"{estimate.iterations} {'steps' if estimate.method == 'sls' else 'pivots'}"
+    step = "step" if estimate.method == "sls" else "pivot"
+    steps = f"{estimate.iterations} {step}{'' if estimate.iterations == 1 else 's'}"
     dropped = {
         "incomplete": record.n_missing,
         "of zero weight": record.n_zero_weight,

@@ -10,7 +10,9 @@ from statsmodels.stats.contrast import WaldTestResults
 
 from simstat.design.design import Term
 from simstat.estimation.record import Record
+from simstat.links.score_tests import TestResult
 from simstat.results.hypotheses import Joint, UntestableError, wald_test
+from simstat.sums.estimates import wald_reference
 
 
 class TermTest(NamedTuple):
@@ -38,12 +40,19 @@ def straight_term_test(record: Record, joint: Joint, term: Term) -> TermTest:
     return TermTest(float(test.statistic), float(test.pvalue), len(rows), test.df_denom, "")
 
 
+def _curve_test(flat: TestResult, cluster_df: int | None) -> TermTest:
+    """With clusters the table's statistics are F, where a curve's own is a quadratic form."""
+    statistic, df_denom = flat.statistic, None
+    if cluster_df is not None and not np.isnan(flat.pvalue):
+        statistic, df_denom, _ = wald_reference(statistic, int(flat.df), cluster_df + 1)
+    return TermTest(statistic, flat.pvalue, flat.df, df_denom or np.nan, flat.reason)
+
+
 def wald_test_terms(record: Record, joint: Joint) -> WaldTestResults:
     curves, rows = {curve.name: curve.flat for curve in record.curves()}, {}
     for term in record.schema.terms:
         if term.name in curves:
-            flat = curves[term.name]
-            rows[term.name] = TermTest(flat.statistic, flat.pvalue, flat.df, np.nan, flat.reason)
+            rows[term.name] = _curve_test(curves[term.name], record.inference.df)
         elif term.kind in ("index", "outside") and term.columns:
             rows[term.name] = straight_term_test(record, joint, term)
     table = pd.DataFrame.from_dict(rows, orient="index", columns=list(TermTest._fields))

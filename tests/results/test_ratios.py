@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from simstat import SIM, UntestableError
 
@@ -78,3 +79,5 @@ def test_beside_a_curve_every_straight_term_can_be_tested():
         assert list(table.index) == ["s(a)", "b", "idle", "treat"]
         assert table.loc["s(a)", "pvalue"] == fit.curves.loc["s(a)", "pvalue_flat"] < 1e-6
         np.testing.assert_allclose(table["pvalue"].iloc[1:], fit.pvalues, rtol=1e-6)
+    tails = stats.f.sf(table["statistic"], table["df_constraint"], table["df_denom"])
+    np.testing.assert_allclose(table["pvalue"], tails, rtol=1e-6)

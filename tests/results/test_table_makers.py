@@ -9,7 +9,7 @@ from statsmodels.iolib.summary2 import summary_col
 
 from simstat import SIM
 
-FORMULA = "high ~ educ + exper + sector + C(size)"
+FORMULA = "high ~ educ + exper + sector + C(size) + C(union)"
 
 
 @pytest.fixture(scope="module")
@@ -18,6 +18,7 @@ def data():
     frame = pd.DataFrame(rng.normal(size=(n, 3)), columns=["educ", "exper", "luck"])
     frame = frame.assign(sector=rng.choice(list("abc"), n), size=rng.integers(1, 4, n))
     frame = frame.assign(firm=np.arange(n) % 30, year=np.arange(n) // 100)
+    frame["union"] = rng.random(n) < 0.3
     frame["wage"] = np.exp(frame.eval("0.3 * educ + 0.2 * exper + 0.3 * luck"))
     return frame.assign(high=1 * (frame.wage > 1), near=frame.educ + rng.normal(size=n))
 
