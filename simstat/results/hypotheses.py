@@ -21,7 +21,16 @@ _SINGULAR = 1e-12
 
 
 class UntestableError(ValueError):
-    """The fit cannot support a test of this hypothesis."""
+    """The fit cannot support a test of this hypothesis.
+
+    Examples
+    --------
+    >>> from simstat import SIM, datasets
+    >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+    >>> fit.wald_test("x1 = x2 = 0")  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    simstat.results.hypotheses.UntestableError: the normalisation fixes the index's scale, ...
+    """
 
 
 @dataclass(frozen=True)

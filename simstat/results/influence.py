@@ -29,6 +29,13 @@ class RowInfluence:
         Those, divided by ``sqrt(scale * (1 - hat_matrix_diag))``; NaN if a row is fitted exactly.
     cooks_distance : (ndarray, ndarray)
         The distances, for ``df_model + 1`` parameters, and as in statsmodels their F tail areas.
+
+    Examples
+    --------
+    >>> from simstat import SIM, datasets
+    >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+    >>> round(fit.model.fit(link="linear").get_influence().hat_matrix_diag.sum())
+    3
     """
 
     def __init__(self, record: Record) -> None:

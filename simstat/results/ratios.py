@@ -24,6 +24,13 @@ class Ratio(NamedTuple):
         The range that an unbounded set leaves out, if it leaves out any.
     reason : str
         Why the set is unbounded; empty if it is an interval.
+
+    Examples
+    --------
+    >>> from simstat import SIM, datasets
+    >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+    >>> round(fit.ratio("x1", "x2").estimate, 1)
+    -1.0
     """
 
     estimate: float

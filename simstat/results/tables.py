@@ -176,32 +176,110 @@ class Report(Summary):
         self.tables = list(tables)
 
     def keys(self) -> list[str]:
+        """The tables' keys, in order.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.summary(sections=["link", "index"]).keys()
+        ['link', 'index']
+        """
         return [table.key for table in self.tables]
 
     def __getitem__(self, key: str) -> Table:
         return {table.key: table for table in self.tables}[key]
 
     def add_extra_txt(self, etext: str | Sequence[str]) -> None:
-        """Set the lines of text that follow the tables, in every format."""
+        """Set the lines of text that follow the tables, in every format.
+
+        Parameters
+        ----------
+        etext : str or list of str
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> summary = fit.summary()
+        >>> summary.add_extra_txt("Simulated data.")
+        >>> str(summary).splitlines()[-1]
+        'Simulated data.'
+        """
         super().add_extra_txt([etext] if isinstance(etext, str) else etext)
 
     def _extra_lines(self) -> list[str]:
         return (self.extra_txt or "").splitlines()
 
     def as_text(self) -> str:
+        """The tables as plain text.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.summary().as_text().split()[:2]
+        ['Single-index', 'regression']
+        """
         extra = [self.extra_txt] if self.extra_txt else []
         return "\n\n".join([*(table.as_text() for table in self.tables), *extra])
 
     def as_html(self) -> str:
+        """The tables as HTML, with the data's names escaped.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.summary().as_html().count("<table")
+        5
+        """
         extra = map(_html_note, self._extra_lines())
         return "\n".join([*(table.as_html() for table in self.tables), *extra])
 
     def as_latex(self) -> str:
-        """LaTeX that needs the ``booktabs`` package."""
+        """The tables as LaTeX that needs the ``booktabs`` package, with the names escaped.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.summary().as_latex().count("toprule")
+        5
+        """
         extra = map(_latex_note, self._extra_lines())
         return "\n".join([*(table.as_latex_tabular() for table in self.tables), *extra])
 
     def as_csv(self) -> str:
+        """The tables as CSV, in which no cell is a spreadsheet's formula.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.summary().as_csv().splitlines()[0]
+        'Single-index regression'
+        """
         extra = [_csv([[line] for line in self._extra_lines()])] if self.extra_txt else []
         return "\n".join([*(table.as_csv() for table in self.tables), *extra])
 
