@@ -104,10 +104,10 @@ class _SIMEstimator(BaseEstimator):
         rows = counted.rows()
         straight = model.schema.columns_of("index", curved=False)
         few_rows = rows.nobs < ROWS_TO_PREDICT * max(rows.X.shape[1], 3)
-        has_margin_method = (
-            len(straight) == rows.X.shape[1] and self.monotone and terms["family"] == "auto"
-        )
-        if self.method == "auto" and few_rows and has_margin_method:
+        plain = len(straight) == rows.X.shape[1] and self.monotone and self.link != "linear"
+        # The margin method predicts better from few rows, but knows nothing of counts or shares.
+        suited = model.schema.family == "gaussian" or model.schema.levels is not None
+        if self.method == "auto" and few_rows and plain and suited:
             options["method"] = "margin"
         self.results_ = model.fit(**options)
         if counted is not model:
