@@ -69,7 +69,7 @@ class _SIMEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan, tags.input_tags.sparse = True, self.curves is None
         return tags
 
     def _table(self, X: Any, *, reset: bool) -> Any:

@@ -10,7 +10,9 @@ from simstat import SIM, SIMClassifier, SIMRegressor
 
 
 @pytest.mark.filterwarnings("ignore:the fit did not converge")
-@parametrize_with_checks([SIMRegressor(), SIMClassifier()])
+@parametrize_with_checks(
+    [SIMRegressor(), SIMClassifier(), SIMRegressor(curves=[0], family="poisson")]
+)
 def test_estimator_checks(estimator, check, monkeypatch):
     # The check of array API dispatch skips itself without this.
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")
