@@ -14,6 +14,7 @@ from simstat._types import Bools, Floats, Matrix
 from simstat.design.design import Design, Schema, required
 from simstat.estimation import curves
 from simstat.estimation.coefficients import Coefficients, normalise
+from simstat.estimation.departures import Departure, find_departures, with_cause
 from simstat.estimation.directions import DirectionFit, fit_directions
 from simstat.estimation.goodness import goodness
 from simstat.index.estimate import Estimate
@@ -225,7 +226,12 @@ class Record:
 
     @_kept
     def link_tests(self) -> tuple[TestResult, TestResult]:
-        return assess.link_tests(self.fitted())
+        linear, specification = assess.link_tests(self.fitted())
+        return linear, with_cause(specification, self.lack_of_fit(), self.estimate)
+
+    @_kept
+    def lack_of_fit(self) -> list[Departure]:
+        return find_departures(self.rows(), self.fitted())
 
     def tests(self) -> dict[str, TestResult]:
         linear, specification = self.link_tests()
@@ -263,6 +269,7 @@ class Record:
         # Release 0.1 saved no likelihood, and its files without rows must still be saved again.
         if self.design is not None:
             self.likelihood()
+            self.lack_of_fit()
 
 
 def read_data(

@@ -208,5 +208,5 @@ def link_tests(fitted: Fitted) -> tuple[TestResult, TestResult]:
         return diagnostics.TOO_WIDE, diagnostics.TOO_WIDE
     linear = diagnostics.linear_link(data, estimate.curve)
     if estimate.method == "margin":
-        return linear, untested("it needs method='sls'")
-    return linear, diagnostics.specification(data, weighted, estimate.curve)
+        return linear, diagnostics.NEEDS_SLS
+    return linear, diagnostics.specification(data, weighted, estimate)

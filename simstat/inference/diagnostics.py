@@ -23,6 +23,7 @@ from simstat.sums import moments
 from simstat.sums.rows import Block, Sums
 
 TOO_WIDE = untested("too few rows per predictor")
+NEEDS_SLS = untested("it needs method='sls'")
 # The signal test holds the response within these quantiles. A few huge responses would swamp its
 # variance, and hide the signal in all the others.
 _WINSOR_LEVELS = np.array([0.01, 0.99])
@@ -33,8 +34,6 @@ _SPLINE_PIECES, _SPLINE_SPAN = 3, (0.02, 0.98)
 # A fall is looked for among up to this many stretches of the index, each long enough for its mean
 # to be about Gaussian.
 _SHAPE_BINS, _ROWS_PER_BIN = 10, 30
-# A rejection at this level is put down to its likelier cause.
-_NAMED_LEVEL = 0.05
 
 
 def any_signal(data: Data) -> TestResult:
@@ -136,29 +135,29 @@ def linear_link(data: Data, fitted: Curve) -> TestResult:
     return score_tests.added_variables(data, null.curve, lambda _, t: spline.matrix(t), spline.size)
 
 
-def specification(data: Data, fitted: Data, curve: Curve) -> TestResult:
+def specification(data: Data, fitted: Data, estimate: Estimate) -> TestResult:
     """Test for a second index and for a fall in the link; the smaller p-value is doubled.
 
     ``fitted`` is ``data`` with any variance weights and cutoff.
     """
-    partial = curve.link._replace(direction=curve.direction)
-    parts = {
-        "a second index": score_tests.second_index(fitted, curve),
-        "a non-monotone link": _falling_link(partial.along(curve.partial(data))),
-    }
-    if not curve.basis.monotone:
-        del parts["a non-monotone link"]
-    run = {name: part for name, part in parts.items() if not part.reason}
-    if not run:
-        return parts["a second index"]
-    name = min(run, key=lambda key: run[key].pvalue)
-    pvalue = min(len(run) * run[name].pvalue, 1.0)
-    reason = f"points to {name}" if pvalue < _NAMED_LEVEL else ""
-    return run[name]._replace(pvalue=pvalue, reason=reason)
+    # Products of a curve's bends, or of first-stage residuals, would only spend degrees of freedom.
+    curve, predictors = estimate.curve, estimate.terms.index.slopes.values()
+    parts = [score_tests.second_index(fitted, curve, among=predictors)]
+    if curve.basis.monotone:
+        parts.append(falling_link(data, curve))
+    return strongest(parts)
 
 
-def _falling_link(data: Data) -> TestResult:
+def strongest(tests: list[TestResult]) -> TestResult:
+    """The most significant of those that were run, with Bonferroni's correction."""
+    run = [test for test in tests if not test.reason] or tests[:1]
+    least = min(run, key=lambda test: test.pvalue)
+    return least._replace(pvalue=float(np.minimum(len(run) * least.pvalue, 1)))
+
+
+def falling_link(data: Data, curve: Curve) -> TestResult:
     """The most significant fall between the mean responses of any two stretches of the index."""
+    data = curve.link._replace(direction=curve.direction).along(curve.partial(data))
     count = max(int(min(_SHAPE_BINS, data.nobs // _ROWS_PER_BIN)), 1)
     cuts = np.unique(data.quantiles(np.arange(1, count) / count))
 

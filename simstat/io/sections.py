@@ -4,6 +4,7 @@ The keys, on the left, are the format and never change. The attributes, on the r
 code. A form without a class holds some of the attributes of an object that has several sections.
 """
 
+from simstat.estimation.departures import Departure
 from simstat.estimation.record import RowState
 from simstat.index.estimate import MarginReport
 from simstat.inference.assess import Inference
@@ -186,12 +187,23 @@ _LIKELIHOOD = Fields(
     pearson_chi2="pearson_chi2",
     rmse="rmse",
 )
+_DEPARTURE = Fields(
+    Departure,
+    name="name",
+    term="term",
+    statistic="statistic",
+    df="df",
+    pvalue="pvalue",
+    share="share",
+    reason="reason",
+)
 #: Each key, with the method of ``Record`` whose value it holds. Any of them may be absent.
 DERIVED = {
     "rsquared": ("rsquared", AS_IS),
     "likelihood": ("likelihood", _LIKELIHOOD),
     "index_quantiles": ("index_quantiles", ByName(index=AS_IS)),
     "link_tests": ("link_tests", Named(straight=_TEST, specification=_TEST)),
+    "lack_of_fit": ("lack_of_fit", Each(_DEPARTURE, list)),
     "dominant_rows": ("dominant_rows", Each(Named(label=AS_IS, column=AS_IS), list)),
     "noise": (
         "noise",

@@ -112,6 +112,6 @@ def test_link_tests_notice_departures(simulate):
     steep = np.random.default_rng(1).random(1500) < 0.2 + 0.6 * expit(8 * X @ w)
     assert SIM(steep, X).fit().tests["linear_link"].pvalue < 1e-3
     second = SIM(y + 0.1 * X[:, 2] * X[:, 3], X).fit().tests["specification"]
-    assert second.pvalue < 1e-3 and "second index" in second.reason
+    assert second.pvalue < 1e-3 and "x3:x4" in second.reason
     falling = SIM(y - np.maximum(X @ w - 0.8, 0), X).fit().tests["specification"]
     assert falling.pvalue < 1e-3 and "non-monotone" in falling.reason

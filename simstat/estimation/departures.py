@@ -1,0 +1,221 @@
+"""The departures from a fit that are worth testing, by name, and which of them leads."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from simstat._types import Floats
+from simstat.design.design import Design, Term
+from simstat.directions.verdicts import holm
+from simstat.index.estimate import Estimate
+from simstat.inference import diagnostics, lack_of_fit
+from simstat.inference.fitted import Fitted
+from simstat.inference.lack_of_fit import Addition
+from simstat.links.score_tests import NOTHING_NEW, Gain, TestResult
+from simstat.sums import moments
+
+FALLING_LINK = "falling link"
+# The work for each row grows with the square of the number of columns tested. So products get this
+# many, which is every pair of 16 numbers, and at most this many variables get a curve.
+_MAX_PRODUCT_COLUMNS, _MAX_CURVES = 120, 200
+# A product with more columns than this, as of two large factors, is not tested.
+_MAX_WIDTH = 12
+# A departure leads by its size only if it is significant at this level. It must reach the second
+# to be named where the specification test has found nothing.
+_LEVEL, _LEVEL_ALONE = 0.05, 0.01
+# A smaller percentage is only said to be less than this.
+_LEAST_PERCENT = 0.01
+_R_NAME = re.compile(r"[^\W\d_][\w.]*")
+
+
+class Departure(NamedTuple):
+    name: str
+    #: What to put in the formula or, for a falling link, in the call.
+    term: str
+    statistic: float
+    df: float
+    #: Adjusted for all the departures. It is NaN, with the ``reason``, if there is no test.
+    pvalue: float
+    #: Of the residual variance, net of chance.
+    share: float
+    reason: str
+
+
+class _Operand(NamedTuple):
+    """A predictor that could get a curve, or be multiplied by another."""
+
+    name: str
+    source: str
+    term: Term
+    values: Floats
+    may_curve: bool
+    #: The standard deviation of its part in the fit.
+    size: float
+
+
+def find_departures(design: Design, fitted: Fitted) -> list[Departure]:
+    """All that were tested: the significant ones by their size, and then by their p-values."""
+    estimate = fitted.estimate
+    if estimate.whitener is None or estimate.method == "margin":
+        test = diagnostics.TOO_WIDE if estimate.whitener is None else diagnostics.NEEDS_SLS
+        return [Departure("any", "", np.nan, np.nan, np.nan, np.nan, test.reason)]
+    in_r = hasattr(design.schema.encoder, "model_matrix")
+    operands = sorted(_operands(design, estimate, in_r), key=lambda operand: -operand.size)
+    # The link is already a curve in the only column of an index.
+    alone = len(design.schema.columns_of("index")) == 1
+    curves = [(a,) for a in operands if a.may_curve and not (alone and a.term.kind == "index")]
+    candidates = [*curves[:_MAX_CURVES], *_pairs(operands, design.schema.terms)]
+    gains = _measure(fitted, candidates)
+    labels = list(map(_labels, candidates))
+    if estimate.curve.basis.monotone:
+        gains.append(lack_of_fit.fall(fitted))
+        # Only R's own calls come without the caller's table.
+        option = "monotone = FALSE" if in_r and design.data is None else "monotone=False"
+        labels.append((FALLING_LINK, option))
+    adjusted = holm(np.array([gain.test.pvalue for gain in gains]))
+    found = [
+        (
+            Departure(*label, test.statistic, float(test.df), float(pvalue), share, test.reason),
+            test.pvalue,
+        )
+        for label, (test, share), pvalue in zip(labels, gains, adjusted, strict=True)
+        if test.reason != NOTHING_NEW
+    ]
+    return [departure for departure, _ in sorted(found, key=lambda pair: _rank(*pair))]
+
+
+def _rank(departure: Departure, unadjusted: float) -> tuple[float, float]:
+    if departure.pvalue < _LEVEL:
+        return 0, -departure.share
+    return (2, 0) if departure.reason else (1, unadjusted)
+
+
+def _measure(fitted: Fitted, candidates: list[tuple[_Operand, ...]]) -> list[Gain]:
+    used = {operand.name: operand.values for each in candidates for operand in each}
+    ends = np.cumsum([values.shape[1] for values in used.values()])
+    at = {
+        name: np.arange(end - used[name].shape[1], end)
+        for name, end in zip(used, ends, strict=True)
+    }
+    additions = [
+        Addition(at[each[0].name], at[each[1].name] if each[1:] else None, _is_outside(each))
+        for each in candidates
+    ]
+    return lack_of_fit.additions(fitted, np.hstack([*used.values()]), additions) if used else []
+
+
+def _is_outside(operands: tuple[_Operand, ...]) -> bool:
+    return all(operand.term.kind == "outside" for operand in operands)
+
+
+def _labels(operands: tuple[_Operand, ...]) -> tuple[str, str]:
+    first, *rest = operands
+    name, term = f"curve in {first.name}", f"s({first.source})"
+    if rest:
+        [second] = rest
+        name, term = f"product of {first.name} and {second.name}", f"{first.source}:{second.source}"
+        name += "" if first.term.kind == second.term.kind else " (both inside the link)"
+    return name, f"outside({term})" if _is_outside(operands) else term
+
+
+def _operands(design: Design, estimate: Estimate, in_r: bool) -> Iterator[_Operand]:
+    own, sizes = defaultdict(list), _sizes(design, estimate)
+    for term in design.schema.terms:
+        is_product = len(term.variables) > 1 and ":" in term.name
+        if term.kind in ("index", "outside") and not is_product:
+            own[term.variables].append(term)
+    for variables, terms in own.items():
+        term, columns = terms[0], [j for each in terms for j in each.columns]
+        size = float(np.linalg.norm(sizes[columns]))
+        if len(terms) == 1 and (term.categorical or len(columns) == 1):
+            name = term.name if term.shape is None else term.name[len("s(") : -1]
+            values = design.X[:, [j for j in columns if sizes[j]]]
+        elif len(variables) == 1 and (numbers := _numbers(design, variables[0])) is not None:
+            name, values = variables[0], numbers
+        else:
+            continue
+        straight = len(columns) == 1 and term.shape is None and not term.categorical
+        if size:
+            source = _quoted(name, in_r) if (name,) == variables else name
+            may_curve = straight and not moments.two_values(values[:, 0])
+            yield _Operand(name, source, term, values, may_curve, size)
+
+
+def _sizes(design: Design, estimate: Estimate) -> Floats:
+    """The standard deviation of each column's part on its side of the link; zero if aliased."""
+    sizes, terms = np.zeros(design.X.shape[1]), estimate.terms
+    for side, coef in (terms.index, estimate.coef), (terms.outside, estimate.outside):
+        for term, at in side:
+            if len(term.roughness):
+                # A curve's parameters multiply uncorrelated functions of unit variance.
+                sizes[term.columns] = np.linalg.norm(coef[at])
+            else:
+                weight = design.sample_weight
+                sd = [moments.mean_and_sd(design.X[:, j], weight)[1] for j in term.columns]
+                sizes[term.columns] = np.abs(coef[at]) * sd
+    return sizes
+
+
+def _numbers(design: Design, name: str) -> Floats | None:
+    variables = design.variables
+    if variables is None or name not in variables or variables[name].dtype.kind not in "biuf":
+        return None
+    values = variables[[name]].to_numpy(np.float64, na_value=np.nan)
+    return values if np.isfinite(values).all() else None
+
+
+def _quoted(name: str, in_r: bool) -> str:
+    plain = _R_NAME.fullmatch(name) if in_r else name.isidentifier()
+    return name if plain and not keyword.iskeyword(name) else f"`{name}`"
+
+
+def _pairs(operands: list[_Operand], terms: tuple[Term, ...]) -> Iterator[tuple[_Operand, ...]]:
+    """The products that a formula could take, of the first operands first, up to the limit.
+
+    One with an endogenous variable would need instruments of its own.
+    """
+    present = [set(term.variables) for term in terms if len(term.variables) > 1]
+    free, left = [a for a in operands if not a.term.endogenous], _MAX_PRODUCT_COLUMNS
+    for i, later in enumerate(free):
+        for earlier in free[:i]:
+            width = earlier.values.shape[1] * later.values.shape[1]
+            both = {*earlier.term.variables, *later.term.variables}
+            if width <= _MAX_WIDTH and both not in present:
+                if (left := left - width) < 0:
+                    return
+                yield tuple(sorted((earlier, later), key=lambda operand: operand.term.columns))
+
+
+def with_cause(test: TestResult, departures: list[Departure], estimate: Estimate) -> TestResult:
+    """The specification test, with the leading departure and its size for a reason.
+
+    That test looks at the index alone, so where a model has more the departures join it.
+    """
+    if not estimate.terms.is_plain and (tested := [d for d in departures if not d.reason]):
+        clearest = min(tested, key=lambda departure: departure.pvalue)
+        own = TestResult(clearest.statistic, clearest.df, clearest.pvalue)
+        test = diagnostics.strongest([test, own])
+    rejected = test.pvalue < _LEVEL
+    if not departures or departures[0].reason:
+        return test._replace(reason="has no clear cause") if rejected else test
+    leading = departures[0]
+    what = f"a {leading.name}, {leading.term}"
+    if leading.name == FALLING_LINK:
+        what = "a non-monotone link"
+    percent = 100 * leading.share
+    size = (
+        f"{float(f'{percent:.2g}'):g}%" if percent >= _LEAST_PERCENT else f"under {_LEAST_PERCENT}%"
+    )
+    cause = f"{what}, which would explain {size} of the residual variance"
+    if rejected:
+        opening = "points to" if leading.pvalue < _LEVEL else "has no clear cause; the likeliest is"
+        return test._replace(reason=f"{opening} {cause}")
+    if not np.isnan(test.pvalue) and leading.pvalue < _LEVEL_ALONE:
+        return test._replace(reason=f"passes, but a closer look finds {cause}")
+    return test
