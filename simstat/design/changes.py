@@ -202,9 +202,10 @@ class Variable:
         frame = (self.frame if held is None else held).iloc[rows].reset_index(drop=True)
         frame[self.name] = values
         try:
-            return self.formula.evaluate(frame, self.columns)
+            found = self.formula.evaluate(frame, self.columns)
         except (ValueError, RuntimeError):
             return np.full((len(rows), len(self.columns)), np.nan)
+        return np.where(np.isinf(found), np.nan, found)
 
     def _as_in(self, row: int, held: pd.DataFrame) -> Floats:
         """The columns in every row, had the variable the value that it has in ``row``."""

@@ -96,9 +96,10 @@ class Plain:
     def variables(self, X: Floats) -> pd.DataFrame:
         """The variables from which design rows were made."""
         logged = [j for j, atom in self._offsets().items() if atom.argument == "exposure"]
-        found: dict[str, Floats] = {}
-        for j, term in enumerate(self.terms):
-            found.setdefault(term.variables[0], np.exp(X[:, j]) if j in logged else X[:, j])
+        found = {
+            term.variables[0]: np.exp(X[:, j]) if j in logged else X[:, j]
+            for j, term in enumerate(self.terms)
+        }
         return pd.DataFrame(found, copy=False)
 
     def evaluate(self, variables: pd.DataFrame, columns: Ints) -> Floats:

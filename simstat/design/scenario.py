@@ -79,9 +79,9 @@ class Scenario:
 
     @cached_property
     def plain_columns(self) -> dict[str, int]:
-        """Where there is no formula, the column of each predictor that is not an offset too."""
+        """Where there is no formula, each predictor's column."""
         names = self.predictors if self.frame is None else ()
-        return {n: self._terms[n][0].columns[0] for n in names if len(self._terms[n]) == 1}
+        return {n: self._terms[n][0].columns[0] for n in names}
 
     def sets_effect(self, name: str) -> bool:
         return any(term.kind == "absorbed" for term in self._terms[name])

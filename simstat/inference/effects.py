@@ -1,23 +1,21 @@
-"""Averages of the mean and of its changes over rows, with their joint covariance.
-
-An average errs through the parameters, by the delta method, and through its rows: they are a
-sample, and any absorbed effects were estimated from them.
-"""
+"""Averages of the mean and of its changes over rows, with their gradients and scores."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstat._types import Change, Floats, Ints
+from simstat.inference.averages import Average, NestedEffects, Scores
 from simstat.inference.means import FirstStageRows, Level, Means, Quantity
 from simstat.sums import moments
-from simstat.sums.sandwich import Covariance, Meat
 
+# Derivatives cancel if what is left is below this share of them. Differences leave about 1e-10.
+_CANCELLED = 1e-7
 #: Takes a table and its rows' weights to one central row.
 Pool = Callable[[Floats, Floats], Floats]
 
@@ -47,6 +45,11 @@ class Rowwise(NamedTuple):
     def of(cls, quantity: Quantity) -> Rowwise:
         return cls(quantity.values, [(quantity, 1.0)])
 
+    def rests_on_effects(self) -> bool:
+        """Whether the values change with what is added outside the link."""
+        parts = np.array([by * quantity.by_effect for quantity, by in self.parts])
+        return bool(np.abs(parts.sum(axis=0)).sum() > _CANCELLED * np.abs(parts).sum())
+
 
 def _positive(level: Level) -> Floats:
     return np.where(level.values > 0, level.values, np.nan)
@@ -75,26 +78,6 @@ def row_effects(means: Means, change: Change, logs: bool) -> Rowwise:
     return _of_difference(high, low, 1.0 if change.span is None else change.span[:, 0], logs)
 
 
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """What one observation in each of the fit's rows adds to the error of an average."""
-
-    #: Through being sampled, for the rows at these rising ``positions``.
-    positions: Ints
-    sampled: Floats
-    #: Through the absorbed effects, for all the rows.
-    noise: Floats | None
-
-
-class Average(NamedTuple):
-    value: float
-    #: In the joint parameters.
-    gradient: Floats
-    #: The average's own are these times ``factor``.
-    scores: Scores
-    factor: float = 1.0
-
-
 class Members(NamedTuple):
     """A group of rows."""
 
@@ -106,11 +89,8 @@ class Members(NamedTuple):
     shares: Floats
     #: Their rising positions among the fit's rows; None for rows that are taken as given.
     positions: Ints | None
-
-    @classmethod
-    def of(cls, rows: Any, weights: Floats, counts: Floats | None, at: Ints | None) -> Members:
-        weights = weights / (weights.sum() if counts is None else weights @ counts)
-        return cls(rows, weights, weights if counts is None else weights * counts, at)
+    #: None unless the fit has such effects.
+    nested: NestedEffects | None
 
 
 def means_within(whole: Means, X: Floats, positions: Ints) -> Means:
@@ -124,6 +104,8 @@ class OverRows:
 
     def __init__(self, means: Means, members: Members) -> None:
         self.means, self.members, self.shares = means, members, members.shares
+        #: The mean at the group's rows.
+        self._rows = means
         self._unit_slopes: dict[bool, Average] = {}
 
     def own(self, table: Floats) -> Floats:
@@ -137,9 +119,15 @@ class OverRows:
         noises = [noise for q, by in weighted if (noise := q.noise(by)) is not None]
         noise = np.sum(noises, axis=0) if noises else None
         deviations, positions = self._deviations(found, value, gradient), self.members.positions
-        if positions is None or deviations is None:
-            return Average(value, gradient, Scores(np.empty(0, np.intp), np.empty(0), noise))
-        return Average(value, gradient, Scores(positions, self.members.weights * deviations, noise))
+        clusters = np.inf
+        if (nested := self.members.nested) and found.rests_on_effects():
+            clusters = nested.clusters(self._rows.levels)
+            if positions is None and deviations is not None:
+                noise = noise + nested.spread(self._rows.levels, self.members.shares * deviations)
+        scores = Scores(np.empty(0, np.intp), np.empty(0), noise)
+        if positions is not None and deviations is not None:
+            scores = Scores(positions, self.members.weights * deviations, noise)
+        return Average(value, gradient, scores, clusters=clusters)
 
     def _deviations(self, found: Rowwise, value: float, gradient: Floats) -> Floats | None:
         return found.values - value
@@ -156,7 +144,7 @@ class OverRows:
         factor = rate * estimate.coef[straight]
         gradient = factor * unit.gradient
         gradient[estimate.layout.index][straight] += rate * unit.value
-        return Average(factor * unit.value, gradient, unit.scores, factor)
+        return Average(factor * unit.value, gradient, unit.scores, factor, unit.clusters)
 
     @cached_property
     def _straight(self) -> dict[int, int]:
@@ -180,8 +168,10 @@ class AtCentre(OverRows):
     def __init__(self, rows: Means, held: Floats, members: Members, pool: Pool, whole: bool):
         estimate, shares = rows.estimate, members.shares
         means = Means(estimate, pool(held, shares), central=True)
+        self._absorbed = np.zeros(len(shares))
         if estimate.terms.sizes:
-            means.beyond += shares @ (rows.beyond - estimate.beyond(rows.X, effects=False))
+            self._absorbed = rows.beyond - estimate.beyond(rows.X, effects=False)
+            means.beyond += shares @ self._absorbed
             means.level = Level(means, means.t, means.beyond)
         if profile := rows.profile:
             means.profile = lambda _, by_effect: profile(rows.levels, by_effect.sum() * shares)
@@ -200,69 +190,8 @@ class AtCentre(OverRows):
             return None
         mean = self.means.estimate.layout.mean
         by_index, gradient[mean] = gradient[mean].item(), 0
-        if self._pool is not mean_row:
-            return None
         by_outside = sum(float(np.sum(by * quantity.by_effect)) for quantity, by in found.parts)
-        moves = by_index * self._rows.t + by_outside * self._rows.beyond
+        moves = by_outside * self._absorbed
+        if self._pool is mean_row:
+            moves = by_index * self._rows.t + by_outside * self._rows.beyond
         return moves - self.members.shares @ moves
-
-
-class Sampling(NamedTuple):
-    """How the fit's rows were drawn."""
-
-    rows: int
-    counts: Floats | None
-    dependence: Covariance
-
-
-def joint_covariance(averages: Sequence[Average], cov: Floats, sampling: Sampling | None) -> Floats:
-    """``cov`` is that of the joint parameters. Given rows need no ``sampling``."""
-    gradients = np.array([average.gradient for average in averages])
-    total = gradients @ cov @ gradients.T
-    if sampling is None:
-        return total
-    sources = {scores: k for k, scores in enumerate(dict.fromkeys(a.scores for a in averages))}
-    which, factors = [sources[a.scores] for a in averages], np.array([a.factor for a in averages])
-    by_rows = _covariance_of_sums(list(sources), sampling)
-    return total + by_rows[np.ix_(which, which)] * np.outer(factors, factors)
-
-
-def _covariance_of_sums(sources: list[Scores], sampling: Sampling) -> Floats:
-    rows, counts, dependence = sampling
-    if dependence.dependent or any(scores.noise is not None for scores in sources):
-        meat = Meat(dependence, counts, len(sources))
-        for block in moments.blocks(rows, len(sources)):
-            meat.add(np.column_stack([_in_block(scores, block) for scores in sources]), block)
-        return _without_negative_variance(meat.total(1), dependence)
-    # Groups of independent rows have independent sums.
-    groups: dict[int, list[int]] = {}
-    for k, scores in enumerate(sources):
-        if len(scores.positions):
-            groups.setdefault(int(scores.positions[0]), []).append(k)
-    total = np.zeros((len(sources),) * 2)
-    for group in groups.values():
-        positions = sources[group[0]].positions
-        meat = Meat(dependence, None if counts is None else counts[positions], len(group))
-        for block in moments.blocks(len(positions), len(group)):
-            meat.add(np.column_stack([sources[k].sampled[block] for k in group]), block)
-        total[np.ix_(group, group)] = meat.total(1)
-    return total
-
-
-def _in_block(scores: Scores, block: slice) -> Floats:
-    found = np.zeros(block.stop - block.start)
-    inside = slice(*np.searchsorted(scores.positions, [block.start, block.stop]))
-    found[scores.positions[inside] - block.start] = scores.sampled[inside]
-    return found if scores.noise is None else found + scores.noise[block]
-
-
-def _without_negative_variance(cov: Floats, dependence: Covariance) -> Floats:
-    """Two-way clustering subtracts, so a combination can come out negative. Variances are kept."""
-    if len(dependence.groups) < 2:
-        return cov
-    errors = np.sqrt(np.maximum(cov.diagonal(), 0))
-    inverse = np.divide(1, errors, out=np.zeros_like(errors), where=errors > 0)
-    sizes, vectors = np.linalg.eigh(cov * np.outer(inverse, inverse))
-    root = vectors * np.sqrt(np.maximum(sizes, 0))
-    root *= (errors / np.maximum(np.linalg.norm(root, axis=1), 1e-300))[:, None]
-    return root @ root.T

@@ -9,9 +9,10 @@ import pandas as pd
 
 from simstat._types import Floats
 from simstat.estimation.record import Record
-from simstat.inference.effects import Average, OverRows, Rowwise
+from simstat.inference.averages import Average
+from simstat.inference.effects import OverRows, Rowwise
 from simstat.results import hypotheses
-from simstat.results.averaging import Averaging
+from simstat.results.averaging import Averaging, within_clusters
 from simstat.results.hypotheses import Joint
 from simstat.results.prediction import mean_frame
 from simstat.sums.clusters import LONE_CLUSTER
@@ -30,6 +31,7 @@ def joint_means(
     if record.estimate.terms.sizes and record.design is None:
         reason = reason or _NEEDS_ROWS
     df, lone = record.row_support(centres)
+    df, lone = within_clusters(df, averages), lone | [a.clusters == 1 for a in averages]
     reasons = [reason or (f"the mean {LONE_CLUSTER}" if alone else "") for alone in lone]
     errors = values * np.nan if cov is None else np.sqrt(np.maximum(cov.diagonal(), 0))
     errors[[bool(reason) for reason in reasons]] = np.nan

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,8 @@ from simstat.design.columns import check_magnitude
 from simstat.design.dependence import kept_rows
 from simstat.estimation.record import Record
 from simstat.inference import effects
-from simstat.inference.effects import Average, Members, Sampling
+from simstat.inference.averages import Average, NestedEffects, Sampling, joint_covariance
+from simstat.inference.effects import Members
 from simstat.inference.means import Means
 
 # The joint covariance of this many estimates takes 200 MB.
@@ -127,7 +128,8 @@ class Averaging:
 
     def _members(self, rows: Ints) -> Members:
         if self.positions is None:
-            return Members.of(rows, np.ones(len(rows)), None, None)
+            equal = np.full(len(rows), 1 / len(rows))
+            return Members(rows, equal, equal, None, self._nested)
         design, index = self.record.rows(), rows
         if self.exog is not None:
             index = rows[np.argsort(self.positions[rows])]
@@ -135,11 +137,30 @@ class Averaging:
         everything = self.exog is None and self.is_whole_fit
         positions = self.positions if everything else self.positions[index]
         weights = np.ones(len(rows)) if design.weights is None else design.weights[positions]
-        counts = None if design.counts is None else design.counts[positions]
-        return Members.of(slice(None) if everything else index, weights, counts, positions)
+        shares = weights if design.counts is None else weights * design.counts[positions]
+        weights, shares = weights / shares.sum(), shares / shares.sum()
+        return Members(
+            slice(None) if everything else index, weights, shares, positions, self._nested
+        )
+
+    @cached_property
+    def _sampling(self) -> Sampling | None:
+        design, state = self.record.design, self.record.row_state
+        if design is None or state is None:
+            return None
+        return Sampling(len(design.y), design.counts, state.covariance)
+
+    @cached_property
+    def _nested(self) -> NestedEffects | None:
+        terms = self.record.estimate.terms
+        if not terms.sizes or self._sampling is None:
+            return None
+        return NestedEffects(terms.levels(self.record.rows().X), self._sampling) or None
 
     def means(self, X: Matrix, members: Members, *, own: bool) -> Means:
         """For a group, given all the complete rows. See ``Record.means`` for ``own``."""
+        if self.record.design is None:
+            return Means(self.record.estimate, X[members.rows])
         if not own or members.positions is None:
             return self.record.means(X[members.rows])
         if isinstance(members.rows, slice):
@@ -152,10 +173,13 @@ class Averaging:
 
     def covariance(self, averages: list[Average]) -> Floats | None:
         """None if the fit has no standard errors."""
-        record, sampling = self.record, None
+        record = self.record
         if record.inference.cov is None or record.link_reason:
             return None
-        if record.design is not None and record.row_state is not None:
-            design = record.design
-            sampling = Sampling(len(design.y), design.counts, record.row_state.covariance)
-        return effects.joint_covariance(averages, record.inference.cov, sampling)
+        return joint_covariance(averages, record.inference.cov, self._sampling)
+
+
+def within_clusters(df: Any, averages: Sequence[Average | None]) -> Any:
+    """``df``, lowered for averages of fixed effects that lie in few clusters."""
+    limits = np.array([average.clusters - 1 if average else np.inf for average in averages])
+    return df if df is None or (limits >= df).all() else np.minimum(df, np.maximum(limits, 1))

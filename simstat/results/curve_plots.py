@@ -33,9 +33,8 @@ def effect(record: Record, table: pd.DataFrame, ax: Any, alpha: float, simultane
     *by, name = table.index.names
     variable = Variable(Scenario.of(record.rows()), name, Steps())
     along = variable.seen.dtype.kind in "iufmM" and not (variable.is_factor or variable.is_pair)
-    keys = table.index.to_frame(index=False, allow_duplicates=True).iloc[:, :-1]
-    codes = keys.groupby(by, sort=False, observed=True).ngroup() if by else np.zeros(len(table))
-    parts = [table[np.asarray(codes) == k] for k in np.unique(codes)]
+    codes = table.index.droplevel(-1).factorize()[0] if by else np.zeros(len(table))
+    parts = [table[codes == k] for k in np.unique(codes)]
     x = parts[0].index.get_level_values(-1)
     along, ax, handles, bands = along and len(x) > 1, new_axes(ax), [], []
     order = np.argsort(x) if along else np.arange(len(x))

@@ -13,14 +13,15 @@ from simstat._types import Floats
 from simstat.design.changes import Steps
 from simstat.design.scenario import shown
 from simstat.estimation import coefficients
-from simstat.inference.effects import Average
-from simstat.results.averaging import Averaging
+from simstat.inference.averages import Average
+from simstat.results.averaging import Averaging, within_clusters
 from simstat.results.effect_request import NO_LOG, UNDEFINED, Request, Screen
 from simstat.results.estimate_tables import estimate_table, grouped_reasons
 from simstat.results.hypotheses import Joint
 from simstat.results.reported import Reported
 from simstat.results.row_effects import RowEffects
 from simstat.results.tables import Report, listed
+from simstat.sums.clusters import LONE_CLUSTER
 from simstat.sums.estimates import Estimates
 
 #: Each method's heading, as in statsmodels.
@@ -66,6 +67,8 @@ def _effects(request: Request) -> Iterator[_Effect]:
             average = None if absent else group.effect(change, request.logs)
             if average and np.isnan(average.value):
                 average, reason = None, NO_LOG if request.logs else UNDEFINED
+            if average and average.clusters == 1:
+                reason = reason or LONE_CLUSTER
             moves = None
             if record.inference.support is not None:
                 moves, sizes = np.zeros(len(record.schema.names)), np.abs(whole.moves)
@@ -135,6 +138,7 @@ class MarginalEffects(Reported):
         if record.inference.support is not None and found:
             moves = np.array([effect.moves for effect in found])
             df = coefficients.df_of_changes(record.estimate, record.inference, moves)
+        df = within_clusters(df, [effect.average for effect in found])
         self._joint = Joint(names, Estimates(values, errors, df), cov, reasons, record.inference.df)
         self.margeff, self.margeff_se = self.params, self.bse
         self._described = [effect[:4] for effect in found]

@@ -107,7 +107,8 @@ class ResponseResults(Figures):
         average : bool
             Whether to give the mean of the predictions over the complete rows. The fit's own rows
             have its weights, and the error allows for their being a sample. The rows of ``exog``
-            count equally, and are taken as fixed.
+            count equally, and are taken as fixed; only the levels of absorbed effects that are
+            nested in the clusters are a sample there too.
         by : str, list of str, or array_like, optional
             Gives that average for each group, as in :meth:`get_margeff`.
 
