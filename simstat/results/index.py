@@ -91,6 +91,31 @@ class IndexResults(Reported, Description, ResponseResults):
 
         return term_tests.wald_test_terms(self.record, self._joint)
 
+    def lack_of_fit(self) -> pd.DataFrame:
+        """What the model misses: a curve, a product of two predictors, or a link that falls.
+
+        The departures that are significant at 5% come first, by their size.
+
+        Returns
+        -------
+        DataFrame
+            A row for each departure: the ``term`` to add; its robust score test's ``statistic``,
+            ``df`` and ``pvalue``, adjusted for all the rows by Holm's method; the ``share`` of the
+            residual variance that it would explain; and the ``reason`` if there is no test.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd
+        >>> from simstat import SIM
+        >>> data = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 4)), columns=[*"abce"])
+        >>> data["y"] = data.eval("exp(0.3 * (a + b - b**2 / 2 + c)) + 0.2 * e")
+        >>> SIM.from_formula("y ~ a + b + c", data).fit().lack_of_fit()["term"].iloc[0]
+        's(b)'
+        """
+        from simstat.results import lack_of_fit
+
+        return lack_of_fit.table(self.record)
+
     def get_influence(self) -> RowInfluence:
         """Each row's leverage and Cook's distance. It needs the rows, and ``method="sls"``.
 

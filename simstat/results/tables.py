@@ -40,14 +40,6 @@ def _latex_note(text: str) -> str:
     return rf"{{\small {escape_latex(text)}\par}}"
 
 
-def number(value: float, digits: int = 4) -> str:
-    """Fixed notation where it shows at least two significant digits; blank for NaN."""
-    if math.isnan(value):
-        return ""
-    fixed = value == 0 or 10.0 ** (1 - digits) <= abs(value) < 1e5
-    return f"{value:.{digits}f}" if fixed else f"{value:.{digits - 1}e}"
-
-
 def figures(values: Iterable[float], errors: Iterable[float] = ()) -> list[str]:
     """A column of numbers, all with one precision; blank for NaN."""
     values = list(values)

@@ -159,3 +159,10 @@ def test_it_shows_the_first_stage(data, fit):
     assert any(note.startswith("Test of exogeneity: p < 0.001") for note in table.notes)
     assert fit.first_stage.empty and fit.curves.empty and not fit.fixed_effects
     assert "exogeneity" not in fit.tests
+
+
+def test_the_specification_line_names_the_leading_departure(data):
+    fit = SIM.from_formula("I(y + 0.2 * x10**2) ~ x1 + x10", data).fit()
+    assert fit.lack_of_fit()["term"].iloc[0] == "s(x10)"
+    [line] = [note for note in fit.summary()["link"].notes if note.startswith("Specification")]
+    assert fit.tests["specification"].reason in line and "x10" in line
