@@ -7,6 +7,9 @@ session <- new.env(parent = emptyenv())
 
 engine <- function(operation, ...) {
   arguments <- Filter(Negate(is.null), list(...))
+  if (!is.null(kept <- kept_reply(operation, arguments))) {
+    return(kept)
+  }
   reply <- transport()(list(protocol = PROTOCOL, operation = operation, arguments = arguments))
   for (found in reply$warnings) {
     warn(found$message, found$classes)
@@ -16,9 +19,21 @@ engine <- function(operation, ...) {
     invokeRestart("abort")
   }
   if (!is.null(reply$error)) {
-    fail(reply$error$message, class = reply$error$classes)
+    fail(in_r_words(reply$error$message), class = reply$error$classes)
   }
-  unpack(reply$value)
+  value <- unpack(reply$value)
+  switch(operation, fit = with_kept(value), remove_data = with_kept(value)$state, value)
+}
+
+# The engine's advice names Python's functions and arguments.
+R_WORDS <- c(
+  "results.tests['signal']" = "glance()'s p.value", "use average=True" = "use average_predictions()",
+  "exog has no complete row" = "newdata has no complete row", "r_matrix" = "hypothesis"
+)
+
+in_r_words <- function(text) {
+  for (words in names(R_WORDS)) text <- gsub(words, R_WORDS[[words]], text, fixed = TRUE)
+  text
 }
 
 fail <- function(..., class = "simstat_value_error") {

@@ -29,11 +29,6 @@
 #' lmtest::coeftest(fit, sandwich::vcovCL(fit, cluster = ~Day))
 NULL
 
-.onLoad <- function(libname, pkgname) {
-  known <- getOption("marginaleffects_model_classes")
-  options(marginaleffects_model_classes = union(known, "simfit"))
-}
-
 # As for lm(), aliased coefficients have no column.
 sandwich_parts <- function(x) {
   labels <- row.names(training_frame(x))
@@ -97,11 +92,12 @@ vcovHC.simfit <- function(x, type = c("HC3", "HC0", "HC1", "HC2"), ...) {
   found[free, free, drop = FALSE]
 }
 
-# The default methods would work p-values and limits out again from the standard errors alone.
+# The default methods would work p-values and limits out again from the standard errors alone,
+# and with df.residual(), which is not the tests' degrees of freedom.
 #' @exportS3Method lmtest::coeftest
 coeftest.simfit <- function(x, vcov. = NULL, df = NULL, ..., save = FALSE) {
   if (!is.function(vcov.)) check_dots("coeftest", ...)
-  table <- NextMethod()
+  table <- NextMethod(df = df %||% x$df.residual)
   if (!is.null(vcov.) || !is.null(df)) {
     return(table)
   }
@@ -118,120 +114,8 @@ confint.simfit_coeftest <- function(object, parm = NULL, level = 0.95, ...) {
 #' @exportS3Method lmtest::coefci
 coefci.simfit <- function(x, parm = NULL, level = 0.95, vcov. = NULL, df = NULL, ...) {
   if (!is.function(vcov.)) check_dots("coefci", ...)
-  if (is.null(vcov.) && is.null(df)) stats::confint(x, parm, level) else NextMethod()
-}
-
-# For these labels modelsummary prints the fit's own errors, taking them to be classical ones. This
-# is the only method that it tells of the label.
-#' @exportS3Method modelsummary::glance_custom_internal
-glance_custom_internal.simfit <- function(x, vcov_type = NULL, ...) {
-  if (isTRUE(vcov_type %in% c("IID", "Classical", "Constant"))) {
-    fail(
-      "vcov = \"", tolower(vcov_type), "\" is not available: this fit's standard errors are ",
-      x$cov_type, ". Leave vcov out to report them"
-    )
+  if (is.null(vcov.) && is.null(df)) {
+    return(stats::confint(x, parm, level))
   }
-}
-
-# marginaleffects averages over these rows. The default method looks the data up again by name. That
-# gives its other columns too, but it may have changed, and has rows that the fit left out.
-#' @exportS3Method insight::get_data
-get_data.simfit <- function(x, ...) {
-  live <- NextMethod()
-  own <- x[["variables"]]
-  if (is.null(own) || length(traced(x)) < length(x$sources)) {
-    return(live)
-  }
-  labels <- row.names(x$model)
-  if (NROW(live) != nrow(own) && all(labels %in% row.names(live))) live <- live[labels, ]
-  if (all(vapply(names(own), function(name) same_values(live[[name]], own[[name]]), NA))) {
-    return(live)
-  }
-  row.names(own) <- labels
-  own
-}
-
-# The parameters of simstat/r/joint.py, which set_coef() leaves in the fit.
-joint_parameters <- function(model) {
-  if (!is.null(model[["joint"]])) {
-    return(model$joint)
-  }
-  joint <- engine("joint", fit = held(model))
-  d <- length(model$coefficients)
-  link <- sprintf("(link %d)", seq_len(length(joint$values) - d - 1))
-  names(joint$values) <- c(names(model$coefficients), "(scale)", link)
-  joint$free <- setdiff(seq_along(joint$values), which(is.na(model$coefficients)))
-  joint$estimates <- joint$values
-  joint
-}
-
-# marginaleffects gets standard errors by moving one parameter at a time. A non-finite response to
-# such a move withholds the standard errors that depend on that parameter, and no others.
-moved <- function(joint) which(joint$values != joint$estimates)
-
-#' @exportS3Method marginaleffects::get_coef
-get_coef.simfit <- function(model, ...) {
-  joint <- joint_parameters(model)
-  withheld <- intersect(moved(joint), which(nzchar(model$reasons)))
-  replace(joint$values, withheld, NA)[joint$free]
-}
-
-#' @exportS3Method marginaleffects::set_coef
-set_coef.simfit <- function(model, coefs, ...) {
-  joint <- joint_parameters(model)
-  joint$values[joint$free] <- coefs
-  model$joint <- joint
-  free <- intersect(joint$free, seq_along(model$coefficients))
-  model$coefficients[free] <- get_coef.simfit(model)[seq_along(free)]
-  model
-}
-
-#' @exportS3Method marginaleffects::get_vcov
-get_vcov.simfit <- function(model, vcov = NULL, ...) {
-  if (isFALSE(vcov)) {
-    return(NULL)
-  }
-  joint <- joint_parameters(model)
-  own <- square(joint$vcov, names(joint$values))[joint$free, joint$free]
-  if (is.matrix(vcov) && identical(dimnames(vcov), dimnames(own))) {
-    return(vcov)
-  }
-  if (!is.null(vcov) && !isTRUE(vcov)) {
-    fail("vcov would leave out the link's uncertainty; set cov_type or cluster in simfit()")
-  }
-  warn_withheld(joint$why)
-  if (!nzchar(joint$why)) own
-}
-
-#' @exportS3Method marginaleffects::get_predict
-get_predict.simfit <- function(model, newdata = model$variables, type = "response", mfx = NULL,
-                               ...) {
-  which <- switch(one_of(type, c("response", "index")), response = "mean", index = "index")
-  joint <- model[["joint"]]
-  new <- new_rows(model, newdata)$message
-  fit <- held(model)
-  estimate <- engine("predict", fit = fit, new = new, which = which, values = doubles(joint$values))
-  # A contrast in a coefficient that rests on one row has no standard error. NA would not say so,
-  # because marginaleffects drops the rows that have it.
-  for (j in intersect(moved(joint), as.integer(joint$unsupported) + 1)) {
-    involved <- engine("matrix", fit = fit, new = new)[, j] != 0
-    variables <- joint$variables[[match(j, joint$unsupported + 1)]]
-    estimate[which(involved & newdata[["term"]] %in% variables)] <- Inf
-  }
-  table <- data.frame(rowid = newdata[["rowid"]] %||% seq_along(estimate), estimate = estimate)
-  if (which == "mean" && is.null(joint) && wants_row_limits(mfx)) {
-    # marginaleffects' own limits are symmetric, and would let a probability pass 0 or 1.
-    alpha <- alpha_of(mfx@conf_level)
-    found <- engine("intervals", fit = fit, new = new, obs = FALSE, alpha = alpha)
-    table[c("conf.low", "conf.high")] <- list(found$limits[, 1], found$limits[, 2])
-  }
-  table
-}
-
-# Whether the call `mfx` is to predictions(), for single rows and under the fit's own covariance.
-# It does not pass on its `vcov` and `df`, so they are read from its frame.
-wants_row_limits <- function(mfx) {
-  !is.null(mfx) && identical(mfx@calling_function, "predictions") && isFALSE(mfx@by) &&
-    is.null(mfx@hypothesis) && isTRUE(dynGet("vcov", FALSE) %||% TRUE) &&
-    identical(dynGet("df", Inf), Inf)
+  NextMethod(df = df %||% x$df.residual)
 }

@@ -1,42 +1,64 @@
 #' Plot a single-index fit
 #'
+#' `plot()` draws with base graphics. `ggplot2::autoplot()` takes the same arguments, apart from the
+#' graphical parameters, and returns a ggplot of any kind but `"directions"` and `"tuning"`.
+#'
 #' @param x A fit from [simfit()], or the result of [monotonicity_directions()].
-#' @param which `"link"`: the link, its band and the data, in bins if they are many or two-valued.
-#'   `"directions"`: each predictor's linear and checked slope, and the verdict. `"residuals"` and
-#'   `"spread"`: the residuals and their size, along the index. `"qq"`: their distribution.
-#'   `"tuning"`: the margin method's validation curve.
-#' @param level The confidence level of the link's band.
+#' @param which One of:
+#'   \describe{
+#'     \item{`"link"`}{The link over the whole fitted range, its band and the data, in bins if they
+#'       are many or two-valued. Where terms are added to the link, the data are net of them.}
+#'     \item{`"effect"`}{The response along a variable, averaged over the rows: [effect_curve()].}
+#'     \item{`"terms"`}{Each `s()` term: [term_curves()].}
+#'     \item{`"directions"`}{Each predictor's linear and checked slope, and the verdict.}
+#'     \item{`"residuals"`, `"spread"`}{The residuals and their size along the index, with binned
+#'       means and their intervals.}
+#'     \item{`"qq"`}{Their distribution, and its range in an independent Gaussian sample.}
+#'     \item{`"tuning"`}{The margin method's validation curve.}
+#'   }
+#' @param level The confidence level of the bands and intervals.
 #' @param ... Graphical parameters for the axes and titles, such as `main` or `ylim`.
+#' @param variable For `"effect"`, the variables, which get a panel each; by default all.
+#' @param by For `"effect"`, groups that get a curve each, as in [marginal_effects()].
+#' @param simultaneous Whether the band of the link, an effect or a term holds the whole curve at
+#'   once, rather than each point of it.
 #' @returns `x`, invisibly.
 #' @examplesIf has_engine()
-#' fit <- simfit(Ozone ~ Solar.R + Wind + Temp, data = airquality)
+#' fit <- simfit(Ozone ~ Solar.R + s(Wind) + Temp, data = airquality)
 #' plot(fit)
-#' plot(fit, "directions")
+#' plot(fit, "effect", variable = "Temp", by = ~ Month > 7)
+#' plot(fit, "terms", simultaneous = TRUE)
 #' @export
-plot.simfit <- function(x, which = c("link", "directions", "residuals", "spread", "qq", "tuning"),
-                        level = 0.95, ...) {
-  which <- one_of(which, c("link", "directions", "residuals", "spread", "qq", "tuning"))
-  if (!missing(level) && which != "link") fail("level is for the band of which = \"link\"")
-  switch(which,
-    link = plot_link(x, level, ...),
-    directions = plot(monotonicity_directions(x), ...),
-    residuals = plot_residuals(x, identity, "residual", ...),
-    spread = plot_residuals(x, abs, "absolute residual", ...),
-    qq = {
-      stats::qqnorm(stats::residuals(x), col = DATA_COLOUR, ...)
-      stats::qqline(stats::residuals(x), col = FIT_COLOUR)
-    },
-    tuning = plot_tuning(x, ...)
-  )
+plot.simfit <- function(x,
+                        which = c(
+                          "link", "effect", "terms", "directions", "residuals", "spread", "qq",
+                          "tuning"
+                        ),
+                        level = 0.95, ..., variable = NULL, by = NULL, simultaneous = FALSE) {
+  which <- one_of(which, eval(formals()$which))
+  check_plot_arguments(which, variable, by, simultaneous)
+  if (which %in% PANEL_PLOTS) {
+    draw_panels(panels_of(x, which, level, variable, by, simultaneous), ...)
+  } else {
+    if (!missing(level)) fail("level is not for which = \"", which, "\"")
+    if (which == "tuning") plot_tuning(x, ...) else plot(monotonicity_directions(x), ...)
+  }
   invisible(x)
 }
 
 DATA_COLOUR <- "grey45"
 FIT_COLOUR <- "#0072B2"
-# More points than this hide one another.
-MAX_POINTS <- 3000
+BAND_OPACITY <- 0.25
 # The labels of more predictors than this overlap.
 MAX_PREDICTORS <- 40
+# Groups' points at one level are spread over this share of the space between levels.
+DODGE <- 0.4
+
+# Okabe and Ito's colours are told apart by colour-blind readers, but there are only so many.
+group_colours <- function(count) {
+  safe <- c(FIT_COLOUR, "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+  if (count <= length(safe)) safe[seq_len(count)] else grDevices::hcl.colors(count)
+}
 
 # Opens a plot, letting the user's graphical parameters replace ours.
 axes <- function(x, y, defaults, ...) {
@@ -45,45 +67,57 @@ axes <- function(x, y, defaults, ...) {
   do.call(plot, c(limits, given, defaults[setdiff(names(defaults), names(given))]), quote = TRUE)
 }
 
-bin_means <- function(fit, y) {
-  sample_weight <- if (!is.null(fit$weights %||% fit$freq_weights)) {
-    (fit$weights %||% 1) * (fit$freq_weights %||% 1)
+draw_panels <- function(panels, ...) {
+  if (length(panels) > 1) {
+    old <- graphics::par(mfrow = rev(grDevices::n2mfrow(length(panels))), mar = c(4, 4, 2, 1) + 0.1)
+    on.exit(graphics::par(old))
   }
-  engine(
-    "bin_means", x = doubles(fit$index), y = doubles(y), sample_weight = doubles(sample_weight)
-  )
+  for (j in seq_along(panels)) draw_panel(panels[[j]], j == 1, ...)
 }
 
-shown_points <- function(fit, y) {
-  if (is.null(fit$level) && length(y) <= MAX_POINTS) {
-    return(list(x = fit$index, y = y, pch = 20))
+draw_panel <- function(panel, with_legend, ...) {
+  curve <- panel$curve
+  bars <- panel$bars
+  labels <- panel[c("xlab", "ylab")]
+  groups <- levels(curve$group %||% bars$group)
+  colours <- group_colours(max(length(groups), 1))
+  if (is.factor(bars$x)) labels$xaxt <- "n"
+  x <- if (is.factor(bars$x)) c(0.5, nlevels(bars$x) + 0.5) else curve$x %||% bars$x
+  x <- c(x, panel$points$x)
+  axes(x, y_range(panel), labels, ...)
+  if (isTRUE(panel$zero)) graphics::abline(h = 0, col = "grey25", lwd = 0.7)
+  for (k in seq_along(parts <- if (!is.null(curve)) split(curve, curve$group %||% 1))) {
+    part <- parts[[k]][!is.na(parts[[k]]$low), ]
+    graphics::polygon(
+      c(part$x, rev(part$x)), c(part$low, rev(part$high)),
+      col = grDevices::adjustcolor(colours[k], BAND_OPACITY), border = NA
+    )
   }
-  c(bin_means(fit, y), pch = 1)
+  graphics::points(panel$points, pch = 20, col = grDevices::adjustcolor(DATA_COLOUR, 0.7))
+  for (k in seq_along(parts)) graphics::lines(parts[[k]][c("x", "y")], col = colours[k], lwd = 2)
+  if (!is.null(bars)) draw_bars(bars, colours)
+  if (!is.null(panel$rug)) graphics::rug(panel$rug, 0.02, col = DATA_COLOUR, quiet = TRUE)
+  size <- 0.8 * graphics::par("cex")
+  graphics::mtext(panel$caption, line = 0.2, adj = 1, cex = size, col = DATA_COLOUR)
+  if (with_legend && length(groups)) draw_legend(curve %||% bars, panel$legend, colours)
 }
 
-plot_link <- function(fit, level, ...) {
-  curve <- link_curve(fit, level = level)
-  data <- if (!is.null(fit$index)) shown_points(fit, fit$fitted.values + fit$residuals)
-  label <- names(attr(fit$terms, "dataClasses"))[1]
-  if (!is.null(fit$level) && all(curve$estimate >= 0 & curve$estimate <= 1)) {
-    label <- sprintf("P(%s = %s)", label, fit$level)
+draw_bars <- function(bars, colours) {
+  group <- as.integer(bars$group %||% 1)
+  x <- bars$x
+  if (is.factor(x)) {
+    graphics::axis(1, seq_len(nlevels(x)), levels(x))
+    x <- as.integer(x) + DODGE * (group - (length(colours) + 1) / 2) / length(colours)
   }
-  band <- c(curve$conf.low, rev(curve$conf.high))
-  axes(curve$index, c(curve$estimate, band, data$y), list(xlab = "index", ylab = label), ...)
-  shade <- grDevices::adjustcolor(FIT_COLOUR, 0.25)
-  graphics::polygon(c(curve$index, rev(curve$index)), band, col = shade, border = NA)
-  if (!is.null(data)) graphics::points(data$x, data$y, pch = data$pch, col = DATA_COLOUR)
-  graphics::lines(curve$index, curve$estimate, col = FIT_COLOUR, lwd = 2)
+  graphics::segments(x, bars$low, x, bars$high, col = colours[group], lwd = 1.5)
+  graphics::points(x, bars$y, pch = 19, col = colours[group])
 }
 
-plot_residuals <- function(fit, transform, label, ...) {
-  training_frame(fit)
-  values <- transform(fit$residuals)
-  data <- shown_points(fit, values)
-  axes(data$x, c(0, data$y), list(xlab = "index", ylab = label), ...)
-  graphics::abline(h = 0)
-  graphics::points(data$x, data$y, pch = data$pch, col = DATA_COLOUR)
-  graphics::lines(bin_means(fit, values), col = FIT_COLOUR, lwd = 2)
+# The legend goes in the upper corner that the estimates leave more room in.
+draw_legend <- function(drawn, title, colours) {
+  left <- xtfrm(drawn$x) <= mean(range(xtfrm(drawn$x)))
+  corner <- if (max(drawn$y[left]) <= max(drawn$y[!left], -Inf)) "topleft" else "topright"
+  graphics::legend(corner, levels(drawn$group), title = title, col = colours, lwd = 2, bty = "n")
 }
 
 plot_tuning <- function(fit, ...) {

@@ -1,10 +1,17 @@
+# R's names for what can be predicted, and the engine's.
+PREDICTION_TYPES <- c(response = "mean", link = "linear", index = "index")
+
 #' Predict from a single-index model
+#'
+#' With an endogenous regressor the mean is structural: it is averaged over the first stage's
+#' residuals, so new rows need no instruments. With absorbed fixed effects only averages have
+#' standard errors: see [average_predictions()].
 #'
 #' @param object A fit from [simfit()].
 #' @param newdata A data frame, whose columns are matched by name; by default the training rows.
 #'   Every row is kept, and one with a missing value gets `NA`.
-#' @param type The mean `"response"`, which is a probability for a two-valued response, or the
-#'   `"index"`.
+#' @param type The mean `"response"`, which is a probability for a two-valued response; that mean
+#'   on the family's scale, as its log or its log odds (`"link"`); or the `"index"`.
 #' @param se.fit Whether to add the standard error of the mean.
 #' @param interval An interval for the mean (`"confidence"`) or for a new observation
 #'   (`"prediction"`). Both allow for the error in the index and in the link.
@@ -18,11 +25,12 @@
 #' predict(fit, data.frame(Wind = c(5, 15), Temp = 80), interval = "confidence")
 #' @importFrom stats predict
 #' @export
-predict.simfit <- function(object, newdata = NULL, type = c("response", "index"), se.fit = FALSE,
-                           interval = c("none", "confidence", "prediction"), level = 0.95,
-                           na.action = stats::na.pass, ...) {
+predict.simfit <- function(object, newdata = NULL, type = c("response", "link", "index"),
+                           se.fit = FALSE, interval = c("none", "confidence", "prediction"),
+                           level = 0.95, na.action = stats::na.pass, ...) {
   check_dots("predict", ...)
-  type <- one_of(type, c("response", "index"))
+  type <- one_of(type, names(PREDICTION_TYPES))
+  which <- PREDICTION_TYPES[[type]]
   interval <- one_of(interval, c("none", "confidence", "prediction"))
   se.fit <- flag(se.fit)
   if (!identical(match.fun(na.action), stats::na.pass)) {
@@ -32,18 +40,18 @@ predict.simfit <- function(object, newdata = NULL, type = c("response", "index")
   labels <- new$labels %||% row.names(training_frame(object))
   pad <- function(x) if (is.null(new)) stats::napredict(object$na.action, x) else x
   if (!se.fit && interval == "none") {
-    if (is.null(new)) {
+    if (is.null(new) && type != "link") {
       return(pad(if (type == "index") object$index else object$fitted.values))
     }
-    which <- if (type == "index") "index" else "mean"
-    values <- engine("predict", fit = held(object), new = new$message, which = which)
-    return(stats::setNames(values, labels))
+    values <- engine("predict", fit = held(object, is.null(new)), new = new$message, which = which)
+    return(pad(stats::setNames(values, labels)))
   }
-  if (type == "index") fail("standard errors and intervals are for type = \"response\"")
+  if (type == "index") fail("standard errors and intervals are not for type = \"index\"")
   obs <- interval == "prediction"
+  if (obs && type == "link") fail("a prediction interval is for type = \"response\"")
   found <- engine(
     "intervals", fit = held(object, rows = obs || is.null(new)), new = new$message, obs = obs,
-    alpha = alpha_of(level)
+    alpha = alpha_of(level), which = which
   )
   warn_withheld(found$why)
   fit <- stats::setNames(found$fit, labels)
@@ -52,52 +60,4 @@ predict.simfit <- function(object, newdata = NULL, type = c("response", "index")
     return(pad(fit))
   }
   list(fit = pad(fit), se.fit = pad(stats::setNames(found$se, labels)), df = object$df.residual)
-}
-
-#' The link and its confidence band
-#'
-#' The link maps the index to the mean response; a GLM would call it the inverse link.
-#'
-#' @inheritParams predict.simfit
-#' @param index Values of the index; by default a grid across those of the training rows.
-#' @returns A data frame of the `index`, the link's `estimate`, `std.error`, pointwise `conf.low`
-#'   and `conf.high`, and its `slope`.
-#' @examplesIf has_engine()
-#' fit <- simfit(Ozone ~ Wind + Temp, data = airquality)
-#' link_curve(fit, quantile(predict(fit, type = "index")))
-#' @export
-link_curve <- function(object, index = NULL, level = 0.95) {
-  if (!is.null(index) && !is.numeric(index)) fail("index must be numeric")
-  found <- engine("link", fit = held(object), index = doubles(c(index)), alpha = alpha_of(level))
-  warn_withheld(found$why)
-  list2DF(found$table)
-}
-
-#' Marginal effects
-#'
-#' The effect of each of the data's variables on the mean response, through every term that it
-#' enters. The standard errors allow for the index, the link and the sampling of the rows.
-#'
-#' @inheritParams predict.simfit
-#' @param at `"overall"` averages over the rows, and `"mean"` holds the variables at their means.
-#' @param dummy Whether a two-valued number gets a discrete change, as a factor always does.
-#' @returns A data frame with the columns of [tidy.simfit()], and also `discrete`, and the `reason`
-#'   for any `NA`.
-#' @examplesIf has_engine()
-#' marginal_effects(simfit(Ozone ~ log(Wind) + Temp + factor(Month), data = airquality))
-#' @export
-marginal_effects <- function(object, at = c("overall", "mean"), dummy = TRUE, level = 0.95) {
-  at <- one_of(at, c("overall", "mean"))
-  fit <- held(object, rows = TRUE)
-  for (name in names(object$sources)) {
-    if (at == "mean" && length(shared <- shared_variables(object, name))) {
-      fail(name, " has no value at the mean of ", shared[1], ": make it a column of the data")
-    }
-  }
-  table <- list2DF(
-    engine("effects", fit = fit, at = at, dummy = flag(dummy), alpha = alpha_of(level))
-  )
-  table$discrete <- as.logical(table$discrete)
-  warn_withheld(stats::setNames(table$reason, table$term)[!is.na(table$estimate)])
-  table
 }

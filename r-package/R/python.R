@@ -49,7 +49,7 @@ fit_from_python <- function(message, callback) {
     )
     rows <- c(rows, sent[c("weights", "freq_weights", "n_missing")])
   }
-  new_simfit(message$fit, rows, NULL)
+  new_simfit(with_kept(message$fit), rows, NULL)
 }
 
 # The recipe for the sum of the variables. It is built from symbols, so no name is ever parsed.

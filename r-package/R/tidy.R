@@ -12,7 +12,16 @@ generics::augment
 
 #' Tidy a single-index fit
 #'
-#' The methods that broom and modelsummary use.
+#' The methods that broom and modelsummary use. `tidy()` and `glance()` need no Python, so a saved
+#' fit can be put in a table anywhere. That holds for `conf.level`s of 0.975, 0.995, 0.999 and each
+#' whole percentage from 50; other levels are worked out by the engine.
+#'
+#' `glance()` has the statistics of [logLik.simfit()]; `df`, the mean's effective degrees of freedom
+#' less the constant; `pseudo.r.squared`, which is McFadden's for the binomial and Poisson families
+#' and otherwise the share of the deviance explained; and three p-values. `p.value` tests that no
+#' predictor matters, `p.value.linear` that the family's GLM is enough, and `p.value.specification`
+#' that the model is. A fit to more than 100,000 values of the predictors leaves the last two until
+#' they are asked for, so without Python they are `NA`, unless it has been through [remove_data()].
 #'
 #' @param x A fit from [simfit()], or for `tidy()` the result of [monotonicity_directions()].
 #' @param conf.int,conf.level Whether to add confidence intervals, and their level.
@@ -35,6 +44,7 @@ generics::augment
 tidy.simfit <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, exponentiate = FALSE,
                         ...) {
   check_tidy(exponentiate, vcov, ..., caller = parent.frame())
+  check_not_fixing(sys.parent())
   cov <- if (!is.null(vcov)) doubles(align_vcov(vcov, names(x$coefficients)))
   table <- engine("coefficients", fit = held(x), alpha = alpha_of(conf.level), cov = cov)
   warn_coefficients(x, is.na(table$std.error))
@@ -49,6 +59,19 @@ check_tidy <- function(exponentiate, vcov, ..., caller) {
   }
   # modelsummary passes on the arguments from which it made `vcov`.
   check_dots("tidy", ..., .decisive = if (is.null(vcov)) DECISIVE, .caller = caller)
+}
+
+# mice's D1() with no second model, and its D3(), refit with the coefficients held at given values.
+check_not_fixing <- function(caller) {
+  if (isNamespaceLoaded("mice") &&
+        any(vapply(seq_len(caller), function(j) identical(sys.function(j), mice::fix.coef), NA))) {
+    fail(
+      "the normalisation fixes the index's scale, so its coefficients cannot all be held at zero ",
+      "or at other values. Use D1(larger, smaller); glance()'s p.value tests whether any ",
+      "predictor matters",
+      class = c("simstat_untestable_error", "simstat_value_error")
+    )
+  }
 }
 
 # sandwich leaves aliased coefficients out.
@@ -76,10 +99,21 @@ tidy.simdirections <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NU
 #' @export
 glance.simfit <- function(x, ...) {
   check_dots("glance", ..., .decisive = NULL)
-  data.frame(
-    r.squared = engine("rsquared", fit = held(x, rows = TRUE)), method = x$method,
-    vcov.type = x$cov_type, converged = x$converged, nobs = x$nobs
-  )
+  glance_row(described(x), link_tests(x))
+}
+
+# All of glance() but the link's tests, which a table does not wait for.
+described <- function(fit) {
+  if (inherits(fit, "simeffects")) {
+    return(attr(fit, "described"))
+  }
+  found <- fit_statistics(fit)
+  own <- list(method = fit$method, vcov.type = fit$cov_type, converged = fit$converged)
+  c(found[names(found) != "df.logLik"], own, nobs = fit$nobs)
+}
+
+glance_row <- function(description, tests) {
+  list2DF(append(description, tests, match("p.value", names(description))))
 }
 
 #' @rdname tidy.simfit

@@ -9,7 +9,8 @@ warn_withheld <- function(reasons) {
   lines <- vapply(unique(reasons), function(reason) {
     names <- names(reasons)[reasons == reason]
     listed <- length(names) %in% seq_len(MAX_NAMED) && all(nzchar(names))
-    paste0("no standard errors", if (listed) paste0(" for ", toString(names)), ": ", reason)
+    paste0("no standard errors", if (listed) paste0(" for ", toString(names)), ": ",
+           in_r_words(reason))
   }, "")
   if (length(lines)) warn(paste(lines, collapse = "\n"), "simstat_inference_warning")
 }

@@ -26,12 +26,12 @@ clusters are then used.}
 
 \item{data, subset, na.action, contrasts}{As in \code{\link[stats:lm]{stats::lm()}}.}
 
-\item{weights}{Sampling weights, looked up in \code{data} first. Their scale never matters, and a
-zero drops the row.}
+\item{weights}{Sampling weights: values, which are looked up in \code{data} first, or a one-sided
+formula such as \code{~pw}. Their scale never matters, and a zero drops the row.}
 
 \item{...}{\code{cov_type} and \code{cov_kwds}, as in \code{\link[=simfit]{simfit()}}.}
 
-\item{freq_weights}{Counts: the same as repeating each row that many times.}
+\item{freq_weights}{Counts, given like \code{weights}: the same as repeating each row that many times.}
 
 \item{cluster}{One or two variables to cluster by, as a one-sided formula, a vector or a data
 frame. It makes \code{"cluster"} the default \code{cov_type}.}

@@ -7,9 +7,13 @@
 \usage{
 \method{plot}{simfit}(
   x,
-  which = c("link", "directions", "residuals", "spread", "qq", "tuning"),
+  which = c("link", "effect", "terms", "directions", "residuals", "spread", "qq",
+    "tuning"),
   level = 0.95,
-  ...
+  ...,
+  variable = NULL,
+  by = NULL,
+  simultaneous = FALSE
 )
 
 \method{plot}{simdirections}(x, ...)
@@ -17,25 +21,42 @@
 \arguments{
 \item{x}{A fit from \code{\link[=simfit]{simfit()}}, or the result of \code{\link[=monotonicity_directions]{monotonicity_directions()}}.}
 
-\item{which}{\code{"link"}: the link, its band and the data, in bins if they are many or two-valued.
-\code{"directions"}: each predictor's linear and checked slope, and the verdict. \code{"residuals"} and
-\code{"spread"}: the residuals and their size, along the index. \code{"qq"}: their distribution.
-\code{"tuning"}: the margin method's validation curve.}
+\item{which}{One of:
+\describe{
+\item{\code{"link"}}{The link over the whole fitted range, its band and the data, in bins if they
+are many or two-valued. Where terms are added to the link, the data are net of them.}
+\item{\code{"effect"}}{The response along a variable, averaged over the rows: \code{\link[=effect_curve]{effect_curve()}}.}
+\item{\code{"terms"}}{Each \code{s()} term: \code{\link[=term_curves]{term_curves()}}.}
+\item{\code{"directions"}}{Each predictor's linear and checked slope, and the verdict.}
+\item{\code{"residuals"}, \code{"spread"}}{The residuals and their size along the index, with binned
+means and their intervals.}
+\item{\code{"qq"}}{Their distribution, and its range in an independent Gaussian sample.}
+\item{\code{"tuning"}}{The margin method's validation curve.}
+}}
 
-\item{level}{The confidence level of the link's band.}
+\item{level}{The confidence level of the bands and intervals.}
 
 \item{...}{Graphical parameters for the axes and titles, such as \code{main} or \code{ylim}.}
+
+\item{variable}{For \code{"effect"}, the variables, which get a panel each; by default all.}
+
+\item{by}{For \code{"effect"}, groups that get a curve each, as in \code{\link[=marginal_effects]{marginal_effects()}}.}
+
+\item{simultaneous}{Whether the band of the link, an effect or a term holds the whole curve at
+once, rather than each point of it.}
 }
 \value{
 \code{x}, invisibly.
 }
 \description{
-Plot a single-index fit
+\code{plot()} draws with base graphics. \code{ggplot2::autoplot()} takes the same arguments, apart from the
+graphical parameters, and returns a ggplot of any kind but \code{"directions"} and \code{"tuning"}.
 }
 \examples{
 \dontshow{if (has_engine()) withAutoprint(\{ # examplesIf}
-fit <- simfit(Ozone ~ Solar.R + Wind + Temp, data = airquality)
+fit <- simfit(Ozone ~ Solar.R + s(Wind) + Temp, data = airquality)
 plot(fit)
-plot(fit, "directions")
+plot(fit, "effect", variable = "Temp", by = ~ Month > 7)
+plot(fit, "terms", simultaneous = TRUE)
 \dontshow{\}) # examplesIf}
 }

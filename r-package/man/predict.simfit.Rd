@@ -7,7 +7,7 @@
 \method{predict}{simfit}(
   object,
   newdata = NULL,
-  type = c("response", "index"),
+  type = c("response", "link", "index"),
   se.fit = FALSE,
   interval = c("none", "confidence", "prediction"),
   level = 0.95,
@@ -21,8 +21,8 @@
 \item{newdata}{A data frame, whose columns are matched by name; by default the training rows.
 Every row is kept, and one with a missing value gets \code{NA}.}
 
-\item{type}{The mean \code{"response"}, which is a probability for a two-valued response, or the
-\code{"index"}.}
+\item{type}{The mean \code{"response"}, which is a probability for a two-valued response; that mean
+on the family's scale, as its log or its log odds (\code{"link"}); or the \code{"index"}.}
 
 \item{se.fit}{Whether to add the standard error of the mean.}
 
@@ -40,7 +40,9 @@ As for \code{\link[stats:predict.lm]{stats::predict.lm()}}: a vector; with an in
 \code{fit}, \code{lwr} and \code{upr}; with \code{se.fit}, a list of that and the standard errors.
 }
 \description{
-Predict from a single-index model
+With an endogenous regressor the mean is structural: it is averaged over the first stage's
+residuals, so new rows need no instruments. With absorbed fixed effects only averages have
+standard errors: see \code{\link[=average_predictions]{average_predictions()}}.
 }
 \examples{
 \dontshow{if (has_engine()) withAutoprint(\{ # examplesIf}

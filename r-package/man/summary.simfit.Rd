@@ -4,27 +4,37 @@
 \alias{summary.simfit}
 \title{Summarise a single-index fit}
 \usage{
-\method{summary}{simfit}(object, level = 0.95, ...)
+\method{summary}{simfit}(object, level = 0.95, keep = NULL, drop = NULL, sections = NULL, ...)
 }
 \arguments{
 \item{object}{A fit from \code{\link[=simfit]{simfit()}}.}
 
 \item{level}{The confidence level.}
 
+\item{keep, drop}{The rows to print, and those to leave out. Each is the name of a coefficient,
+a term or a variable, or else a Perl-style regular expression: \code{keep = ".*"} prints them all.}
+
+\item{sections}{The tables to print, in order. By default they are \code{"fit"}, \code{"index"},
+\code{"outside"}, \code{"curves"}, \code{"absorbed"}, \code{"first_stage"}, \code{"directions"}, \code{"link"} and
+\code{"effects"}, less any for terms that the model does not have.}
+
 \item{...}{Not used: any other argument is an error.}
 }
 \value{
-A list with the \code{coefficients} matrix, the \code{directions} (see
-\code{\link[=monotonicity_directions]{monotonicity_directions()}}), the \code{link} at five quantiles of the index, \code{r.squared}, and
-\code{tests}: that no predictor matters, that the link is linear (or logit), and of the
-specification.
+A list with the whole \code{coefficients} matrix; the \code{directions} (see
+\code{\link[=monotonicity_directions]{monotonicity_directions()}}) if their section is printed; the \code{link} at five quantiles of the
+index; data frames of the \code{curves} and of the \code{first_stage}; \code{r.squared}; and \code{tests}: that no
+predictor matters, that the link is the GLM's, of the specification, and of exogeneity.
 }
 \description{
-Reports the index, each predictor's monotonicity direction, and the link, with the reason for
-any standard error that is withheld.
+Reports the index, each predictor's monotonicity direction, the link and the average effects,
+with the reason for any standard error that is withheld. A factor with more than twelve columns
+is shown by its joint test, unless \code{keep} is given.
 }
 \examples{
 \dontshow{if (has_engine()) withAutoprint(\{ # examplesIf}
-summary(simfit(Ozone ~ Solar.R + Wind + Temp, data = airquality))
+fit <- simfit(Ozone ~ Solar.R + Wind + Temp + factor(Month), data = airquality)
+summary(fit)
+summary(fit, drop = "Month", sections = "index")
 \dontshow{\}) # examplesIf}
 }

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from simstat import families
 from simstat._checks import check_probability
 from simstat._types import Floats
 from simstat.bridge import design as r_design
 from simstat.bridge import requests, wire
 from simstat.bridge.wire import Message
-from simstat.design import columns
 from simstat.design.dependence import read_covariance
 from simstat.estimation import retention
 from simstat.estimation.directions import fit_directions
@@ -29,8 +29,12 @@ from simstat.estimation.record import Record
 from simstat.estimation.run import with_covariance
 from simstat.io import storage
 from simstat.model import SIM
-from simstat.r import joint, replies
+from simstat.r import comparison, effects, figures, joint, kept, replies
+from simstat.r import rows as new_rows
+from simstat.results.averages import mean_limits
 from simstat.results.index import IndexResults
+from simstat.results.prediction import Prediction
+from simstat.results.reported import Reported
 from simstat.sums.estimates import Estimates
 
 # R has ``validation`` as an argument of its own, evaluated in the data.
@@ -98,9 +102,12 @@ def _required_nobs(kappa: Floats, eta: float, bound: str) -> float:
     return planning.required_nobs(kappa, len(kappa), eta, bound=bound) if len(kappa) else np.nan
 
 
-def _limits(estimate: Floats, se: Floats, alpha: float, df: Floats | None = None) -> Message:
-    """Limits for the slopes of a directions table, which R holds without a saved state."""
-    low, high = Estimates(estimate, se, df).limits(alpha).T
+def _limits(
+    estimate: Floats, se: Floats, alpha: float, df: Floats | None = None, fit: Message | None = None
+) -> Message:
+    """For estimates that R holds apart from a fit. Given the ``fit``, they are its means."""
+    found = Estimates(estimate, se, df)
+    low, high = (found.limits(alpha) if fit is None else mean_limits(restore(fit), found, alpha)).T
     return {"conf.low": low, "conf.high": high}
 
 
@@ -108,50 +115,32 @@ def _on_fit(operation: Callable[..., Any]) -> Callable[..., Any]:
     return lambda fit, **arguments: operation(restore(fit), **arguments)
 
 
-def _exog(record: Record, new: Message) -> Any:
-    """New rows: R's model matrix, or the variables of a fit that was made in Python."""
-    if "x" in new:
-        return new["x"][:, 1:]
-    frame = wire.read_frame(new["frame"])
-    encoder: Any = record.schema.encoder
-    for atom in encoder.atoms:
-        name = atom.variables[0] if len(atom.variables) == 1 else None
-        if atom.expr in encoder.levels and name and frame[name].dtype == "category":
-            # R's levels are all text, whatever they were in pandas.
-            original = {wire.level_text(level): level for level in encoder.levels[atom.expr]}
-            frame[name] = frame[name].cat.rename_categories(original)
-    return frame
+def _predict(record: Record, which: str, new: Message | None = None) -> Floats:
+    return IndexResults(record).predict(new and new_rows.exog(record, new), which)
 
 
-def _matrix(record: Record, new: Message | None = None) -> Floats:
-    if new is None:
-        X = record.rows().X
-    else:
-        X = record.schema.encoder.encode(_exog(record, new))[0]
-        columns.check_magnitude(X, record.schema.names)
-    return X if isinstance(X, np.ndarray) else X.toarray()
+def _linearised(record: Record, new: Message, which: str, central: bool = False) -> Message:
+    X = new_rows.matrix(record, new)
+    values, gradients = joint.linearise(record, X, which, central=central)
+    return {"values": values, "gradients": gradients}
 
 
-def _predict(record: Record, new: Message, which: str, values: Floats | None = None) -> Floats:
-    if values is not None:
-        return joint.predict(record, _matrix(record, new), values, which)
-    return IndexResults(record).predict(_exog(record, new), which)
-
-
-def _intervals(record: Record, obs: bool, alpha: float, new: Message | None = None) -> Message:
+def _intervals(
+    record: Record, obs: bool, alpha: float, new: Message | None = None, which: str = "mean"
+) -> Message:
     if obs and record.schema.levels is not None:
         raise ValueError("a two-valued response has no prediction interval; use 'confidence'")
-    found = IndexResults(record).get_prediction(None if new is None else _exog(record, new))
-    limits = found.conf_int(obs, alpha)
-    return {"fit": found.predicted_mean, "se": found.se_mean, "limits": limits, "why": found.reason}
+    found = Prediction(record, new_rows.matrix(record, new), None)
+    reply = {"fit": found.predicted_mean, "se": found.se_mean, "why": found.reason}
+    link = record.estimate.link
+    if which == "mean" or families.named(link.family).identity:
+        return reply | {"limits": found.conf_int(obs, alpha)}
+    linear = Estimates(np.asarray(_predict(record, which, new)), found._errors, found._df)
+    return reply | {"fit": linear.values, "se": linear.errors, "limits": linear.limits(alpha)}
 
 
-def _link(record: Record, alpha: float, index: Floats | None = None) -> Message:
-    return {"table": replies.link(record, alpha, index), "why": record.link_reason}
-
-
-def _summary(record: Record, alpha: float) -> Message:
-    return replies.summary(record, alpha) | {"why": record.link_reason}
+def _link(record: Record, **arguments: Any) -> Message:
+    return {"table": figures.link(record, **arguments), "why": record.link_reason}
 
 
 def _covariance(record: Record, cov_type: str) -> Floats:
@@ -160,19 +149,35 @@ def _covariance(record: Record, cov_type: str) -> Floats:
     return IndexResults(with_covariance(record, covariance)).cov_params().to_numpy()
 
 
-def _wald_test(record: Record, hypothesis: Any, rhs: Floats | None = None) -> Message:
-    results = IndexResults(record)
+def _tested(subject: Message) -> Reported:
+    return IndexResults(restore(subject)) if "state" in subject else effects.HeldEstimates(subject)
+
+
+def _wald_test(subject: Message, hypothesis: Any, rhs: Floats | None = None) -> Message:
+    results = _tested(subject)
     test = results.wald_test(hypothesis if rhs is None else (hypothesis, rhs))
     df = [test.df_num, test.df_denom] if results.use_t else [test.df_denom]
     return {"statistic": float(test.statistic), "p": float(test.pvalue), "df": np.array(df)}
+
+
+def _ratio(subject: Message, numerator: str, denominator: str, alpha: float) -> Message:
+    found = _tested(subject).ratio(numerator, denominator, alpha)
+    names = ["estimate", "conf.low", "conf.high", "excluded.low", "excluded.high", "reason"]
+    values = (*found[:3], *(found.excluded or (np.nan, np.nan)), found.reason)
+    return dict(zip(names, values, strict=True))
 
 
 def _term_tests(record: Record) -> pd.DataFrame:
     return IndexResults(record).wald_test_terms().table.reset_index(names="term")
 
 
-def _remove_data(record: Record) -> bytes:
-    return replies.state(retention.without_rows(record), keep_rows=False)
+def _compare(first: Message, second: Message, test: str) -> Message:
+    return comparison.compare(restore(first), restore(second), test)._asdict()
+
+
+def _remove_data(record: Record) -> Message:
+    record = retention.without_rows(record)
+    return {"state": replies.state(record, keep_rows=False), "kept": kept.replies(record)}
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -182,18 +187,29 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "directions": _directions,
     "required_nobs": _required_nobs,
     "limits": _limits,
-    "matrix": _on_fit(_matrix),
+    "matrix": _on_fit(new_rows.matrix),
     "predict": _on_fit(_predict),
+    "linearised": _on_fit(_linearised),
     "intervals": _on_fit(_intervals),
     "coefficients": _on_fit(replies.coefficients),
-    "rsquared": _on_fit(Record.rsquared),
-    "summary": _on_fit(_summary),
+    "statistics": _on_fit(kept.statistics),
+    "link_tests": _on_fit(kept.link_tests),
+    "summary": _on_fit(replies.summary),
+    "fixed_effects": _on_fit(replies.fixed_effects),
+    "influence": _on_fit(replies.influence),
+    "compare": _compare,
     "fit_directions": _on_fit(lambda record: replies.directions(record.directions())),
     "link": _on_fit(_link),
-    "effects": _on_fit(replies.effects),
-    "tuning": _on_fit(replies.tuning),
-    "bin_means": replies.bin_means,
-    "wald_test": _on_fit(_wald_test),
+    "effects": _on_fit(effects.effects),
+    "averages": _on_fit(effects.averages),
+    "link_points": _on_fit(figures.link_points),
+    "residuals": _on_fit(figures.residuals),
+    "term_curves": _on_fit(figures.term_curves),
+    "effect_variables": _on_fit(figures.effect_variables),
+    "effect_curve": _on_fit(figures.effect_curve),
+    "tuning": _on_fit(figures.tuning),
+    "wald_test": _wald_test,
+    "ratio": _ratio,
     "term_tests": _on_fit(_term_tests),
     "covariance": _on_fit(_covariance),
     "sandwich": _on_fit(joint.sandwich_parts),

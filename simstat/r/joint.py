@@ -1,55 +1,103 @@
-"""The fit as R's marginaleffects and sandwich packages need to see it.
+"""The fit as R's marginaleffects, emmeans and sandwich packages need to see it.
 
-marginaleffects perturbs parameters and predicts again, so it must be given the link's as well as
-the index's. They are, in order: the reported coefficients, the factor by which the normalisation
-divided them, and the spline's coefficients. The last two kinds are counted from one at the
-estimate, which keeps finite differences in them well scaled.
+These packages take a model to be its coefficients, so they are given more of them. After the
+reported ones come parameters that stand for all the error which those do not account for: that of
+the link, of any curves and of any first stage. Predictions are linear in the whole set.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from simstat._types import Floats
-from simstat.estimation import coefficients
 from simstat.estimation.record import Record
-from simstat.inference import delta, influence
+from simstat.inference import influence
 from simstat.inference.allowance import allowance
+from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
 
-
-def _jacobian(record: Record) -> Floats:
-    """The derivatives of these parameters in those of the estimate's ``Layout``."""
-    estimate = record.estimate
-    coef, size = estimate.coef, estimate.curve.basis.size
-    rule = coefficients.read_normalize(record.normalize, record.schema)
-    divisor = delta.divisor_gradient(coef, rule, estimate.layout)
-    reported = record.coefficients.unit * delta.rescaling(coef, -divisor)
-    return np.vstack([reported, divisor, estimate.layout.join((size,), link=np.eye(size))])
-
-
-def parameters(record: Record) -> Floats:
-    return np.r_[record.coefficients.values, np.ones(1 + record.estimate.curve.basis.size)]
+# The added parameters are one at the estimate, and have this standard error. marginaleffects moves
+# a parameter by 1.5e-8 of its value, which is then far above rounding error and far below noise.
+_ADDED_ERROR = 1e-4
+# A combination of standardised coefficients with less deviation than this, such as the one that
+# the normalisation fixes, would magnify the errors of finite differences. An added parameter
+# stands for it.
+_NEARLY_FIXED = 0.1
+# An eigenvalue of a correlation matrix below this is rounding error.
+_ROUNDING = 1e-13
 
 
-def covariance(record: Record) -> Floats:
-    jacobian, cov = _jacobian(record), record.inference.cov
-    if cov is None or record.link_reason:
-        return np.full((len(jacobian),) * 2, np.nan)
-    return jacobian @ cov @ jacobian.T
+class Parameters(NamedTuple):
+    """The reported coefficients, followed by the added parameters."""
+
+    values: Floats
+    cov: Floats
+    #: The derivatives in these of the parameters that the estimate's ``Layout`` lists.
+    to_layout: Floats
 
 
-def predict(record: Record, X: Floats, values: Floats, which: str) -> Floats:
-    """The mean or the index at other ``values`` of the parameters, to first order in the link's."""
-    estimate, d = record.estimate, X.shape[1]
+def _root(cov: Floats) -> Floats:
+    """A matrix of full column rank whose product with its transpose is ``cov``."""
+    sd = np.sqrt(np.maximum(cov.diagonal(), 0))
+    scale = np.where(sd > 0, sd, 1)
+    sizes, vectors = np.linalg.eigh(cov / np.outer(scale, scale))
+    kept = sizes > _ROUNDING
+    return sd[:, None] * vectors[:, kept] * np.sqrt(sizes[kept])
+
+
+def parameters(record: Record) -> Parameters:
+    """If the fit has no covariance, there are only the coefficients and they move nothing."""
+    found, cov = record.coefficients, record.inference.cov
+    k = len(found.values)
+    if cov is None or found.jacobian is None:
+        still = np.zeros((record.estimate.layout.size, k))
+        return Parameters(found.values, np.full((k, k), np.nan), still)
+    # In the coordinates of the root, the errors are independent and of unit variance.
+    root = _root(cov)
+    reported = found.jacobian @ root
+    scale = np.nan_to_num(1 / found.errors, posinf=0)
+    left, sizes, right = np.linalg.svd(reported * scale[:, None])
+    rank = int((sizes > _NEARLY_FIXED).sum())
+    by_coefficient = right[:rank].T @ (left[:, :rank] / sizes[:rank]).T * scale
+    errors = np.vstack([reported, _ADDED_ERROR * right[rank:]])
+    return Parameters(
+        np.r_[found.values, np.ones(len(right) - rank)],
+        errors @ errors.T,
+        root @ np.hstack([by_coefficient, right[rank:].T / _ADDED_ERROR]),
+    )
+
+
+def linearise(
+    record: Record, X: Floats, which: str, *, central: bool = False
+) -> tuple[Floats, Floats]:
+    """The "mean", its "linear" form or the "index" at design rows, and its gradients there.
+
+    The gradients are in :func:`parameters`. Absorbed effects are held, at their average if
+    ``central``.
+    """
+    to_layout = parameters(record).to_layout
+    values, gradients = np.empty(len(X)), np.empty((len(X), to_layout.shape[1]), order="F")
+    for rows in moments.blocks(len(X), len(to_layout)):
+        values[rows], by_layout = _in_layout(record, X[rows], which, central)
+        gradients[rows] = by_layout @ to_layout
+    return values, gradients
+
+
+def _in_layout(record: Record, X: Floats, which: str, central: bool) -> tuple[Floats, Floats]:
+    estimate, link, found = record.estimate, record.estimate.link, record.coefficients
     if which == "index":
-        return X @ values[:d]
-    t = (X - estimate.centre) @ (values[:d] * values[d] / record.coefficients.unit)
-    working = estimate.link.working(t)[0]
-    if (shift := values[d + 1 :] - 1).any():
-        known = ~np.isnan(t)
-        working[known] += estimate.curve.basis.matrix(t[known]) @ shift
-    return estimate.link.respond(working)
+        values, side = record.index(X), estimate.terms.index
+        gradients = estimate.layout.join((len(X),))
+        gradients[:, : side.size] = found.unit * side.matrix(X)
+        return values, gradients - np.outer(values, 0 if found.divisor is None else found.divisor)
+    level = record.means(X, central=central).level
+    working, gradients = link.supported(level.working), level.working_jacobian()
+    if which == "linear":
+        return link.linear(working), gradients * link.working_unit
+    slopes = link.sensitivity(working) * (working == level.working)
+    return level.values, gradients * slopes[:, None]
 
 
 def sandwich_parts(record: Record) -> tuple[Floats, Floats]:
@@ -59,18 +107,18 @@ def sandwich_parts(record: Record) -> tuple[Floats, Floats]:
     back: with them, the influences give the HC3 standard errors exactly.
     A scale is NaN where the coefficient has no standard error.
     """
-    estimate, plan, d = record.estimate, Covariance("HC3"), len(record.estimate.coef)
+    estimate, plan, found = record.estimate, Covariance("HC3"), record.coefficients
+    jacobian, k, counts = found.jacobian, len(found.values), record.rows().counts
+    if jacobian is None or estimate.method == "margin":
+        return np.full((len(record.rows().y), k), np.nan), np.full(k, np.nan)
     fitted = record.fitted(plan)
-    rows, counts = fitted.weighted.rows.sample(), record.rows().counts
-    if estimate.whitener is None or estimate.method == "margin":
-        return np.full((len(rows.y), d), np.nan), np.full(d, np.nan)
-    by_row, jacobian = fitted.influence(), _jacobian(record)[:d]
+    by_row = fitted.influence()
     cov = influence.sandwich(by_row).cov + allowance(by_row, estimate, fitted.sampled)
-    to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, d)
-    blocks = rows.blocks(len(to_reported))
+    to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, k)
+    blocks = fitted.weighted.rows.sample().blocks(len(to_reported))
     moves = np.vstack([by_row.scores(b, plan.leverage_power)[0] @ to_reported for b in blocks])
     meat.add(moves, slice(None))
     variances = np.einsum("ij,ij->i", jacobian @ cov, jacobian)
-    valid = ~np.isnan(record.coefficients.errors)
-    ratios = np.divide(variances, meat.total(0).diagonal(), out=np.full(d, np.nan), where=valid)
+    valid = ~np.isnan(found.errors)
+    ratios = np.divide(variances, meat.total(0).diagonal(), out=np.full(k, np.nan), where=valid)
     return moves if counts is None else moves * counts[:, None], np.sqrt(ratios)

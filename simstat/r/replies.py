@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import io
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from simstat._types import Floats
-from simstat.bridge.wire import Message
+from simstat.bridge.wire import Message, level_text
 from simstat.estimation.coefficients import unsupported as unsupported_columns
 from simstat.estimation.directions import DirectionFit
 from simstat.estimation.record import Record
 from simstat.io import storage
-from simstat.r import joint
-from simstat.results import plots
+from simstat.r import figures, joint, kept
+from simstat.r.kept import TIDY
 from simstat.results.directions import DirectionResults
 from simstat.results.index import IndexResults
 
 if TYPE_CHECKING:
-    from simstat.results.tables import Report
-
-_TIDY = ["estimate", "std.error", "statistic", "p.value", "conf.low", "conf.high"]
+    from simstat.results.tables import Table
 
 
 def state(record: Record, keep_rows: bool) -> bytes:
@@ -34,12 +32,11 @@ def state(record: Record, keep_rows: bool) -> bytes:
 
 
 def fit(record: Record, keep_rows: bool) -> Message:
-    """What an R fit holds. None of it starts the parts that are computed on first use."""
+    """What an R fit holds."""
     report, design = record.estimate.margin, record.design
-    values = record.coefficients.values.copy()
-    values[record.estimate.aliased] = np.nan
+    values = np.where(record.coefficients.aliased, np.nan, record.coefficients.values)
     reply = {
-        "names": record.schema.names,
+        "names": record.coefficients.names,
         "coefficients": values,
         "vcov": record.coefficients.cov,
         "reasons": record.coefficients.reasons,
@@ -53,10 +50,10 @@ def fit(record: Record, keep_rows: bool) -> Message:
         "margin": report and {name: getattr(report, name) for name in ("C", "power", "gap")},
         "level": record.schema.levels and record.schema.modelled_level,
         "state": state(record, keep_rows),
+        "kept": kept.replies(record),
     }
     if design is not None:
-        index = record.fitted_index()
-        mean = record.link(index)
+        index, mean = record.fitted_index(), record.means().level.values
         reply |= {"index": index, "fitted": mean, "residuals": design.outcome - mean}
     return reply
 
@@ -66,40 +63,42 @@ def coefficients(record: Record, alpha: float, cov: Floats | None = None) -> pd.
     found = record.coefficients
     if cov is not None:
         found = replace(found, cov=cov, null_cov=None)
-    return pd.DataFrame(found.estimates.table(alpha), columns=_TIDY)
+    return pd.DataFrame(found.estimates.table(alpha), columns=TIDY)
 
 
-def effects(record: Record, at: str, dummy: bool, alpha: float) -> pd.DataFrame:
-    found = IndexResults(record).get_margeff(at, dummy)
-    table = found.summary_frame(alpha).set_axis(_TIDY, axis=1)
-    table = table.assign(discrete=found.discrete, baseline=found.baselines, reason=found.reasons)
-    return table.reset_index(names="term")
+def _table(table: Table) -> Message:
+    return {"title": table.title, "heads": table.heads, "cells": table.cells, "notes": table.notes}
 
 
-def link(record: Record, alpha: float, index: Floats | None = None) -> pd.DataFrame:
-    band = IndexResults(record).link_band(index, alpha)
-    table = band.set_axis(["estimate", "std.error", "conf.low", "conf.high"], axis=1)
-    return table.assign(slope=record.link.deriv(band.index)).reset_index()
+def summary(record: Record, alpha: float, **choices: list[str]) -> Message:
+    """The directions take the longest, and so are left out unless their section is shown."""
+    results = IndexResults(record)
+    tables = {table.key: _table(table) for table in results.summary(alpha, **choices).tables}
+    tests = results.tests
+    return {
+        "tables": tables,
+        "coefficients": coefficients(record, alpha),
+        "directions": directions(record.directions()) if "directions" in tables else None,
+        "link": figures.link(record, alpha, np.array(list(record.index_quantiles().values()))),
+        "quantiles": list(record.index_quantiles()),
+        "curves": results.curves.reset_index(names="term"),
+        "first_stage": results.first_stage.reset_index(names="term"),
+        "tests": pd.DataFrame(tests.values(), list(tests)).reset_index(names="test"),
+        "rsquared": record.rsquared(),
+        "why": record.link_reason,
+    }
 
 
-def _tables(report: Report) -> list[Message]:
+def fixed_effects(record: Record) -> list[Message]:
     return [
-        {"title": table.title, "heads": table.heads, "cells": table.cells, "notes": table.notes}
-        for table in report.tables
+        {"term": term, "levels": list(map(level_text, found.index)), "values": found.to_numpy()}
+        for term, found in IndexResults(record).fixed_effects.items()
     ]
 
 
-def summary(record: Record, alpha: float) -> Message:
-    tests = record.tests()
-    return {
-        "tables": _tables(IndexResults(record).summary(alpha)),
-        "coefficients": coefficients(record, alpha),
-        "directions": directions(record.directions()),
-        "link": link(record, alpha, np.array(list(record.index_quantiles().values()))),
-        "quantiles": list(record.index_quantiles()),
-        "tests": pd.DataFrame(tests.values(), list(tests)).reset_index(names="test"),
-        "rsquared": record.rsquared(),
-    }
+def influence(record: Record) -> Message:
+    found = IndexResults(record).get_influence()
+    return {"hat": found.hat_matrix_diag, "cook": found.cooks_distance[0]}
 
 
 def directions(found: DirectionFit) -> Message:
@@ -119,27 +118,23 @@ def directions(found: DirectionFit) -> Message:
         "nobs": results.nobs,
         "alpha": results.alpha,
         "cov_type": results.cov_type,
-        "tables": _tables(results.summary()),
+        "tables": list(map(_table, results.summary().tables)),
     }
 
 
 def joint_parameters(record: Record) -> Message:
+    found, schema = joint.parameters(record), record.schema
     reasons = unsupported_columns(record.estimate, record.inference)
-    unsupported = np.flatnonzero(reasons != "")
-    variables = {j: term.variables for term in record.schema.terms for j in term.columns}
+    variables = {j: term.variables for term in schema.terms for j in term.columns}
     return {
-        "values": joint.parameters(record),
-        "vcov": joint.covariance(record),
-        "unsupported": unsupported,
-        "variables": [variables[int(j)] for j in unsupported],
+        "values": found.values,
+        "vcov": found.cov,
+        "null_vcov": record.coefficients.null_cov,
+        # Design columns whose contrasts have no standard error, and the variables in them.
+        "unsupported": [
+            {"column": j, "variables": variables[int(j)]} for j in np.flatnonzero(reasons != "")
+        ],
+        "absorbed": bool(record.estimate.terms.sizes),
         "why": record.link_reason,
+        "index_why": record.inference.index_reason,
     }
-
-
-def tuning(record: Record) -> Message:
-    report, labels = plots.tuning_curves(record)
-    return {"C": report.costs, "smoothing": labels, "errors": report.errors}
-
-
-def bin_means(x: Floats, y: Floats, sample_weight: Floats | None = None) -> dict[str, Any]:
-    return dict(zip("xy", plots.bin_means(x, y, sample_weight), strict=True))

@@ -27,13 +27,20 @@ test_that("p-values and limits are the engine's, whatever the standard errors ar
     reply <- serve(request)
     marks <- as.list(setNames(1:4 / 8, marked))
     mark <- function(table) rev(replace(table, marked, lapply(marks, rep, 5)))
-    if (request$operation == "coefficients") reply$value <- mark(reply$value)
+    if (request$operation == "fit") {
+      kept <- reply$value$kept$coefficients
+      kept$table <- mark(kept$table)[names(kept$table)]
+      kept$low[] <- marks$conf.low
+      kept$high[] <- marks$conf.high
+      reply$value$kept$coefficients <- kept
+    }
     if (request$operation == "summary") {
       reply$value$coefficients <- mark(reply$value$coefficients)
       reply$value$tables <- rev(reply$value$tables)
     }
     reply
   })
+  fit <- update(fit)
   expect_equal(unlist(tidy(fit, conf.int = TRUE)[1, marked], use.names = FALSE), 1:4 / 8)
   expect_equal(unname(coef(summary(fit))[1, 3:4]), 1:2 / 8)
   expect_match(printed(summary(fit)), "Link .* Index [^:]*: +Estimate")

@@ -79,7 +79,8 @@ test_that("marginal effects are the changes in the predictions", {
     size = (at(size = size + h) - at(size = size - h)) / (2 * h),
     regionsouth = at(region = "south") - at(region = "north"),
     regionwest = at(region = "west") - at(region = "north"),
-    bigTRUE = at(big = TRUE) - at(big = FALSE), event1 = at(event = 1) - at(event = 0)
+    bigTRUE = at(big = TRUE) - at(big = FALSE),
+    "factor(event)1" = at(event = 1) - at(event = 0)
   )
   effects <- marginal_effects(model)
   expect_equal(effects$term, names(expected))

@@ -1,0 +1,162 @@
+# The methods that marginaleffects asks for. simstat/r/joint.py describes the parameters.
+
+HELD_EFFECTS <- paste(
+  "marginaleffects cannot allow for the error in absorbed fixed effects;",
+  "use marginal_effects() or average_predictions()"
+)
+
+# The parameters, which set_coef() leaves in the fit.
+joint_parameters <- function(model) {
+  if (!is.null(model[["joint"]])) {
+    return(model$joint)
+  }
+  joint <- engine("joint", fit = held(model))
+  added <- seq_len(length(joint$values) - length(model$coefficients))
+  names(joint$values) <- c(names(model$coefficients), sprintf("(link %d)", added))
+  joint$free <- setdiff(seq_along(joint$values), which(is.na(model$coefficients)))
+  joint$estimates <- joint$values
+  joint
+}
+
+# marginaleffects gets standard errors by moving one parameter at a time. A non-finite response to
+# such a move withholds the standard errors that depend on that parameter, and no others.
+moved <- function(joint) which(joint$values != joint$estimates)
+
+#' @exportS3Method marginaleffects::get_coef
+get_coef.simfit <- function(model, ...) {
+  if (!is.null(joint_test_frame())) {
+    return(model$coefficients[!is.na(model$coefficients)])
+  }
+  joint <- joint_parameters(model)
+  withheld <- intersect(moved(joint), which(nzchar(model$reasons)))
+  replace(joint$values, withheld, NA)[joint$free]
+}
+
+#' @exportS3Method marginaleffects::set_coef
+set_coef.simfit <- function(model, coefs, ...) {
+  joint <- joint_parameters(model)
+  joint$values[joint$free] <- coefs
+  model$joint <- joint
+  free <- intersect(joint$free, seq_along(model$coefficients))
+  model$coefficients[free] <- get_coef.simfit(model)[seq_along(free)]
+  model
+}
+
+#' @exportS3Method marginaleffects::get_vcov
+get_vcov.simfit <- function(model, vcov = NULL, type = NULL, ...) {
+  if (isFALSE(vcov)) {
+    return(NULL)
+  }
+  joint <- joint_parameters(model)
+  own <- square(joint$vcov, names(joint$values))[joint$free, joint$free, drop = FALSE]
+  if (is.matrix(vcov) && identical(dimnames(vcov), dimnames(own))) {
+    return(vcov)
+  }
+  if (!is.null(vcov) && !isTRUE(vcov)) {
+    fail("vcov would leave out the link's uncertainty; set cov_type or cluster in simfit()")
+  }
+  if (!is.null(test <- joint_test_frame())) {
+    return(joint_test_vcov(model, joint, test$joint_index, test$hypothesis %||% 0))
+  }
+  # There is a `type` unless the hypothesis is about the coefficients.
+  why <- c(
+    joint$why, if (identical(type, "index")) joint$index_why,
+    if (joint$absorbed && !is.null(type) && type != "index") HELD_EFFECTS
+  )
+  warn_withheld(utils::head(why[nzchar(why)], 1))
+  if (!any(nzchar(why))) own
+}
+
+# The frame of hypotheses(joint = ), if that called the generic whose method calls this. It would
+# test the added parameters along with the coefficients, and tells the methods nothing.
+joint_test_frame <- function() {
+  frame <- parent.frame(2)
+  if (identical(topenv(frame), asNamespace("marginaleffects")) && !is.null(frame$joint_index)) frame
+}
+
+# The covariance under which that test is wald_test()'s, whose refusals it shares.
+joint_test_vcov <- function(model, joint, chosen, values) {
+  free <- !is.na(model$coefficients)
+  names <- names(free)[free]
+  if (!is.character(chosen)) chosen <- names[chosen]
+  if (!length(chosen)) fail("joint matches none of the coefficients")
+  wald_test(model, square(diag(length(chosen)), chosen), values)
+  # A test of zero does not depend on the normalisation, and leaves out its error.
+  cov <- if (all(values == 0)) joint$null_vcov %||% model$vcov else model$vcov
+  cov <- square(cov, names(free))[free, free, drop = FALSE]
+  replace(cov, is.na(cov), 0)
+}
+
+#' @exportS3Method marginaleffects::get_predict
+get_predict.simfit <- function(model, newdata = model$variables, type = "response", mfx = NULL,
+                               ...) {
+  which <- PREDICTION_TYPES[[one_of(type, names(PREDICTION_TYPES))]]
+  joint <- model[["joint"]]
+  new <- if (is.null(joint)) new_rows(model, newdata)$message
+  estimate <- if (is.null(joint)) {
+    engine("predict", fit = held(model), new = new, which = which)
+  } else {
+    moved_predictions(model, newdata, which)
+  }
+  table <- list2DF(list(rowid = newdata[["rowid"]] %||% seq_along(estimate), estimate = estimate))
+  if (which == "mean" && is.null(joint) && wants_row_limits(mfx)) {
+    # marginaleffects' own limits are symmetric, and would let a probability pass 0 or 1.
+    alpha <- alpha_of(mfx@conf_level)
+    found <- engine("intervals", fit = held(model), new = new, obs = FALSE, alpha = alpha)
+    table[c("conf.low", "conf.high")] <- list(found$limits[, 1], found$limits[, 2])
+  }
+  table
+}
+
+moved_predictions <- function(model, newdata, which) {
+  joint <- model$joint
+  at <- linearised(model, newdata, which)
+  changed <- moved(joint)
+  if (!length(changed)) {
+    return(at$values)
+  }
+  steps <- (joint$values - joint$estimates)[changed]
+  values <- at$values + drop(at$gradients[, changed, drop = FALSE] %*% steps)
+  # A contrast in a coefficient that rests on one row has no standard error. NA would not say so,
+  # because marginaleffects drops the rows that have it.
+  replace(values, at$unsupported, Inf)
+}
+
+# marginaleffects predicts for the same two or three sets of rows once for each parameter. They go
+# to the engine only once, and their gradients are held until its call ends.
+linearised <- function(model, newdata, which) {
+  key <- list(model$state, which, newdata)
+  for (entry in session$linearised) {
+    if (identical(entry$key, key)) {
+      return(entry)
+    }
+  }
+  new <- new_rows(model, newdata)$message
+  entry <- engine("linearised", fit = held(model), new = new, which = which)
+  entry$key <- key
+  entry$unsupported <- unsupported_contrasts(model, new, newdata[["term"]])
+  home <- asNamespace("marginaleffects")
+  if (!is.null(call <- Find(function(frame) identical(topenv(frame), home), sys.frames()))) {
+    do.call(on.exit, list(as.call(list(forget_linearised)), add = TRUE), envir = call)
+    session$linearised <- c(list(entry), utils::head(session$linearised, 2))
+  }
+  entry
+}
+
+forget_linearised <- function() session$linearised <- NULL
+
+unsupported_contrasts <- function(model, new, terms) {
+  unsupported <- model$joint$unsupported
+  x <- if (length(unsupported)) engine("matrix", fit = held(model), new = new)
+  unlist(lapply(unsupported, function(part) {
+    which(x[, part$column + 1] != 0 & terms %in% part$variables)
+  }))
+}
+
+# Whether the call `mfx` is to predictions(), for single rows and under the fit's own covariance.
+# It does not pass on its `vcov` and `df`, so they are read from its frame.
+wants_row_limits <- function(mfx) {
+  !is.null(mfx) && identical(mfx@calling_function, "predictions") && isFALSE(mfx@by) &&
+    is.null(mfx@hypothesis) && isTRUE(dynGet("vcov", FALSE) %||% TRUE) &&
+    identical(dynGet("df", Inf), Inf)
+}
