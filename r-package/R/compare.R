@@ -55,7 +55,7 @@ compare_fits <- function(fits, test) {
   }
   tests <- Map(compare_pair, fits[-length(fits)], fits[-1], test)
   table <- data.frame(
-    "Resid. Df" = vapply(fits, stats::df.residual, 0),
+    "Resid. Df" = vapply(fits, function(fit) fit_statistics(fit)$df.residual, 0),
     "Resid. Dev" = vapply(fits, stats::deviance, 0), test_columns(tests), check.names = FALSE
   )
   title <- if (test == "Wald") "Wald tests of nested fits" else "Likelihood-ratio tests"

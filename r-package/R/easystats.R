@@ -158,9 +158,9 @@ METRICS <- c(
 model_performance.simfit <- function(model, metrics = "all", ...) {
   found <- described(model)
   values <- stats::setNames(found[METRICS], names(METRICS))
-  # As for lm() and glm(), the R-squared is the one that is usual in the family.
+  # The R-squared is the one that is usual in the family. As for a glm, a pseudo one is not "common".
   usual <- switch(found$family,
-    gaussian = c("R2", "R2_adjusted"), gamma = "R2", "R2_McFadden"
+    gaussian = c("R2", "R2_adjusted"), gamma = "R2", if (!"common" %in% metrics) "R2_McFadden"
   )
   values <- values[!startsWith(names(values), "R2") | names(values) %in% usual]
   if (!any(metrics %in% c("all", "common"))) {
@@ -198,7 +198,9 @@ glance_custom_internal.simfit <- function(x, vcov_type = NULL, ...) {
       found$vcov.type, ". Leave vcov out to report them"
     )
   }
-  list2DF(c(found[c("nobs", "logLik")], if (is.null(vcov_type)) found["vcov.type"]))
+  counted <- found$family %in% c("binomial", "poisson")
+  added <- c("nobs", "logLik", if (counted) "pseudo.r.squared", if (is.null(vcov_type)) "vcov.type")
+  list2DF(found[added])
 }
 
 #' @exportS3Method modelsummary::glance_custom_internal

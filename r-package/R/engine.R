@@ -27,8 +27,11 @@ engine <- function(operation, ...) {
 
 # The engine's advice names Python's functions and arguments.
 R_WORDS <- c(
-  "results.tests['signal']" = "glance()'s p.value", "use average=True" = "use average_predictions()",
-  "exog has no complete row" = "newdata has no complete row", "r_matrix" = "hypothesis"
+  "results.tests['signal']" = "glance()'s p.value",
+  "use average=True" = "use average_predictions()",
+  "exog has no complete row" = "newdata has no complete row",
+  "r_matrix has" = "hypothesis has",
+  "monotone=False" = "monotone = FALSE"
 )
 
 in_r_words <- function(text) {

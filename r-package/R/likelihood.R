@@ -6,8 +6,8 @@
 #'
 #' The likelihood is that of the family's own distribution, although the fit does not assume it. As
 #' in `glm()`'s quasi-families, fractions and counts that are not whole have none. Sampling weights
-#' are scaled to average one. The tests do not use `df.residual()`: they refer to the Gaussian
-#' distribution, or with clusters to Student's t.
+#' are scaled to average one. With clusters, `df.residual()` is their number less one, which is
+#' what other packages' tests need; `glance()` always counts the rows.
 #'
 #' @param object,model A fit from [simfit()].
 #' @param ... Not used: any other argument is an error.
@@ -39,7 +39,7 @@ deviance.simfit <- function(object, ...) {
 #' @export
 df.residual.simfit <- function(object, ...) {
   check_dots("df.residual", ...)
-  fit_statistics(object)$df.residual
+  if (is.finite(object$df.residual)) object$df.residual else fit_statistics(object)$df.residual
 }
 
 # The default method would count the coefficients, and miss the link.
@@ -48,7 +48,7 @@ df.residual.simfit <- function(object, ...) {
 #' @export
 sigma.simfit <- function(object, ...) {
   check_dots("sigma", ...)
-  sqrt(stats::deviance(object) / stats::df.residual(object))
+  sqrt(stats::deviance(object) / fit_statistics(object)$df.residual)
 }
 
 #' @rdname logLik.simfit

@@ -89,3 +89,22 @@ print_table <- function(table) {
 }
 
 print_notes <- function(notes) writeLines(strwrap(in_r_words(notes), getOption("width"), 0, 2))
+
+#' What a fit misses
+#'
+#' Tests for a curve in each predictor that enters straight, for the product of two predictors, and
+#' for a link that falls. Departures that are significant at 5% come first, by their size.
+#'
+#' @param object A fit from [simfit()].
+#' @returns A data frame with a row for each `departure`: the `term` to add to the formula or the
+#'   call; its robust score test's `statistic`, `df` and `p.value`, which is adjusted for all the
+#'   rows by Holm's method; the `share` of the residual variance that it would explain; and the
+#'   `reason` if there is no test.
+#' @examplesIf has_engine()
+#' lack_of_fit(simfit(Ozone ~ Solar.R + Wind + Temp, data = airquality))
+#' @export
+lack_of_fit <- function(object) {
+  table <- list2DF(engine("lack_of_fit", fit = held(object, rows = TRUE)))
+  table$term <- in_r_words(table$term)
+  table
+}

@@ -42,8 +42,8 @@ of freedom. With \code{link = "linear"} the values are those of \code{glm()}.
 \details{
 The likelihood is that of the family's own distribution, although the fit does not assume it. As
 in \code{glm()}'s quasi-families, fractions and counts that are not whole have none. Sampling weights
-are scaled to average one. The tests do not use \code{df.residual()}: they refer to the Gaussian
-distribution, or with clusters to Student's t.
+are scaled to average one. With clusters, \code{df.residual()} is their number less one, which is
+what other packages' tests need; \code{glance()} always counts the rows.
 }
 \examples{
 \dontshow{if (has_engine()) withAutoprint(\{ # examplesIf}

@@ -197,6 +197,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "summary": _on_fit(replies.summary),
     "fixed_effects": _on_fit(replies.fixed_effects),
     "influence": _on_fit(replies.influence),
+    "lack_of_fit": _on_fit(replies.lack_of_fit),
     "compare": _compare,
     "fit_directions": _on_fit(lambda record: replies.directions(record.directions())),
     "link": _on_fit(_link),

@@ -96,6 +96,10 @@ def fixed_effects(record: Record) -> list[Message]:
     ]
 
 
+def lack_of_fit(record: Record) -> pd.DataFrame:
+    return IndexResults(record).lack_of_fit().reset_index().rename(columns={"pvalue": "p.value"})
+
+
 def influence(record: Record) -> Message:
     found = IndexResults(record).get_influence()
     return {"hat": found.hat_matrix_diag, "cook": found.cooks_distance[0]}

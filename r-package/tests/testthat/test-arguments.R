@@ -9,10 +9,10 @@ test_that("a method refuses by name an argument that it does not have", {
   expect_refusal(summary(fit, vcov = diag(5)), "set cov_type or cluster")
   expect_refusal(lapply(list(fit), confint, cluster = ~firm), "'cluster'")
   expect_refusal(tidy(fit, exponentiate = TRUE), "exponentiate")
-  expect_refusal(predict(fit, type = "link"), "type = \"link\"")
+  expect_refusal(predict(fit, type = "terms"), "type = \"terms\"")
   expect_refusal(predict(fit, d, na.action = na.omit), "na.action")
   expect_refusal(marginal_effects(fit, dummy = "yes"), "dummy")
-  expect_refusal(plot(fit, "residuals", level = 0.9), "level")
+  expect_refusal(plot(fit, "directions", level = 0.9), "level")
   expect_refusal(wald_test(fit, diag(5)[1:3, ], 1:2), "rhs has 2 values")
 })
 
