@@ -156,10 +156,10 @@ def _curved_index(
     best, _, margin = _straight_index(refinement._replace(data=narrow), straightened, options)
     coef = np.zeros(len(data.whitening.centre))
     coef[slopes] = narrow.whitening.whitener @ best.curve.direction
-    starts = [additive]
+    starts = [refinement._replace(others=additive).explore(additive.direction).curve]
     if (other := _within_shapes(data, terms, best.curve, coef)) is not None:
         starts.append(other._replace(penalties=additive.penalties))
-    fits = [refinement.refine(curve, TOLERANCE, warm=curve is not additive) for curve in starts]
+    fits = [refinement.refine(curve, TOLERANCE, warm=True) for curve in starts]
     return *best_of(data, fits), margin
 
 

@@ -23,7 +23,7 @@ from simstat.sums.sandwich import Covariance
 
 # The link is the stiffest whose deviance is within this much of the least. A straight link is then
 # bent in about one sample in twenty-five.
-EVIDENCE = 3.0
+_EVIDENCE = 3.0
 # Steps along a logarithmic scale.
 _GRID = np.linspace(0, 1, 100)
 # A penalty this many times the greatest information leaves a straight line.
@@ -113,7 +113,7 @@ class Evidence:
         """Alternate between measuring the noise and choosing the penalty, up to ``enough`` df."""
         for _ in range(_MAX_ROUNDS):
             bends, before = self.bends(curve), self.df(curve.smoothing)
-            curve = self.refit(bends.penalty(bends.variance_limits(EVIDENCE)[0]), tolerance)
+            curve = self.refit(bends.penalty(bends.variance_limits(_EVIDENCE)[0]), tolerance)
             # A two-valued response's noise does not depend on the residuals.
             known = self.data.family.two_valued and not self.data.dependence.dependent
             df = self.df(curve.smoothing)

@@ -16,13 +16,16 @@ from simstat._types import Floats
 from simstat.links import criterion, newton
 from simstat.links.criterion import Curvature, Curve, Linearisation, Penalty
 from simstat.links.data import Data
-from simstat.links.evidence import EVIDENCE, Bends
+from simstat.links.evidence import Bends
 from simstat.links.score_tests import TestResult, untested
 from simstat.sums.estimates import wald_reference
 from simstat.sums.rows import Block, Sums
 
 #: A weight of this many times a bend's information removes it. More would only cost digits.
 CAP = 1e4
+# A curve is the stiffest whose deviance is within this much of the least. The link's 3 is too much
+# here: curves share their evidence with one another and with the link, and predict worse under it.
+_EVIDENCE = 1.0
 # A bend with less than this share of the best one's information has no estimate.
 _FELT = 1e-9
 # The curves' penalties depend on one another only weakly.
@@ -69,7 +72,7 @@ class TermEvidence:
             rotated = jacobian @ root
             leverage = block.weights * curvature * np.einsum("ij,ij->i", rotated, rotated)
             # A curve that bends to a few rows would otherwise hide their noise.
-            score *= block.weights / np.maximum(1 - leverage, _MIN_RESIDUAL_SHARE) ** 0.5
+            score *= block.weights / np.maximum(1 - leverage, _MIN_RESIDUAL_SHARE)
             jacobian *= score[:, None]
             return jacobian, (jacobian.T * block.counts) @ jacobian if plan.dependent else 0
 
@@ -120,7 +123,7 @@ class TermEvidence:
         curve, df = self.curve, np.zeros(len(self.curve.penalties))
         for j in [*range(len(df))] * min(_SWEEPS, len(df)):
             if bends := self.bends(curve, j):
-                curve = reweighted(curve, j, bends, bends.variance_limits(EVIDENCE)[0])
+                curve = reweighted(curve, j, bends, bends.variance_limits(_EVIDENCE)[0])
                 df[j] = _df(bends, curve.penalties[j])
         return curve, df
 
