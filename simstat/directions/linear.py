@@ -20,8 +20,6 @@ from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 _ROUNDING = 1e-12
 # A column takes part in an exact linear relation if its standardised weight there is this large.
 _RELATION_WEIGHT = 1e-5
-# A row dominates when it holds this share of the residuals' or of a predictor's variance.
-_DOMINANT_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class LinearFit:
     constant: Ints
     #: The number of clusters in each way of clustering.
     clusters: Ints
-    #: The position, within its chunk, of a gross outlier in y or in a predictor; else -1.
+    #: For rows in memory, the position of a gross outlier in y or in a predictor; else -1.
     dominant: int = -1
     #: With clusters, each coefficient's degrees of freedom.
     df: Floats | None = None
@@ -73,7 +71,7 @@ def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
     white = whitener(factor)
     precision = white.T @ white
     coef = white.T @ (white @ joint.cov[kept, d])
-    meat, noise, pinned, peaks = rows.total(partial(_scores, joint, kept, white, coef, covariance))
+    meat, noise, pinned = rows.total(partial(_scores, joint, kept, white, coef, covariance))
     bread = white / joint.total_weight
     cov = bread.T @ meat.total(len(kept) + 1) @ bread
     cov[np.diag_indices_from(cov)] += _ROUNDING**2 * joint.cov[d, d] * np.diag(precision)
@@ -89,23 +87,8 @@ def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
         support = cluster_support(rows, joint.mean[:d], to_white)
         df, pinned = support.df[kept], support.lone_columns(white.T)
     sd = np.sqrt(np.diag(joint.cov)[kept])
-    variance = joint.cov[d, d] * (1 + 1e-9) - coef @ joint.cov[kept, d]
-    share, row = max((max(square / variance, far), row) for square, far, row in peaks)
-    dominant = row if share > _DOMINANT_SHARE and nobs > 10 * (len(kept) + 1) else -1
-    fit = LinearFit(
-        nobs,
-        kept,
-        sd,
-        coef,
-        _blank(cov, pinned),
-        unit_cov,
-        pinned,
-        alias,
-        constant,
-        clusters,
-        dominant,
-        df,
-    )
+    cov = _blank(cov, pinned)
+    fit = LinearFit(nobs, kept, sd, coef, cov, unit_cov, pinned, alias, constant, clusters, df=df)
     return fit, joint
 
 
@@ -140,32 +123,16 @@ def joint_moments(chunk: Chunk) -> Sums:
 def _scores(
     joint: Moments, kept: Ints, white: Floats, coef: Floats, covariance: Covariance, chunk: Chunk
 ) -> Sums:
-    """The meat for whitened predictors, that for unit noise, the pinning rows', and outliers."""
+    """The meat for whitened predictors, that for unit noise, and the pinning rows'."""
     k = len(kept)
     meat, pinned = chunk.meat(covariance, k), np.zeros(k)
     noise: Floats | float = 0.0
-    peaks: list[tuple[float, float, int]] = []
     centre, columns = joint.mean[kept], slice(None) if k == chunk.X.shape[1] else kept
     for block in chunk.blocks(2 * k):
         centred = block.X[:, columns] - centre
         resid = block.y - joint.mean[-1] - centred @ coef
         scores = centred @ white.T
         leverage = (1 + np.einsum("ij,ij->i", scores, scores)) * block.weights / joint.total_weight
-        squares = resid**2 * block.weights / joint.total_weight
-        worst, farthest = int(squares.argmax()), int(leverage.argmax())
-        peaks.append((squares[worst], 0, block.rows.start + worst))
-        if leverage[farthest] > _DOMINANT_SHARE:
-            # A level seen once has such a row too, but its column has no spread without it.
-            j = (centred[farthest] ** 2 / np.diag(joint.cov)[kept]).argmax()
-            if len(np.unique(centred[:, j])) > 2:
-                far = centred[farthest, j] ** 2 / joint.cov[kept[j], kept[j]]
-                peaks.append(
-                    (
-                        0,
-                        far * block.weights[farthest] / joint.total_weight,
-                        block.rows.start + farthest,
-                    )
-                )
         if (alone := leverage > LEVERAGE_LIMIT).any():
             pinned += block.weights[alone] / joint.total_weight @ (scores[alone] @ white) ** 2
             resid[alone], leverage[alone] = 0, 0
@@ -173,7 +140,7 @@ def _scores(
             noise = noise + (scores.T * (block.sample_weight * block.weights)) @ scores
         scores *= (resid * block.weights / (1 - leverage) ** covariance.leverage_power)[:, None]
         meat.add(scores, block.rows)
-    return meat, noise, pinned, peaks
+    return meat, noise, pinned
 
 
 def bootstrap_linear(

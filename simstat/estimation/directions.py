@@ -14,13 +14,20 @@ from simstat._types import Floats
 from simstat.design.design import Design
 from simstat.directions import verdicts
 from simstat.directions.check import Check
+from simstat.directions.contrasts import EXACT
 from simstat.directions.linear import LinearFit, bootstrap_linear, fit_linear
 from simstat.directions.variables import Layout, check_predictors, linear_rows
 from simstat.estimation.direction_columns import read_predictors
 from simstat.estimation.roles import ColumnRoles, read_roles
+from simstat.families.gaussian import Gaussian
+from simstat.inference.residuals import dominant_rows
+from simstat.links.data import Data
 from simstat.sums.estimates import Estimates
 from simstat.sums.rows import Chunk, Rows
 from simstat.sums.sandwich import Covariance
+
+# With fewer rows than this for each slope, one residual can dominate by chance.
+_ROWS_PER_SLOPE = 10
 
 
 @dataclass(eq=False)
@@ -85,10 +92,24 @@ def fit_directions(design: Design, covariance: Covariance, alpha: float = 0.05) 
     if roles.withheld or layout.linear >= design.nobs or sparse.issparse(design.X):
         return _without_directions(roles, design.nobs, covariance, alpha)
     chunk = Chunk(design.y, design.X, design.weights, design.counts, covariance.groups)
-    rows = DirectionRows(predictors.read(chunk, design.variables), layout)
-    fit = fit_directions_to_rows(roles, rows, covariance, alpha)
-    row = fit.linear.dominant
-    return fit if row < 0 else replace(fit, dominant=str(design.labels[row]))
+    chunk = predictors.read(chunk, design.variables)
+    fit = fit_directions_to_rows(roles, DirectionRows(chunk, layout), covariance, alpha)
+    if (row := _dominant_row(chunk, fit.linear, layout.shown)) is None:
+        return fit
+    return replace(fit, linear=replace(fit.linear, dominant=row), dominant=str(design.labels[row]))
+
+
+def _dominant_row(rows: Chunk, linear: LinearFit, shown: int) -> int | None:
+    """A row that holds most of the variation in the residuals or in a predictor."""
+    if linear.nobs <= _ROWS_PER_SLOPE * (len(linear.kept) + 1):
+        return None
+    slopes = np.zeros(rows.X.shape[1])
+    slopes[linear.kept] = linear.coef
+    residuals = rows.y - rows.X @ slopes
+    if residuals.var() > EXACT * rows.y.var():
+        rows = replace(rows, y=residuals)
+    found = dominant_rows(Data(rows, linear.nobs, Gaussian()), shown)
+    return found[0][0] if found else None
 
 
 def _without_directions(
