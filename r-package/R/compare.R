@@ -12,7 +12,8 @@
 #' trusts the family's variance. It is for straight terms, on independent rows without sampling
 #' weights, fixed effects or instruments, and is refused for over-dispersed counts and for a
 #' response that has only a quasi-likelihood. Its degrees of freedom include any that the larger
-#' fit's link gains.
+#' fit's link gains. Where the link bends it is approximate: with 400 rows, a 5% test rejected 7%
+#' of the time for an S-shaped link and 10% for an exponential one, and the Wald test 4% and 3%.
 #'
 #' @param object A fit from [simfit()].
 #' @param ... For `anova()`, further fits, each nested in the one before it or holding it.
@@ -79,7 +80,10 @@ test_columns <- function(tests) {
   stats::setNames(columns, c("Df", statistic, sprintf("Pr(>%s)", statistic)))
 }
 
-test_notes <- function(tests) unlist(lapply(tests, `[[`, "note"))
+test_notes <- function(tests) {
+  notes <- setdiff(vapply(tests, `[[`, "", "note"), "")
+  paste0("Note: ", notes, ".", recycle0 = TRUE)
+}
 
 model_lines <- function(fits) {
   formulas <- vapply(fits, function(fit) deparse1(stats::formula(fit)), "")
@@ -164,5 +168,6 @@ lrtest.simfit <- function(object, ..., name = NULL) {
   } else {
     paste0("Model ", seq_along(fits), ": ", vapply(fits, name, ""))
   }
-  anova_table(table, "Likelihood ratio test", lines)
+  notes <- grep("^Note", attr(tests, "heading"), value = TRUE)
+  anova_table(table, "Likelihood ratio test", lines, notes)
 }

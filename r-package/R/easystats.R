@@ -19,16 +19,19 @@ get_data.simfit <- function(x, ...) {
   own
 }
 
-# insight finds the variables in this formula, so it has the model's terms without their marks.
+# insight finds the variables in these formulas. As for fixest, it calls fixed effects clusters.
 #' @exportS3Method insight::find_formula
 find_formula.simfit <- function(x, ...) {
   terms <- x$terms
-  formula <- if (is.null(roles_of(terms))) {
-    stats::formula(x)
-  } else {
-    formula_in(call("~", terms[[2]], terms[[3]]), environment(terms))
+  env <- environment(terms)
+  parts <- list(conditional = stats::formula(x))
+  if (!is.null(roles_of(terms))) {
+    summed <- summands(terms[[3]])
+    absorbed <- vapply(summed, column_name, "") %in% only_absorbed(terms)
+    parts$conditional <- formula_in(call("~", terms[[2]], joined(summed[!absorbed])), env)
+    if (any(absorbed)) parts$cluster <- formula_in(call("~", joined(summed[absorbed])), env)
   }
-  structure(list(conditional = formula), class = c("insight_formula", "list"))
+  structure(parts, class = c("insight_formula", "list"))
 }
 
 #' @exportS3Method insight::n_obs
@@ -87,7 +90,7 @@ parameter_table <- function(x, ci = NULL, vcov = NULL, vcov_args = NULL) {
   names <- names[names(names) %in% names(table)]
   found <- stats::setNames(table[names(names)], names)
   if (inherits(x, "simfit")) found$Parameter <- gsub("`", "", found$Parameter, fixed = TRUE)
-  if (is.null(ci)) found else cbind(found[1:3], CI = ci, found[-(1:3)])
+  if (is.null(ci)) found else cbind(found[1:3], CI = rep(ci, nrow(found)), found[-(1:3)])
 }
 
 #' @exportS3Method parameters::standard_error
@@ -117,7 +120,7 @@ model_parameters.simfit <- function(model, ci = 0.95, vcov = NULL, vcov_args = N
     }
   }
   table <- parameter_table(model, ci, vcov, vcov_args)
-  if (inherits(model, "simeffects")) table <- with_groups(table, model)
+  table <- if (inherits(model, "simfit")) with_curves(table, model) else with_groups(table, model)
   matches <- function(patterns) grepl(paste(patterns, collapse = "|"), table$Parameter, perl = TRUE)
   table <- table[!is.na(table$Coefficient) & matches(keep) & (is.null(drop) | !matches(drop)), ]
   if (!is.null(p_adjust)) table$p <- stats::p.adjust(table$p, p_adjust)

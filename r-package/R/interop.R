@@ -43,6 +43,7 @@ sandwich_parts <- function(x) {
 estfun.simfit <- function(x, ...) {
   check_dots("estfun", ...)
   check_estimator(sys.function(sys.parent()), parent.frame())
+  read_sandwich_clusters(x, parent.frame())
   warn_coefficients(x)
   influence <- sandwich_parts(x)$influence
   stats::naresid(x$na.action, nrow(influence) * influence)
@@ -64,6 +65,14 @@ check_estimator <- function(caller, frame) {
   if (!is.null(refused)) fail(refused)
 }
 
+# sandwich looks up `cluster = ~firm` by evaluating the model's formula again, which it cannot do
+# with s(), outside() or a bar. Its estimators call estfun() first, so they are given the values.
+read_sandwich_clusters <- function(x, frame) {
+  if (!is.null(roles_of(x$terms)) && identical(topenv(frame), asNamespace("sandwich"))) {
+    if (inherits(frame$cluster, "formula")) frame$cluster <- list2DF(read_by(frame$cluster, x))
+  }
+}
+
 #' @exportS3Method sandwich::bread
 bread.simfit <- function(x, ...) sandwich_parts(x)$scale
 
@@ -81,7 +90,7 @@ vcovBS.simfit <- function(x, ...) {
 
 # The default method assumes that the scores are residuals times the model matrix.
 #' @exportS3Method sandwich::vcovHC
-vcovHC.simfit <- function(x, type = c("HC3", "HC0", "HC1", "HC2"), ...) {
+vcovHC.simfit <- function(x, type = "HC3", ...) {
   check_dots("vcovHC", ..., .decisive = c("omega", "sandwich", "cluster"))
   type <- one_of(type, c("HC3", "HC0", "HC1", "HC2", "HC"))
   cov_type <- if (type == "HC") "HC0" else type

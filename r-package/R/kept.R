@@ -41,3 +41,14 @@ link_tests <- function(fit) {
     list(p.value.linear = NA_real_, p.value.specification = NA_real_)
   }
 }
+
+# A table shows a curve as texreg shows mgcv's: by its effective degrees of freedom, with the test
+# that it is flat. `rows` begins with a label and an estimate, and ends with a p-value.
+with_curves <- function(rows, x) {
+  curves <- attr(x[["state"]], "kept")$curves
+  added <- nrow(rows) + seq_along(curves$term)
+  if (length(added)) {
+    rows[added, c(1, 2, ncol(rows))] <- list(paste("EDF:", curves$term), curves$df, curves$p.value)
+  }
+  rows
+}

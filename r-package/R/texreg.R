@@ -25,11 +25,11 @@ extract_for_texreg <- function(model, include.nobs = TRUE, include.rsquared = ga
     RMSE = if (include.rmse) found$rmse
   )
   statistics <- statistics[!is.na(statistics)]
-  table <- tidy(model)
-  shown <- !is.na(table$estimate)
+  table <- tidy(model)[c("term", "estimate", "std.error", "p.value")]
+  table$term <- as.character(names(stats::coef(model)))
+  table <- with_curves(table[!is.na(table$estimate), ], model)
   texreg::createTexreg(
-    names(stats::coef(model))[shown], table$estimate[shown], table$std.error[shown],
-    table$p.value[shown],
+    table$term, table$estimate, table$std.error, table$p.value,
     gof.names = as.character(names(statistics)), gof = as.double(statistics),
     gof.decimal = names(statistics) != "Num. obs."
   )

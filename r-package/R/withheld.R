@@ -5,7 +5,7 @@ MAX_NAMED <- 5
 
 # `reasons` is empty text for an estimate that has its error. It may be named by estimate.
 warn_withheld <- function(reasons) {
-  reasons <- reasons[nzchar(reasons)]
+  reasons <- reasons[nzchar(reasons) & !is.na(reasons)]
   lines <- vapply(unique(reasons), function(reason) {
     names <- names(reasons)[reasons == reason]
     listed <- length(names) %in% seq_len(MAX_NAMED) && all(nzchar(names))

@@ -20,6 +20,9 @@ _IN_SPAN = 1e-7
 # Counts vary too much for their likelihood if Pearson's statistic rejects at this level, and by
 # enough to take a 5% test past 6%.
 _DISPERSION_LEVEL, _HARMLESS_DISPERSION = 0.01, 1.1
+# A straight link has two degrees of freedom.
+_NEARLY_STRAIGHT = 2.5
+_APPROXIMATE = "the link bends, so in a small sample this test rejects too often; prefer Wald's"
 
 
 class Comparison(NamedTuple):
@@ -189,7 +192,8 @@ def _likelihood_ratio(small: Record, large: Record, found: _Restrictions) -> Com
     statistic = max(2 * (after["glm_llf"] - before["glm_llf"]), 0)
     # Each fit chooses its own smoothing, and the larger one pays for any bends that it adds.
     df = max(after["df_model"] - before["df_model"], len(found.matrix))
-    return Comparison(statistic, df, float(chdtrc(df, statistic)))
+    note = _APPROXIMATE if large.estimate.link.df > _NEARLY_STRAIGHT else ""
+    return Comparison(statistic, df, float(chdtrc(df, statistic)), note=note)
 
 
 def _no_likelihood(record: Record, check_dispersion: bool = True) -> str:

@@ -59,9 +59,14 @@ def link_tests(record: Record) -> Message:
 
 def replies(record: Record) -> Message:
     quick = record.design is None or np.prod(record.design.X.shape) <= _MAX_CELLS
-    found = record.coefficients.estimates
+    found, curves = record.coefficients.estimates, record.curves()
     return {
         "coefficients": estimates(found, found.limits),
+        "curves": {
+            "term": [curve.name for curve in curves],
+            "df": np.array([curve.df for curve in curves]),
+            "p.value": np.array([curve.flat.pvalue for curve in curves]),
+        },
         "statistics": statistics(record),
         "link_tests": link_tests(record) if quick else None,
     }
