@@ -82,10 +82,8 @@ read_options <- function(options, rows, data) {
 # A start has a value for each column of the index, with a slope for each curve. coef() has no
 # curves and has the terms outside the link, which need no start, and may be given as it is.
 read_start <- function(start, rows) {
-  kinds <- attr(design_terms(rows$terms), "kinds")[rows$assign]
-  index <- rows$column_names[kinds == "index"]
-  curved <- rows$assign %in% which(!is.na(roles_of(rows$terms)$shapes))
-  names <- rows$column_names[kinds %in% c("index", "outside") & !curved]
+  index <- columns_of(rows, "index", "curve")
+  names <- columns_of(rows, "index", "outside")
   if (!is.null(names(start))) {
     names <- union(index, names)
   } else if (length(start) != length(names) && length(start) == length(index)) {

@@ -93,6 +93,6 @@ response_message <- function(frame, family) {
   list(
     name = enc2utf8(name), columns = lapply(columns, write_column), family = family,
     # These name the row of a value that the family cannot have.
-    labels = if (counted || family != "auto") label_message(attr(frame, "row.names"))
+    labels = if (family != "auto") label_message(attr(frame, "row.names"))
   )
 }

@@ -16,6 +16,7 @@ read_rows <- function(formula, data, given, na.action, contrasts = NULL, family 
   load_methods(given)
   read <- read_terms(formula, data, offsets)
   frame <- read$frame
+  if (family == "auto" && NCOL(frame[[1]]) == 2) family <- "binomial"
   n <- nrow(frame)
   for (name in c("weights", "freq_weights")) {
     frame[[paste0("(", name, ")")]] <- read_weights(given[[name]], name, data, n)

@@ -33,14 +33,26 @@ instrument_message <- function(rows) {
 # The names of the design's columns. Fits saved by earlier versions had a coefficient for each.
 column_names <- function(rows) rows[["column_names"]] %||% names(rows$coefficients)
 
+# For each column of the design, its term's kind, or "curve" or "outside curve".
+kinds_of_columns <- function(rows) {
+  kinds <- attr(design_terms(rows$terms), "kinds")
+  curved <- which(!is.na(roles_of(rows$terms)$shapes))
+  kinds[curved] <- ifelse(kinds[curved] == "index", "curve", "outside curve")
+  kinds[rows$assign]
+}
+
+# The names of a fit's columns of these kinds.
+columns_of <- function(rows, ...) {
+  column_names(rows)[(rows[["column_kinds"]] %||% "index") %in% c(...)]
+}
+
 # Names the columns of the design `x` as Python would.
 name_columns <- function(rows, x) {
-  terms <- restrict_terms(rows$terms)
   names <- colnames(x)[-1]
-  absorbed <- attr(terms, "kinds")[rows$assign] == "absorbed"
+  absorbed <- rows$column_kinds == "absorbed"
   shared <- absorbed & names %in% names[!absorbed]
   names[shared] <- sprintf("absorbed(%s)", names[shared])
-  exposure <- names %in% roles_of(terms)$arguments[["exposure"]]
+  exposure <- names %in% roles_of(rows$terms)$arguments[["exposure"]]
   names[exposure] <- sub("^offset[(]log(.*)[)]$", "exposure\\1", names[exposure])
   make.unique(names)
 }

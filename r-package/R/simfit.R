@@ -123,6 +123,7 @@ prepare <- function(formula, data, given, na.action, contrasts, options, variabl
   rows <- read_rows(formula, data, given, na.action, contrasts, family)
   x <- design_matrix(rows, rows$model)
   rows$assign <- attr(x, "assign")[-1]
+  rows$column_kinds <- kinds_of_columns(rows)
   rows$column_names <- name_columns(rows, x)
   options <- pack_option(read_options(options, rows, data), "...")
   options$validation <- doubles(rows$validation)
@@ -156,9 +157,25 @@ print.simfit <- function(x, digits = max(3, getOption("digits") - 3), ...) {
     if (x$converged) "" else " (NOT converged)"
   ))
   print_call(x$call)
-  cat("\nIndex coefficients:\n")
-  print(format(x$coefficients, digits = digits), print.gap = 2, quote = FALSE)
+  outside <- names(x$coefficients) %in% columns_of(x, "outside")
+  print_coefficients("Index coefficients", x$coefficients[!outside], digits)
+  print_coefficients("Outside the link", x$coefficients[outside], digits)
+  others <- list(
+    "Family" = setdiff(x[["response_family"]], c("auto", "gaussian")),
+    "Curves in the index" = columns_of(x, "curve"),
+    "Curves outside the link" = columns_of(x, "outside curve"),
+    "Offsets" = columns_of(x, "offset"), "Fixed effects" = columns_of(x, "absorbed")
+  )
+  others <- vapply(Filter(length, others), toString, "")
+  if (length(others)) cat("\n", paste0(names(others), ": ", others, "\n"), sep = "")
   invisible(x)
+}
+
+print_coefficients <- function(title, values, digits) {
+  if (length(values)) {
+    cat("\n", title, ":\n", sep = "")
+    print(format(values, digits = digits), print.gap = 2, quote = FALSE)
+  }
 }
 
 print_call <- function(call) {
@@ -221,7 +238,9 @@ fitted.simfit <- function(object, ...) {
 residuals.simfit <- function(object, type = "response", ...) {
   check_dots("residuals", ...)
   # As for lm(), these are all one without weights or a variance that follows the mean.
-  plain <- is.null(object$level) && is.null(object$weights %||% object$freq_weights)
+  family <- object[["response_family"]] %||% "auto"
+  gaussian <- family == "gaussian" || (family == "auto" && is.null(object$level))
+  plain <- gaussian && is.null(object$weights %||% object$freq_weights)
   one_of(type, c("response", if (plain) c("working", "pearson", "deviance")))
   training_frame(object)
   stats::naresid(object$na.action, object$residuals)

@@ -153,8 +153,7 @@ def _read_response(response: Message) -> tuple[pd.Series | pd.DataFrame, str]:
     labels = _labels(response.get("labels"), len(parts[0]))
     if len(parts) == 1:
         return pd.Series(parts[0], labels, name=response["name"], copy=False), family
-    outcomes = pd.DataFrame(np.column_stack(parts), labels, ["successes", "failures"])
-    return outcomes, "binomial" if family == "auto" else family
+    return pd.DataFrame(np.column_stack(parts), labels, ["successes", "failures"]), family
 
 
 def _labels(row_names: Floats | list[str] | None, total: int) -> pd.Index:

@@ -163,7 +163,13 @@ def _with_named_offsets(record: Record) -> Record:
 def _marks(record: Record) -> wire.Message:
     """What R's own ``read_rows()`` keeps beside the model frame, to send the rows back with."""
     schema, design = record.schema, record.design
-    marks: wire.Message = {"column_names": schema.names, "response_family": schema.family}
+    curves = {"index": "curve", "outside": "outside curve"}
+    kinds = [curves[t.kind] if t.shape else t.kind for t in schema.terms for _ in t.columns]
+    marks: wire.Message = {
+        "column_names": schema.names,
+        "column_kinds": kinds,
+        "response_family": schema.family,
+    }
     if design is not None:
         marks |= {"n_singletons": design.n_singletons, "n_uninformative": design.n_uninformative}
         if design.instruments is not None:
