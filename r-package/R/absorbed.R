@@ -55,7 +55,7 @@ absorbed_codes <- function(recipe, frame, names) {
     effect <- recipe[["absorbed"]][[name]]
     crossed <- frame[roles_of(recipe$terms)$absorbed[[name]]]
     position <- level_positions(effect$steps, crossed)
-    if (anyNA(position) && any(unseen <- is.na(position) & stats::complete.cases(frame))) {
+    if (anyNA(position) && any(unseen <- is.na(position) & complete_rows(frame))) {
       level <- vapply(crossed, function(x) as.character(x[which(unseen)[1]]), "")
       refuse_level(name, paste(level, collapse = ":"))
     }
@@ -63,6 +63,8 @@ absorbed_codes <- function(recipe, frame, names) {
   })
   matrix(unlist(columns), nrow(frame), length(names), dimnames = list(NULL, names))
 }
+
+complete_rows <- function(frame) stats::complete.cases(lapply(frame, plain_column))
 
 # For the engine: each crossed column's value at each code. `codes` is the design's column.
 absorbed_levels <- function(columns, codes) {

@@ -184,9 +184,13 @@ read_groups <- function(cluster, data, n) {
     if (length(cluster) != 2 || !length(all.vars(cluster))) {
       fail("cluster must be a one-sided formula of variables, such as ~firm")
     }
+    ways <- lapply(operands(cluster[[2]], "+"), function(way) {
+      if (is_crossing(way)) joined(operands(way, "^"), ":") else way
+    })
+    cluster[[2]] <- joined(ways)
     frame <- stats::model.frame(cluster, data, na.action = NULL)
     load_methods(frame)
-    # ~ firm + year is two ways of clustering, and ~ firm:year is one.
+    # ~ firm + year is two ways of clustering, and ~ firm:year or ~ firm^year is one.
     cluster <- lapply(asplit(attr(attr(frame, "terms"), "factors") > 0, 2), function(used) {
       if (sum(used) == 1) frame[[which(used)]] else crossed_ids(frame[which(used)])
     })

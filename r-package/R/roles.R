@@ -97,12 +97,11 @@ read_part <- function(terms, env, outside = FALSE, endogenous = FALSE) {
   for (j in seq_along(labels)) {
     codes <- attr(terms, "factors")[, j]
     used <- variables[codes > 0]
-    wrapped <- vapply(used, is_call_to, NA, "outside")
-    if (any(wrapped)) {
-      if (outside || !all(wrapped)) {
+    if (any(vapply(used, is_call_to, NA, "outside"))) {
+      if (outside || length(used) > 1) {
         fail(labels[j], " cannot be fitted: put the whole term in one outside()")
       }
-      beyond <- c(beyond, joined(lapply(used, outside_argument), ":"))
+      beyond <- c(beyond, outside_argument(used[[1]]))
       next
     }
     term <- list(

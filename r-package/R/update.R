@@ -17,7 +17,7 @@ update_formula <- function(old, new) {
   parts <- formula_parts(old)
   new <- formula_parts(new)
   for (term in subtracted(new$predictors)) parts <- without_term(parts, term)
-  right <- without_crossings(new$predictors)
+  right <- subtractable(new$predictors)
   main <- updated(parts$predictors, right, parts$response, new$response)
   parts[c("response", "predictors")] <- list(main[[2]], main[[3]])
   if (!is.null(new$absorbed)) {
@@ -47,13 +47,14 @@ subtracted <- function(expression) {
 
 is_crossing <- function(term) is_call_to(term, "^") && !is.numeric(term[[3]])
 
-# R's own formulas cannot even subtract firm^year.
-without_crossings <- function(expression) {
+# R's own formulas cannot subtract firm^year, and would add an offset that they subtract.
+subtractable <- function(expression) {
   if (!is_call_to(expression, c("+", "-")) || length(expression) != 3) {
     return(expression)
   }
-  expression[[2]] <- without_crossings(expression[[2]])
-  if (is_call_to(expression, "-") && is_crossing(expression[[3]])) expression[[2]] else expression
+  expression[[2]] <- subtractable(expression[[2]])
+  term <- if (is_call_to(expression, "-")) expression[[3]]
+  if (is_crossing(term) || is_call_to(term, "offset")) expression[[2]] else expression
 }
 
 # Removes a term by the label that the fit gives it, so that `- treat` removes outside(treat), and

@@ -26,7 +26,8 @@ test_that("with a straight link each family is glm's, with its offset", {
   rate <- glm(count ~ a + b + region, poisson, e, offset = log(size), control = exact)
   expect_like_glm(straight(count ~ a + b + region + offset(log(size)), family = poisson), rate)
   expect_like_glm(straight(count ~ a + b + region, family = "poisson", offset = log(size)), rate)
-  expect_like_glm(straight(count ~ a + b + outside(region), family = poisson, exposure = size), rate)
+  beyond <- straight(count ~ a + b + outside(region), family = poisson, exposure = size)
+  expect_like_glm(beyond, rate)
   expect_like_glm(
     straight(cost ~ a + b, family = Gamma), glm(cost ~ a + b, Gamma("log"), e, control = exact)
   )

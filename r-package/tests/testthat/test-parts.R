@@ -123,6 +123,10 @@ test_that("ids of any type give the same effects, and stay exact", {
   }
   e$id <- as.double(e$firm) + 2^60
   expect_refusal(rows_for(y ~ a | id, e), "too long for a double")
+  e$id <- haven::labelled_spss(e$firm, na_values = 2)
+  expect_equal(columns_for(rows_for(y ~ a | id, e)$rows, e[1:3, ])[, 2], c(0, NA, 1))
+  cells <- function(ways) do.call(rows_for, list(y ~ a, cluster = ways))$groups
+  expect_equal(cells(~ firm^year), cells(~ firm:year))
   rows <- rows_for(y ~ a | firm)$rows
   expect_equal(columns_for(rows, data.frame(a = 0, firm = factor(7)))[, 2], 6)
 })
@@ -168,6 +172,7 @@ test_that("a formula is updated part by part", {
   expect_equal(new(log(.) ~ . - s(a) - treat), "log(y) ~ b + outside(site) | firm^year | educ ~ z")
   expect_equal(deparse1(update_formula(y ~ a * b, . ~ . - a:b | firm)), "y ~ a + b | firm")
   expect_equal(deparse1(update_formula(y ~ a + b, . ~ . - b + outside(b))), "y ~ a + outside(b)")
+  expect_equal(deparse1(update_formula(y ~ a + offset(b), . ~ . - offset(b))), "y ~ a")
 })
 
 test_that("what the notation cannot mean is refused, with the reason", {
