@@ -158,8 +158,8 @@ print.simfit <- function(x, digits = max(3, getOption("digits") - 3), ...) {
   ))
   print_call(x$call)
   outside <- names(x$coefficients) %in% columns_of(x, "outside")
-  print_coefficients("Index coefficients", x$coefficients[!outside], digits)
-  print_coefficients("Outside the link", x$coefficients[outside], digits)
+  print_values("Index coefficients", x$coefficients[!outside], digits)
+  print_values("Outside the link", x$coefficients[outside], digits)
   others <- list(
     "Family" = setdiff(x[["response_family"]], c("auto", "gaussian")),
     "Curves in the index" = columns_of(x, "curve"),
@@ -171,7 +171,7 @@ print.simfit <- function(x, digits = max(3, getOption("digits") - 3), ...) {
   invisible(x)
 }
 
-print_coefficients <- function(title, values, digits) {
+print_values <- function(title, values, digits) {
   if (length(values)) {
     cat("\n", title, ":\n", sep = "")
     print(format(values, digits = digits), print.gap = 2, quote = FALSE)

@@ -70,9 +70,11 @@ def numbers(results, data):
 def assert_same(found, expected):
     for key, values in expected.items():
         values = np.asarray(values, dtype=float)
-        assert np.isfinite(values).mean() > 0.9, key
+        # A row's own fixed effect is too little known to give its prediction an error.
+        assert key == "se" or np.isfinite(values).mean() > 0.9, key
         other = np.array(found[key], dtype=float).reshape(values.shape)
-        assert_allclose(other, values, 1e-8, 1e-10 * np.nanmax(np.abs(values)), err_msg=key)
+        size = np.nan_to_num(np.abs(values)).max()
+        assert_allclose(other, values, rtol=1e-8, atol=1e-10 * size, err_msg=key)
 
 
 @pytest.fixture(scope="module")

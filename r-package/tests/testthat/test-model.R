@@ -10,7 +10,7 @@ e <- withr::with_seed(3, {
 })
 
 # With a straight link, a prediction and its error do not depend on how the index is scaled.
-expect_like_glm <- function(fit, reference, new = e[1:5, ]) {
+expect_like_glm <- function(fit, reference, new = e[names(fitted(reference))[1:5], ]) {
   testthat::expect_equal(fitted(fit), fitted(reference), tolerance = 1e-6)
   found <- predict(fit, new, se.fit = TRUE)
   testthat::expect_equal(found$fit, predict(reference, new, type = "response"), tolerance = 1e-6)
@@ -72,12 +72,13 @@ fit <- simfit(everything, e)
 test_that("coefficients leave out curves, and effects are slopes of the predictions", {
   expect_named(coef(fit), c("a", "educ", "treat"))
   expect_equal(formula(fit), everything)
+  expect_match(printed(fit), "Curves in the index: s(b)", fixed = TRUE)
+  fit <- update(fit, . ~ . - educ)
   effects <- marginal_effects(fit)
   effects <- setNames(effects$estimate, effects$term)
   slope <- (mean_at(fit, e, b = e$b + 1e-5) - mean_at(fit, e, b = e$b - 1e-5)) / 2e-5
   expect_equal(effects[["b"]], slope, tolerance = 1e-4)
   expect_equal(effects[["treat"]], coef(fit)[["treat"]])
-  expect_match(printed(fit), "Curves in the index: s(b)", fixed = TRUE)
 })
 
 test_that("update keeps the parts that it is not given", {
