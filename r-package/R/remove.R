@@ -1,8 +1,5 @@
 # The arguments of simfit() that can hold rows, or name some of them.
-ROW_ARGUMENTS <- c(
-  "data", "subset", "weights", "freq_weights", "cluster", "validation", "groups", "offset",
-  "exposure"
-)
+ROW_ARGUMENTS <- c("data", "subset", "weights", "freq_weights", "cluster", "validation", "groups")
 # Knots, breaks and the like are shorter than this, however few the rows.
 MAX_SETTINGS <- 20
 
@@ -35,6 +32,8 @@ remove_data <- function(object) {
   object[c(by_row, "model", "variables", "instruments")] <- list(NULL)
   environment(object$terms) <- scope_of(object)
   if (!is.null(object$call)) {
+    family <- object$call[["family"]]
+    if (is.list(family) || is.function(family)) object$call$family <- object$response_family
     object$call <- without_values(object$call)
     object$call$formula <- as.call(as.list(stats::formula(object)))
   }

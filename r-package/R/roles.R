@@ -249,6 +249,13 @@ unmarked_variables <- function(terms) {
   })
 }
 
+# The variables as a formula that any of R's functions can evaluate.
+plain_formula <- function(terms) {
+  variables <- unmarked_variables(terms)
+  right <- lapply(variables[-1], function(x) if (is.call(x)) call("I", x) else x)
+  formula_in(call("~", variables[[1]], joined(right)), environment(terms))
+}
+
 # `terms` with a term for each offset and fixed effect too, as the design has, and their `kinds`.
 design_terms <- function(terms) {
   if (!is.null(attr(terms, "kinds"))) {

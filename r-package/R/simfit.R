@@ -224,7 +224,11 @@ nobs.simfit <- function(object, ...) object$nobs
 
 #' @importFrom stats formula
 #' @export
-formula.simfit <- function(x, ...) written_formula(x$terms)
+formula.simfit <- function(x, ...) {
+  # sandwich looks up cluster = ~firm through this function, which evaluates the whole formula.
+  evaluated <- identical(sys.function(sys.parent()), stats::expand.model.frame)
+  if (evaluated && !is.null(roles_of(x$terms))) plain_formula(x$terms) else written_formula(x$terms)
+}
 
 #' @importFrom stats fitted
 #' @export

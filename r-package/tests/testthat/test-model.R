@@ -81,6 +81,10 @@ test_that("coefficients leave out curves, and effects are slopes of the predicti
   expect_equal(effects[["treat"]], coef(fit)[["treat"]])
 })
 
+test_that("sandwich finds clusters that a formula names", {
+  expect_equal(sandwich::vcovCL(fit, cluster = ~year), sandwich::vcovCL(fit, cluster = e$year))
+})
+
 test_that("update keeps the parts that it is not given", {
   expect_same_fit(
     update(fit, . ~ . - s(b) - treat), simfit(wage ~ a + offset(size / 50) | firm | educ ~ z, e)
