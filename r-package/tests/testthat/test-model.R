@@ -76,7 +76,10 @@ test_that("coefficients leave out curves, and effects are slopes of the predicti
   fit <- update(fit, . ~ . - educ)
   effects <- marginal_effects(fit)
   effects <- setNames(effects$estimate, effects$term)
-  slope <- (mean_at(fit, e, b = e$b + 1e-5) - mean_at(fit, e, b = e$b - 1e-5)) / 2e-5
+  # A curve may turn a corner where the data end, so the steps stay within them.
+  high <- transform(e, b = pmin(b + 1e-5, max(b)))
+  low <- transform(e, b = pmax(b - 1e-5, min(b)))
+  slope <- mean((predict(fit, high) - predict(fit, low)) / (high$b - low$b))
   expect_equal(effects[["b"]], slope, tolerance = 1e-4)
   expect_equal(effects[["treat"]], coef(fit)[["treat"]])
 })
@@ -109,6 +112,12 @@ test_that("a fit predicts once saved, and keeps no row once its data is removed"
     )
   }
   expect_equal(deparse1(formula(lean)), deparse1(formula(whole)))
+})
+
+test_that("an index of curves alone has no coefficients", {
+  curves <- simfit(wage ~ s(a) + s(b), e)
+  expect_no_warning(expect_equal(dim(vcov(curves)), c(0, 0)))
+  expect_equal(dim(model.matrix(curves)), c(400, 0))
 })
 
 test_that("a link may fall", {
