@@ -186,7 +186,7 @@ print_call <- function(call) {
 #' @export
 vcov.simfit <- function(object, complete = TRUE, ...) {
   check_dots("vcov", ...)
-  warn_coefficients(object)
+  warn_coefficients(object, seq_along(object$coefficients))
   keep <- complete | !is.na(object$coefficients)
   (object$vcov %||% square(NA_real_, names(keep)))[keep, keep, drop = FALSE]
 }
