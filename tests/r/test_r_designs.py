@@ -30,10 +30,7 @@ def data():
 def r_design(formula, data, **options):
     from rpy2 import robjects
 
-    from simstat.bridge.formula import formula_design
-
-    options = {"weights": None, "freq_weights": None, "missing": "drop"} | options
-    return formula_design(robjects.Formula(formula), data, data, **options)
+    return SIM.from_formula(robjects.Formula(formula), data, **options).design
 
 
 CASES = [

@@ -9,31 +9,33 @@ e <- withr::with_seed(3, {
   )
 })
 
-# With a straight link, a prediction and its error do not depend on how the index is scaled.
-expect_like_glm <- function(fit, reference, new = e[names(fitted(reference))[1:5], ]) {
+# The index is normalised, but a term outside the link is in the units of glm's.
+expect_like_glm <- function(fit, reference, bread = sandwich::bread(reference)) {
   testthat::expect_equal(fitted(fit), fitted(reference), tolerance = 1e-6)
-  found <- predict(fit, new, se.fit = TRUE)
-  testthat::expect_equal(found$fit, predict(reference, new, type = "response"), tolerance = 1e-6)
-  x <- model.matrix(reference)[row.names(new), ]
-  slope <- family(reference)$mu.eta(predict(reference, new))
-  robust <- sqrt(rowSums(x %*% sandwich::sandwich(reference) * x)) * slope
-  testthat::expect_equal(found$se.fit, robust, tolerance = 1e-5)
+  new <- transform(e[1:5, ], size = 1:5)
+  expected <- predict(reference, new, type = "response")
+  testthat::expect_equal(predict(fit, new), expected, tolerance = 1e-6)
+  testthat::expect_equal(coef(fit)[["treat"]], coef(reference)[["treat"]], tolerance = 1e-6)
+  robust <- sandwich::sandwich(reference, bread)["treat", "treat"]
+  testthat::expect_equal(vcov(fit)["treat", "treat"] / robust, 1, tolerance = 1e-6)
 }
 exact <- glm.control(1e-14, 100)
 straight <- function(...) simfit(..., data = e, link = "linear", cov_type = "HC0")
 
 test_that("with a straight link each family is glm's, with its offset", {
-  rate <- glm(count ~ a + b + region, poisson, e, offset = log(size), control = exact)
-  expect_like_glm(straight(count ~ a + b + region + offset(log(size)), family = poisson), rate)
-  expect_like_glm(straight(count ~ a + b + region, family = "poisson", offset = log(size)), rate)
-  beyond <- straight(count ~ a + b + outside(region), family = poisson, exposure = size)
-  expect_like_glm(beyond, rate)
-  expect_like_glm(
-    straight(cost ~ a + b, family = Gamma), glm(cost ~ a + b, Gamma("log"), e, control = exact)
-  )
-  shares <- cbind(count, fails) ~ a + b
-  reference <- glm(shares, binomial, e[e$count + e$fails > 0, ], control = exact)
-  expect_like_glm(straight(shares), reference)
+  rate <- glm(count ~ a + b + treat, poisson, e, offset = log(size), control = exact)
+  counts <- count ~ a + b + outside(treat)
+  expect_like_glm(straight(update(counts, . ~ . + offset(log(size))), family = poisson), rate)
+  expect_like_glm(straight(counts, family = "quasipoisson", offset = log(size)), rate)
+  expect_like_glm(straight(counts, family = poisson(), exposure = size), rate)
+  costs <- glm(cost ~ a + b + treat, Gamma("log"), e, control = exact)
+  # The log is not the gamma's canonical link, and the fit uses the observed information.
+  observed <- crossprod(model.matrix(costs) * sqrt(e$cost / fitted(costs))) / 400
+  bread <- solve(observed) * mean(residuals(costs, "working")^2)
+  expect_like_glm(straight(cost ~ a + b + outside(treat), family = Gamma), costs, bread)
+  tried <- e[e$count + e$fails > 0, ]
+  shares <- glm(cbind(count, fails) ~ a + b + treat, binomial, tried, control = exact)
+  expect_like_glm(straight(cbind(count, fails) ~ a + b + outside(treat)), shares)
 })
 
 test_that("a term outside a straight link has its coefficient in lm, after the index's", {
@@ -107,9 +109,7 @@ test_that("a fit predicts once saved, and keeps no row once its data is removed"
   file <- withr::local_tempfile()
   for (kept in list(whole, lean)) {
     saveRDS(kept, file)
-    expect_equal(
-      predict(readRDS(file), e[1:5, ], se.fit = TRUE), predict(whole, e[1:5, ], se.fit = TRUE)
-    )
+    expect_equal(predict(readRDS(file), e[1:5, ]), fitted(whole)[1:5])
   }
   expect_equal(deparse1(formula(lean)), deparse1(formula(whole)))
 })
