@@ -405,6 +405,7 @@ class SIMResults(IndexResults):
         >>> fit.model
         <SIM 'y' on 2 columns, no data>
         """
+        self._keep_summary()
         self.record = retention.without_rows(self.record)
         self.model = SIM._of(self.record.schema, None)
         # Directions that were read before may name a row.
@@ -430,6 +431,8 @@ class SIMResults(IndexResults):
         """
         from simstat.io import storage
 
+        if remove_data:
+            self._keep_summary()
         storage.save(self.record, fname, remove_data)
 
     @classmethod

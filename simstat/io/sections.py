@@ -197,6 +197,16 @@ _DEPARTURE = Fields(
     share="share",
     reason="reason",
 )
+_EFFECTS = Named(
+    absent=AS_IS,
+    names=_TUPLE,
+    variables=_TUPLE,
+    baselines=_TUPLE,
+    reasons=_TUPLE,
+    values=AS_IS,
+    errors=AS_IS,
+    df=AS_IS,
+)
 #: Each key, with the method of ``Record`` whose value it holds. Any of them may be absent.
 DERIVED = {
     "rsquared": ("rsquared", AS_IS),
@@ -212,4 +222,6 @@ DERIVED = {
         ),
     ),
     "directions": ("directions", DIRECTIONS),
+    # The summary's own, which ``results`` puts there.
+    "average_effects": ("effects", _EFFECTS),
 }

@@ -252,6 +252,12 @@ class IndexResults(Reported, Description, ResponseResults):
 
         return summarise(self.record, self.get_margeff, alpha, keep, drop, sections)
 
+    def _keep_summary(self) -> None:
+        """Work out what the summary needs of the rows and the record does not keep by itself."""
+        from simstat.results.summary_effects import keep_effects
+
+        keep_effects(self.record, self.get_margeff)
+
     def plot_directions(self, ax: Any = None) -> Any:
         """Draw each predictor's estimates, intervals and verdict.
 

@@ -31,6 +31,7 @@ def test_every_file_fits_about_as_well_as_ols_or_better(read_data, name, method)
         "Index",
         "Monotonicity",
         "Link",
+        "Average",
     ]
 
 

@@ -78,7 +78,11 @@ def test_counted_weights_and_other_optima_come_back():
 def test_a_version_2_sample_keeps_its_figures(name):
     expected = json.loads(sample(name).with_suffix(".json").read_text())
     found = figures(SIMResults.load(sample(name)), with_data=not name.endswith("_no_data"))
-    assert set(expected.pop("summary")) <= set(found["summary"])
+    # The samples have a few small numbers in scientific notation, in columns of four decimals.
+    for shown in expected.pop("summary"):
+        assert shown in found["summary"] or (
+            "e" in shown and f"{float(shown):.4f}" in found["summary"]
+        )
     for table, columns in expected.items():
         # The effects' errors come from numerical derivatives, which keep fewer digits.
         tolerance = 1e-6 if table.startswith("effects") else 1e-8
