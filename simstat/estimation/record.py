@@ -95,7 +95,9 @@ class Record:
     @property
     def link_reason(self) -> str:
         kind = self.estimate.link.kind
-        other = "" if kind == "spline" else f"link={kind!r} has no bands; use link='spline'"
+        other = (
+            "" if kind in ("spline", "linear") else f"link={kind!r} has no bands; use link='spline'"
+        )
         return self.inference.reason or other
 
     def rows(self) -> Design:

@@ -120,7 +120,7 @@ def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
     if slope := fitted.slope:
         variance = float(slope.gradient @ found.cov @ slope.gradient) + found.squared_angle
         spare = max(data.nobs - influence.df - data.absorbed_df, 1)
-        signal = diagnostics.with_fit(signal, variance, df or spare)
+        signal = diagnostics.with_fit(signal, variance, df or spare, estimate.curve.basis.monotone)
     view = fitted.linear_view if plan.groups else None
     known = replace(
         known,

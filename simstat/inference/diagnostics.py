@@ -27,6 +27,9 @@ NEEDS_SLS = untested("it needs method='sls'")
 # The signal test holds the response within these quantiles. A few huge responses would swamp its
 # variance, and hide the signal in all the others.
 _WINSOR_LEVELS = np.array([0.01, 0.99])
+# A link that may fall finds some index in pure noise. Dividing its Wald statistic by this keeps the
+# test's size; see docs/benchmarks.md.
+_FREE_LINK_LUCK = 3
 # Beyond this many columns, the products cost more time and power than they gain.
 _MAX_PRODUCTS = 150
 # The link is tested against a cubic spline of up to this many pieces, between these quantiles.
@@ -106,7 +109,9 @@ def signal_among_terms(data: Data, estimate: Estimate) -> TestResult:
     return score_tests.added_variables(data, null, added, len(columns) + len(first))
 
 
-def with_fit(score_test: TestResult, relative_variance: float, df: float) -> TestResult:
+def with_fit(
+    score_test: TestResult, relative_variance: float, df: float, monotone: bool
+) -> TestResult:
     """The stronger of :func:`any_signal` and a Wald test on the fitted model.
 
     A score test takes its variance under the null, where a strong signal counts as noise. The
@@ -114,7 +119,7 @@ def with_fit(score_test: TestResult, relative_variance: float, df: float) -> Tes
     directions share that error its tail is at most that of one, so few clusters are enough, and
     under the null it hardly ever rejects where the score test does not.
     """
-    statistic = 1 / max(relative_variance, 1e-30)
+    statistic = 1 / max(relative_variance, 1e-30) / (1 if monotone else _FREE_LINK_LUCK)
     wald = TestResult(statistic, 1, float(fdtrc(1, df, statistic)))
     return wald if score_test.reason else min(score_test, wald, key=lambda test: test.pvalue)
 
