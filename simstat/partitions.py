@@ -223,7 +223,7 @@ def read_partitions(
 
     levels = design.schema.levels
     coding = None if levels is None else (levels[1], design.y.min(), design.y.max())
-    predictors = read_predictors(design, by_variable=False)
+    predictors = read_predictors(design, by_variable=True)
     reader = replace(reader, right=right, coding=coding, predictors=predictors)
     rows = DirectionRows(Partitions(parts, reader), predictors.layout())
     return design, rows, _covariance(design, nobs, reader, cov_type, keywords)

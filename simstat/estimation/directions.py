@@ -87,7 +87,8 @@ class DirectionRows(NamedTuple):
 
 def fit_directions(design: Design, covariance: Covariance, alpha: float = 0.05) -> DirectionFit:
     """The directions for a design held in memory."""
-    predictors = read_predictors(design, by_variable=False)
+    # A file of format 1 keeps its directions as they were: one for each column of the design.
+    predictors = read_predictors(design, by_variable=covariance.counts_clusters)
     roles, layout = read_roles(design, predictors), predictors.layout()
     if roles.withheld or layout.linear >= design.nobs or sparse.issparse(design.X):
         return _without_directions(roles, design.nobs, covariance, alpha)

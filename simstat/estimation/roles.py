@@ -75,7 +75,7 @@ class ColumnRoles:
 
 
 def read_roles(design: Design, predictors: Predictors | None = None) -> ColumnRoles:
-    schema, predictors = design.schema, predictors or read_predictors(design, by_variable=False)
+    schema, predictors = design.schema, predictors or read_predictors(design, by_variable=True)
     position = predictors.position
     names = [s if isinstance(s, str) else schema.names[s] for s in predictors.sources]
     uses = Counter(name for term in predictors.kept for name in term.variables)

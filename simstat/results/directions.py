@@ -179,9 +179,9 @@ class DirectionResults:
     def monotone_constraints(self) -> Constraints:
         """The verdicts in terms of the data's own columns, for a gradient-boosting library.
 
-        A decreasing transform such as ``I(1 / x)`` reverses its column's verdict. A factor, and a
-        variable that no single monotone term carries, get 0. The result goes by name, or by
-        position if the predictors were an array.
+        A decreasing transform such as ``I(1 / x)`` reverses its column's verdict. A factor gets 0,
+        and so does a variable whose only term is not monotone in it. The result goes by name, or
+        by position if the predictors were an array.
         """
         return self._fit.roles.constraints(self._fit.verdicts.direction)
 

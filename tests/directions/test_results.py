@@ -21,10 +21,10 @@ DATA["y"] = DATA.eval("a - 4 / b - c + (d - 2) ** 2") + (DATA["g"] == "v") + RNG
     ("terms", "expected"),
     [
         ("log(a) + I(1 / b) + c + g", {"a": 1, "b": 1, "c": -1, "g": 0}),
-        ("a + I(a**2) + c", {"a": 0, "c": -1}),
-        ("a * b + c", {"a": 0, "b": 0, "c": -1}),
+        ("a + I(a**2) + c", {"a": 1, "c": -1}),
+        ("a * b + c", {"a": 1, "b": 1, "c": -1}),
         ("I(a / c) + I((d - 2)**2)", {"a": 0, "c": 0, "d": 0}),
-        ("bs(a, df=4) + C(c > 2)", {"a": 0, "c": -1}),
+        ("bs(a, df=4) + C(c > 2)", {"a": 1, "c": -1}),
     ],
 )
 def test_constraints_are_in_the_datas_own_columns(terms, expected):
