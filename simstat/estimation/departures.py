@@ -13,6 +13,7 @@ import numpy as np
 from simstat._types import Floats
 from simstat.design.design import Design, Term
 from simstat.directions.verdicts import holm
+from simstat.estimation.direction_columns import operand_name, variable_numbers
 from simstat.index.estimate import Estimate
 from simstat.inference import diagnostics, lack_of_fit
 from simstat.inference.fitted import Fitted
@@ -75,9 +76,7 @@ def find_departures(design: Design, fitted: Fitted) -> list[Departure]:
     labels = list(map(_labels, candidates))
     if estimate.curve.basis.monotone:
         gains.append(lack_of_fit.fall(fitted))
-        # Only R's own calls come without the caller's table.
-        option = "monotone = FALSE" if in_r and design.data is None else "monotone=False"
-        labels.append((FALLING_LINK, option))
+        labels.append((FALLING_LINK, "monotone=False"))
     adjusted = holm(np.array([gain.test.pvalue for gain in gains]))
     found = [
         (
@@ -134,10 +133,12 @@ def _operands(design: Design, estimate: Estimate, in_r: bool) -> Iterator[_Opera
         term, columns = terms[0], [j for each in terms for j in each.columns]
         size = float(np.linalg.norm(sizes[columns]))
         if len(terms) == 1 and (term.categorical or len(columns) == 1):
-            name = term.name if term.shape is None else term.name[len("s(") : -1]
+            name = operand_name(term)
             values = design.X[:, [j for j in columns if sizes[j]]]
-        elif len(variables) == 1 and (numbers := _numbers(design, variables[0])) is not None:
-            name, values = variables[0], numbers
+        elif (
+            len(variables) == 1 and (numbers := variable_numbers(design, variables[0])) is not None
+        ):
+            name, values = variables[0], numbers[:, None]
         else:
             continue
         straight = len(columns) == 1 and term.shape is None and not term.categorical
@@ -160,14 +161,6 @@ def _sizes(design: Design, estimate: Estimate) -> Floats:
                 sd = [moments.mean_and_sd(design.X[:, j], weight)[1] for j in term.columns]
                 sizes[term.columns] = np.abs(coef[at]) * sd
     return sizes
-
-
-def _numbers(design: Design, name: str) -> Floats | None:
-    variables = design.variables
-    if variables is None or name not in variables or variables[name].dtype.kind not in "biuf":
-        return None
-    values = variables[[name]].to_numpy(np.float64, na_value=np.nan)
-    return values if np.isfinite(values).all() else None
 
 
 def _quoted(name: str, in_r: bool) -> str:

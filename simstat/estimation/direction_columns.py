@@ -90,6 +90,21 @@ class Predictors:
         return f"{name} / exposure" if self.family in _LOG_LINKS else f"{name} - offset"
 
 
+def operand_name(term: Term) -> str:
+    """A term's name or, for a curve, that of what it is a curve of: x, for s(x)."""
+    name = term.name if term.shape is None else term.name.removeprefix("s(").removesuffix(")")
+    return term.variables[0] if (name.strip("`"),) == term.variables else name
+
+
+def variable_numbers(design: Design, name: str) -> Floats | None:
+    """One of the formula's variables, if it is numeric and has no gaps."""
+    variables = design.variables
+    if variables is None or name not in variables or variables[name].dtype.kind not in "biuf":
+        return None
+    values = _values(variables, name)
+    return values if np.isfinite(values).all() else None
+
+
 def _values(variables: pd.DataFrame | None, name: str) -> Floats:
     assert variables is not None
     return variables[name].to_numpy(np.float64, na_value=np.nan)
@@ -130,7 +145,7 @@ def _stand_ins(design: Design, terms: list[Term]) -> dict[str, bool]:
     found: dict[str, bool] = {}
     for group in set(groups.values()):
         factors = {name for name in group if _has_own_levels(name, terms)}
-        if all(_is_number(design, name) for name in group - factors):
+        if all(_is_number(design, name, terms) for name in group - factors):
             found |= {name: name not in factors for name in group}
     return found
 
@@ -143,16 +158,12 @@ def _has_own_levels(name: str, terms: list[Term]) -> bool:
     return few and all(term.categorical for term in entered)
 
 
-def _is_number(design: Design, name: str) -> bool:
-    variables = design.variables
-    if variables is None or name not in variables or variables[name].dtype.kind not in "biuf":
-        return False
-    own = [term for term in design.schema.terms if term.variables == (name,)]
-    if own and all(term.categorical for term in own):
+def _is_number(design: Design, name: str, terms: list[Term]) -> bool:
+    own = [term for term in terms if term.variables == (name,)]
+    if variable_numbers(design, name) is None or (own and all(term.categorical for term in own)):
         return False
     # These rows may be a sample, so the formula says whether others could have gaps.
-    uses = getattr(design.schema.encoder, "uses", lambda _: ())(name)
-    return "missing" not in uses and bool(np.isfinite(_values(variables, name)).all())
+    return "missing" not in getattr(design.schema.encoder, "uses", lambda _: ())(name)
 
 
 def why_none(design: Design, predictors: Predictors) -> str:

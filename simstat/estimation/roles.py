@@ -11,7 +11,7 @@ import numpy as np
 
 from simstat._types import Ints
 from simstat.design.design import Design, Term
-from simstat.estimation.direction_columns import Predictors, read_predictors, why_none
+from simstat.estimation.direction_columns import Predictors, operand_name, read_predictors, why_none
 
 
 class ByPosition(tuple[int, ...]):
@@ -86,8 +86,8 @@ def read_roles(design: Design, predictors: Predictors | None = None) -> ColumnRo
         reason, first = _barred(term, uses), position[term.columns[0]]
         for row in predictors.rows_of(term):
             barred[row] = reason
-        if term.shape is not None and not reason:
-            names[first] = _argument(term, names)
+        if term.shape is not None and not reason and operand_name(term) not in names:
+            names[first] = operand_name(term)
         if not reason and len(term.variables) == len(term.columns) == 1:
             carried[term.variables[0]] = first, _orientation(design, term)
     for term in predictors.replaced:
@@ -118,14 +118,6 @@ def read_roles(design: Design, predictors: Predictors | None = None) -> ColumnRo
         why_none(design, predictors),
         ", ".join(term.name for term in schema.terms if term.kind == "absorbed"),
     )
-
-
-def _argument(curve: Term, taken: list[str]) -> str:
-    """What a curve is a curve of: x, for s(x)."""
-    name = curve.name.removeprefix("s(").removesuffix(")")
-    if len(curve.variables) == 1 and name.strip("`") == curve.variables[0]:
-        name = curve.variables[0]
-    return curve.name if name in taken else name
 
 
 def _barred(term: Term, uses: Counter[str]) -> str:
