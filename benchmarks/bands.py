@@ -16,6 +16,8 @@ import simstat
 from benchmarks.common import print_table
 from benchmarks.simulation import LINKS, Simulation
 
+# The index explains a tenth of the variance, so that the link's bend is only just seen.
+WEAK_SIGNAL = Simulation("gaussian", "exponential", level=3)
 STRAIGHT_DESIGNS = [
     Simulation("gaussian", "logistic"),
     Simulation("gaussian", "linear", level=1),
@@ -23,6 +25,8 @@ STRAIGHT_DESIGNS = [
     Simulation("skewed", "softplus", "growing"),
     Simulation("gaussian", "logistic", "clustered"),
     Simulation("dummies", "probability", "binary"),
+    Simulation("gaussian", "rare", "binary"),
+    WEAK_SIGNAL,
 ]
 CURVES = {"a": lambda x: np.sin(1.5 * x), "b": lambda x: 0.3 * x**2 + 0.3 * x}
 
@@ -118,7 +122,8 @@ def curved_sample(design, rng, n):
 def row(sample, design, n, replications):
     rng = np.random.default_rng(n)
     held = np.array([sample(design, rng, n) for _ in range(replications)])
-    return [design, *(f"{rate:.3f}" for rate in np.nanmean(held, axis=0)), np.isnan(held).sum()]
+    name = f"{design}, weak signal" if design is WEAK_SIGNAL else design
+    return [name, *(f"{rate:.3f}" for rate in np.nanmean(held, axis=0)), np.isnan(held).sum()]
 
 
 def main(replications=1000, n=1000):

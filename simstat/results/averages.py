@@ -9,6 +9,7 @@ import pandas as pd
 
 from simstat._types import Floats
 from simstat.estimation.record import Record
+from simstat.inference import bands
 from simstat.inference.averages import Average
 from simstat.inference.effects import OverRows, Rowwise
 from simstat.results import hypotheses
@@ -38,14 +39,16 @@ def joint_means(
     return Joint(names, Estimates(values, errors, df), cov, reasons, record.inference.df)
 
 
-def mean_limits(record: Record, found: Estimates, alpha: float) -> Floats:
+def mean_limits(
+    record: Record, found: Estimates, alpha: float, simultaneous: bool = False
+) -> Floats:
     """They are symmetric on the family's scale, and so stay within the response's range."""
     link, half = record.estimate.link, critical_value(alpha, found.df) * found.errors
     with np.errstate(divide="ignore"):
         working = link.to_working(found.values)
     slope = link.sensitivity(working)
     half = np.divide(half, slope, out=half * 0, where=slope > 0)
-    return link.respond(working[:, None] + np.column_stack([-half, half]))
+    return bands.limits(link, working, half, simultaneous)
 
 
 class AveragePrediction:

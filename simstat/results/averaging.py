@@ -11,7 +11,7 @@ import pandas as pd
 
 from simstat._types import Floats, Ints, Matrix
 from simstat.bridge import door
-from simstat.design import groups, scenario
+from simstat.design import containers, groups, scenario, threads
 from simstat.design.columns import check_magnitude
 from simstat.design.dependence import kept_rows
 from simstat.estimation.record import Record
@@ -57,6 +57,9 @@ class Averaging:
         recognise: bool = False,
     ) -> None:
         self.record, self.exog = record, door.table(exog)
+        if containers.held_by_dask(self.exog):
+            # Parts that were computed apart could come in different row orders.
+            [self.exog] = threads.compute(self.exog)
         self.X, self.labels = design_rows(record, self.exog, offset, exposure)
         by = list(map(door.per_row, by)) if isinstance(by, list | tuple) else door.per_row(by)
         count = self.X.shape[0]

@@ -51,6 +51,8 @@ def effect(record: Record, table: pd.DataFrame, ax: Any, alpha: float, simultane
             ax.vlines(at, *limits.T, color=colour, linewidth=2)
     if along:
         shade(ax, bands)
+        if x.dtype.kind in "iu":
+            ax.locator_params(axis="x", integer=True)
         if variable.is_number:
             rug(ax, variable.seen.dropna().to_numpy(np.float64))
     else:

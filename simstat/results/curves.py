@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from simstat._checks import check_probability
+from simstat._types import Floats
 from simstat.bridge import door
 from simstat.design import columns
 from simstat.design.changes import NAMES_EFFECTS, Steps, Variable
 from simstat.design.scenario import Scenario
 from simstat.estimation.record import Record
-from simstat.inference.bands import pointwise_alpha
+from simstat.inference.averages import Average
+from simstat.inference.bands import pointwise_alpha, unseen_bend
 from simstat.inference.effects import OverRows, Rowwise
 from simstat.results.averages import joint_means, mean_limits
 from simstat.results.averaging import Averaging
@@ -67,7 +70,7 @@ def effect_curve(
     rows.check_size(len(grid))
     entered, X = fitted.entered_by([name])[1], fitted.X
     groups = [OverRows(rows.means(X, group, own=True), group) for group in rows.members]
-    averages: list[list[Any]] = [[] for _ in groups]
+    averages: list[list[Average]] = [[] for _ in groups]
     centres = np.array([[group.shares @ group.means.X] * len(grid) for group in groups])
     for k in range(len(grid)):
         table = fitted.columns_at(name, grid.iloc[k : k + 1])
@@ -80,15 +83,10 @@ def effect_curve(
             centre[k, entered] = own[0] if len(own) == 1 else group.shares @ own
     if reason := Screen(record).unidentified(entered[np.ptp(X[:, entered], axis=0) > 0]):
         raise ValueError(f"{name!r} has no response curve: it is {reason}")
-    parts = []
-    for found, centre in zip(averages, centres, strict=True):
-        joint, level = joint_means(rows, pd.RangeIndex(len(grid)), found, centre), alpha
-        means = joint.estimates
-        if simultaneous and joint.cov is not None:
-            known = ~np.isnan(means.errors)
-            level = pointwise_alpha(joint.cov * np.outer(known, known), alpha, means.df)
-        frame = mean_frame(means.values, means.errors, mean_limits(record, means, level), None)
-        parts.append(frame.assign(reason=joint.reasons))
+    parts = [
+        _with_band(rows, found, centre, alpha, simultaneous)
+        for found, centre in zip(averages, centres, strict=True)
+    ]
     keys = rows.groups.keys.iloc[np.repeat(np.arange(len(groups)), len(grid))]
     along = grid.array.take(np.tile(np.arange(len(grid)), len(groups)))
     if not keys.shape[1]:
@@ -96,3 +94,19 @@ def effect_curve(
     levels = [column.array for _, column in keys.items()]
     index = pd.MultiIndex.from_arrays([*levels, along], names=[*keys.columns, name])
     return pd.concat(parts).set_axis(index)
+
+
+def _with_band(
+    rows: Averaging, averages: list[Average], centres: Floats, alpha: float, simultaneous: bool
+) -> pd.DataFrame:
+    """One group's curve."""
+    record, joint = rows.record, joint_means(rows, pd.RangeIndex(len(averages)), averages, centres)
+    means = banded = joint.estimates
+    if simultaneous and joint.cov is not None and record.inference.cov is not None:
+        bend = unseen_bend(record.estimate, record.inference.cov)
+        moves, known = np.array([a.gradient @ bend for a in averages]), ~np.isnan(means.errors)
+        cov = (joint.cov + np.outer(moves, moves)) * np.outer(known, known)
+        alpha = pointwise_alpha(cov, alpha, means.df)
+        banded = replace(means, errors=np.hypot(means.errors, moves))
+    limits = mean_limits(record, banded, alpha, simultaneous)
+    return mean_frame(means.values, means.errors, limits, None).assign(reason=joint.reasons)

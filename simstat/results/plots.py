@@ -19,6 +19,8 @@ from simstat.sums import moments
 
 # More points than this hide one another, so they are drawn as means of bins.
 _MAX_POINTS = 3000
+# One line of legend takes this share of a panel's height.
+_LEGEND_ROOM = 0.12
 
 
 def _is_binned(record: Record) -> bool:
@@ -58,7 +60,9 @@ def _bars(ax: Any, x: Floats, y: Floats, half: Floats, label: str | None = None)
 
 def diagnostics(record: Record, fig: Any, alpha: float) -> Any:
     check_probability("alpha", alpha)
-    index, resid = link_points(record)[0], record.residuals()
+    # As in the index, each row has its own first-stage residuals.
+    index, fitted = link_points(record)[0], record.means(own=True).level.values
+    resid = record.rows().outcome - fitted
     fig = pyplot().figure(figsize=(11, 3.6), layout="constrained") if fig is None else fig
     mean_ax, spread_ax, last_ax = fig.subplots(1, 3)
     for ax, values, title in ((mean_ax, resid, "Residuals"), (spread_ax, abs(resid), "Their size")):
@@ -69,14 +73,17 @@ def diagnostics(record: Record, fig: Any, alpha: float) -> Any:
         ax.set(xlabel="index", title=title)
     mean_ax.axhline(0, color="black", linewidth=0.8)
     mean_ax.set_ylabel("residual")
-    mean_ax.legend(frameon=False, fontsize="small")
+    bottom, top = mean_ax.get_ylim()
+    mean_ax.set_ylim(bottom, top + _LEGEND_ROOM * (top - bottom))
+    mean_ax.legend(frameon=False, fontsize="small", loc="upper left", ncols=2)
     spread_ax.set(ylabel="absolute residual", ylim=(0, None))
     if families.named(record.link.family).identity:
         _quantiles(last_ax, record, resid, alpha)
     else:
-        fitted = record.rows().outcome - resid
         x, y, half = binned_errors(record, fitted, resid, alpha, of_residuals=True)
-        _bars(last_ax, x, x + y, half)
+        edges = record.link.respond(np.array([-np.inf, np.inf]))
+        room = np.maximum([x + y - edges[0], edges[1] - x - y], 0)
+        _bars(last_ax, x, x + y, np.minimum(half, room))
         last_ax.plot(x[[0, -1]], x[[0, -1]], color="black", linewidth=0.8)
         last_ax.set(xlabel="fitted", ylabel="observed", title="Calibration")
     return fig

@@ -10,8 +10,7 @@ import pandas as pd
 
 from simstat._types import Floats, Matrix
 from simstat.estimation.record import Record
-from simstat.inference import observations
-from simstat.inference.bands import pointwise_alpha
+from simstat.inference import bands, observations
 from simstat.inference.means import Means
 from simstat.inference.residuals import NOISE_LEVELS
 from simstat.sums import moments
@@ -163,17 +162,24 @@ def link_band(record: Record, index: Any, alpha: float, simultaneous: bool = Fal
     df = record.inference.df if support is None else support.df[-1]
     cov = None if record.link_reason else record.inference.cov
     grid = np.linspace(*record.link.domain, _LINK_POINTS)
+    bend = record.estimate.layout.join()
     if simultaneous and cov is not None:
+        bend = bands.unseen_bend(record.estimate, cov)
         gradients = record.link_gradient(record.link.standardised(grid))
-        alpha = pointwise_alpha(gradients @ cov @ gradients.T, alpha, df)
+        alpha = bands.pointwise_alpha(
+            gradients @ (cov + np.outer(bend, bend)) @ gradients.T, alpha, df
+        )
     critical = critical_value(alpha, df)
 
     def band_at(at: Floats) -> pd.DataFrame:
         t = record.link.standardised(at)
         working = link.supported(link.working(t)[0])
-        errors = t * np.nan if cov is None else errors_of(record.link_gradient(t), cov)
-        limits = link.respond(working[:, None] + np.outer(errors, [-critical, critical]))
-        errors *= link.sensitivity(working)
+        errors = half = t * np.nan
+        if cov is not None:
+            errors = errors_of(gradients := record.link_gradient(t), cov)
+            half = critical * np.hypot(errors, gradients @ bend)
+        limits = bands.limits(link, working, half, simultaneous)
+        errors = errors * link.sensitivity(working)
         return mean_frame(link.respond(working), errors, limits, pd.Index(at, name="index"))
 
     across = band_at(grid)

@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from benchmarks.bands import link_holds
+from benchmarks.simulation import LINKS, Simulation
 from simstat import SIM
 from simstat.inference.bands import pointwise_alpha
 
@@ -123,3 +125,15 @@ def test_the_binned_residuals_intervals_hold_zero_if_the_model_is_right(simulate
     ax = SIM(y > 0.5 if binary else y, X).fit().plot_diagnostics(alpha=0.2).axes[0]
     low, high = np.array(ax.containers[0].lines[2][0].get_segments())[:, :, 1].T
     assert 0.7 < np.mean((low < 0) & (high > 0)) < 0.97
+
+
+def test_a_band_holds_a_probability_that_comes_close_to_one():
+    design, rng, held = (
+        Simulation("dummies", "probability", "binary", d=4),
+        np.random.default_rng(0),
+        0,
+    )
+    for _ in range(20):
+        X, y, _ = design.draw(rng, 1000)
+        held += link_holds(SIM(y, X).fit(), LINKS["probability"])
+    assert held >= 17
