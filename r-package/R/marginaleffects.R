@@ -1,5 +1,7 @@
 # The methods that marginaleffects asks for. simstat/r/joint.py describes the parameters.
 
+# Two ways of averaging the same finite differences agree to about this share.
+SAME_AVERAGE <- 1e-6
 HELD_EFFECTS <- paste(
   "marginaleffects cannot allow for the error in absorbed fixed effects;",
   "use marginal_effects() or average_predictions()"
@@ -15,6 +17,7 @@ joint_parameters <- function(model) {
   names(joint$values) <- c(names(model$coefficients), sprintf("(link %d)", added))
   joint$free <- setdiff(seq_along(joint$values), which(is.na(model$coefficients)))
   joint$estimates <- joint$values
+  joint$vcov <- tcrossprod(joint$root)
   joint
 }
 
@@ -28,6 +31,9 @@ get_coef.simfit <- function(model, ...) {
     return(model$coefficients[!is.na(model$coefficients)])
   }
   joint <- joint_parameters(model)
+  if (length(stand_ins <- stand_ins_for_averages(model, joint, parent.frame()))) {
+    return(stand_ins)
+  }
   withheld <- intersect(moved(joint), which(nzchar(model$reasons)))
   replace(joint$values, withheld, NA)[joint$free]
 }
@@ -35,7 +41,11 @@ get_coef.simfit <- function(model, ...) {
 #' @exportS3Method marginaleffects::set_coef
 set_coef.simfit <- function(model, coefs, ...) {
   joint <- joint_parameters(model)
-  joint$values[joint$free] <- coefs
+  if (length(coefs) < length(joint$free) && !is.null(session$directions)) {
+    joint$values <- joint$estimates + drop(session$directions %*% (coefs - 1))
+  } else {
+    joint$values[joint$free] <- coefs
+  }
   model$joint <- joint
   free <- intersect(joint$free, seq_along(model$coefficients))
   model$coefficients[free] <- get_coef.simfit(model)[seq_along(free)]
@@ -115,8 +125,9 @@ moved_predictions <- function(model, newdata, which) {
   if (!length(changed)) {
     return(at$values)
   }
-  steps <- (joint$values - joint$estimates)[changed]
-  values <- at$values + drop(at$gradients[, changed, drop = FALSE] %*% steps)
+  steps <- joint$values - joint$estimates
+  gradients <- if (length(changed) == 1) at$gradients[, changed, drop = FALSE] else at$gradients
+  values <- at$values + drop(gradients %*% if (length(changed) == 1) steps[changed] else steps)
   # A contrast in a coefficient that rests on one row has no standard error. NA would not say so,
   # because marginaleffects drops the rows that have it.
   replace(values, at$unsupported, Inf)
@@ -143,7 +154,58 @@ linearised <- function(model, newdata, which) {
   entry
 }
 
-forget_linearised <- function() session$linearised <- NULL
+forget_linearised <- function() session$linearised <- session$directions <- NULL
+
+# marginaleffects goes through all the rows again for each parameter, and a link has dozens. But k
+# averages can err in only k directions. So where `frame` is about to differentiate a few averaged
+# comparisons, k of the added parameters are made to move in those directions, and are all it gets.
+stand_ins_for_averages <- function(model, joint, frame) {
+  added <- setdiff(joint$free, seq_along(model$coefficients))
+  wanted <- if (identical(topenv(frame), asNamespace("marginaleffects"))) frame$estimates
+  if (is.null(frame$hi) || !NROW(wanted) %in% seq_along(added) || !is.null(frame$hypothesis)) {
+    return(NULL)
+  }
+  model$joint <- joint
+  if (is.null(gradients <- gradients_of_averages(model, frame))) {
+    return(NULL)
+  }
+  added <- added[seq_len(nrow(gradients))]
+  directions <- joint$root %*% svd(gradients %*% joint$root)$v
+  session$directions <- directions / sqrt(joint$vcov[added[1], added[1]])
+  joint$values[added]
+}
+
+# NULL unless the frame's estimates prove to be averages of differences or of slopes.
+gradients_of_averages <- function(model, frame) {
+  wanted <- as.data.frame(frame$estimates)
+  keys <- setdiff(names(wanted), "estimate")
+  rows <- as.list(frame$original)
+  linear <- function(variable) isTRUE(grepl("^(difference|dydx)avg", variable[["comparison"]]))
+  variables <- frame$mfx@variables
+  if (!"term" %in% keys || !all(keys %in% names(rows)) || !all(vapply(variables, linear, NA))) {
+    return(NULL)
+  }
+  group <- 0
+  place <- 0
+  for (key in keys) {
+    values <- unique(wanted[[key]])
+    group <- group * length(values) + match(rows[[key]], values) - 1
+    place <- place * length(values) + match(wanted[[key]], values) - 1
+  }
+  group <- match(group, place)
+  which <- PREDICTION_TYPES[[one_of(frame$type, names(PREDICTION_TYPES))]]
+  high <- linearised(model, frame$hi, which)
+  low <- linearised(model, frame$lo, which)
+  if (anyNA(c(group, high$values, low$values))) {
+    return(NULL)
+  }
+  weights <- rows[["marginaleffects_wts_internal"]] %||% rep(1, length(group))
+  average <- function(x) rowsum(weights * x, group) / drop(rowsum(weights, group))
+  found <- drop(average(high$values - low$values))
+  eps <- vapply(variables[wanted$term], function(variable) variable[["eps"]] %||% 1, 0)
+  near <- function(x) abs(x - wanted$estimate) <= SAME_AVERAGE * abs(x)
+  if (isTRUE(all(near(found) | near(found / eps)))) average(high$gradients - low$gradients)
+}
 
 unsupported_contrasts <- function(model, new, terms) {
   unsupported <- model$joint$unsupported

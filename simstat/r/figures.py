@@ -82,7 +82,9 @@ def effect_curve(
     table = IndexResults(record).effect_curve(
         name, rows.named_columns(by), values=chosen, alpha=alpha, simultaneous=simultaneous
     )
-    levels = table.index.to_frame(index=False, allow_duplicates=True)
+    levels = pd.concat(
+        [pd.Series(table.index.get_level_values(k)) for k in range(table.index.nlevels)], axis=1
+    )
     moved = Variable(fitted, name, Steps())
     return {
         "variable": name,

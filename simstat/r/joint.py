@@ -33,7 +33,8 @@ class Parameters(NamedTuple):
     """The reported coefficients, followed by the added parameters."""
 
     values: Floats
-    cov: Floats
+    #: Their covariance is this times its transpose.
+    root: Floats
     #: The derivatives in these of the parameters that the estimate's ``Layout`` lists.
     to_layout: Floats
 
@@ -53,7 +54,7 @@ def parameters(record: Record) -> Parameters:
     k = len(found.values)
     if cov is None or found.jacobian is None:
         still = np.zeros((record.estimate.layout.size, k))
-        return Parameters(found.values, np.full((k, k), np.nan), still)
+        return Parameters(found.values, np.full((k, 1), np.nan), still)
     # In the coordinates of the root, the errors are independent and of unit variance.
     root = _root(cov)
     reported = found.jacobian @ root
@@ -61,10 +62,9 @@ def parameters(record: Record) -> Parameters:
     left, sizes, right = np.linalg.svd(reported * scale[:, None])
     rank = int((sizes > _NEARLY_FIXED).sum())
     by_coefficient = right[:rank].T @ (left[:, :rank] / sizes[:rank]).T * scale
-    errors = np.vstack([reported, _ADDED_ERROR * right[rank:]])
     return Parameters(
         np.r_[found.values, np.ones(len(right) - rank)],
-        errors @ errors.T,
+        np.vstack([reported, _ADDED_ERROR * right[rank:]]),
         root @ np.hstack([by_coefficient, right[rank:].T / _ADDED_ERROR]),
     )
 

@@ -132,7 +132,7 @@ def joint_parameters(record: Record) -> Message:
     variables = {j: term.variables for term in schema.terms for j in term.columns}
     return {
         "values": found.values,
-        "vcov": found.cov,
+        "root": found.root,
         "null_vcov": record.coefficients.null_cov,
         # Design columns whose contrasts have no standard error, and the variables in them.
         "unsupported": [
