@@ -30,17 +30,25 @@ def limits(
         found[known] = _of_share(mean, errors, linear, levels)
     else:
         relative = (1 + max(square, 0)) * (1 + (errors / mean) ** 2) - 1
-        found[known] = _of_amount(mean, max(linear, 0), relative, levels)
+        steps = np.full_like(mean, max(linear, 0))
+        if family == "poisson":
+            # The data fix the whole variance far better than its two parts, and too small a step
+            # would rule out a count of zero. So steps are whole wherever the variance allows.
+            whole = (steps < 1) & (steps + relative * mean >= 1)
+            relative = np.where(whole, relative - (1 - steps) / mean, relative)
+            steps[whole] = 1
+        found[known] = _of_amount(mean, steps, relative, levels)
     return found
 
 
-def _of_amount(mean: Floats, step: float, relative: Floats, levels: Floats) -> Floats:
+def _of_amount(mean: Floats, step: Floats, relative: Floats, levels: Floats) -> Floats:
     """A negative binomial number of steps, each covering half a step either side; or a gamma."""
     from scipy import stats
 
     size = 1 / np.maximum(relative + step / mean, 1 / _NEARLY_POISSON)
     found = stats.gamma.ppf(levels, size) * mean / size
-    if (coarse := mean[:, 0] < _MANY_STEPS * step).any():
+    if (coarse := (mean < _MANY_STEPS * step)[:, 0]).any():
+        step = step[coarse]
         steps, size = mean[coarse] / step, 1 / np.maximum(relative[coarse], 1 / _NEARLY_POISSON)
         counts = stats.nbinom.ppf(levels, size, np.minimum(size / (size + steps), 1))
         found[coarse] = step * np.maximum(counts + np.array([-0.5, 0.5]), 0)

@@ -139,9 +139,11 @@ class Averaging:
         # All the fit's rows need no copy.
         everything = self.exog is None and self.is_whole_fit
         positions = self.positions if everything else self.positions[index]
-        weights = np.ones(len(rows)) if design.weights is None else design.weights[positions]
-        shares = weights if design.counts is None else weights * design.counts[positions]
-        weights, shares = weights / shares.sum(), shares / shares.sum()
+        if design.sample_weight is None:
+            weights = shares = np.full(len(rows), 1 / len(rows))
+        else:
+            shares = design.sample_weight[positions] / design.sample_weight[positions].sum()
+            weights = shares if design.counts is None else shares / design.counts[positions]
         return Members(
             slice(None) if everything else index, weights, shares, positions, self._nested
         )

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from scipy.special import expit
 
 from simstat import SIM
+from simstat.inference import observations
 
 N = 600
 
@@ -180,3 +182,11 @@ def test_prediction_intervals_cover_within_the_range(name):
     low, high = fit.get_prediction(X[2000:]).conf_int(obs=True).T
     assert 0.93 < np.mean((low <= y[2000:]) & (y[2000:] <= high)) < 0.985
     assert low.min() >= 0 and (family != "binomial" or high.max() <= 1)
+
+
+def test_a_count_may_be_zero_however_its_variance_is_split():
+    mean, exact = np.array([1.0, 4.0, 40.0]), np.zeros(3)
+    found = observations.limits("poisson", mean, exact, (0.0, 1.0), 0.05)
+    counts = stats.nbinom.ppf([[0.025, 0.975]], 4 / 3, 1 / 4)
+    np.testing.assert_allclose(found[1], np.maximum(counts[0] + [-0.5, 0.5], 0))
+    assert (found[:2, 0] == 0).all() and found[2, 0] > 0
