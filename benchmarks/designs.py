@@ -68,7 +68,7 @@ class Design:
             yield np.mean(np.abs(fitted - truth) <= 1.96 * errors)
 
     def study(self, replications):
-        """For each effect its bias over its deviation and its coverage; and the curves' coverage."""
+        """Each effect's bias over its deviation and its coverage, and the curves' coverage."""
         rng, values, held, bands, truth = np.random.default_rng(0), [], [], [], None
         for _ in range(replications):
             fit, data = self.fit(rng)

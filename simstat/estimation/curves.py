@@ -43,7 +43,7 @@ def _splines(estimate: Estimate) -> Iterator[tuple[Spline, slice, bool]]:
 def reports(schema: Schema, estimate: Estimate, inference: Inference) -> list[CurveReport]:
     found = []
     for (term, _, outside), tests in zip(_splines(estimate), inference.curves, strict=True):
-        [j], domain = term.columns, (float(term.breaks[0]), float(term.breaks[-1]))
+        [j], domain = term.columns, term.domain
         reason = inference.reason or ("" if outside else inference.index_reason) or tests.reason
         reason = reason or coefficients.unsupported(estimate, inference)[j]
         if coefficients.aliased(estimate)[j]:

@@ -156,7 +156,9 @@ def _curved_index(
     best, _, margin = _straight_index(refinement._replace(data=narrow), straightened, options)
     coef = np.zeros(len(data.whitening.centre))
     coef[slopes] = narrow.whitening.whitener @ best.curve.direction
-    starts = [refinement._replace(others=additive).explore(additive.direction).curve]
+    # A link that bent first could level off, and so hide where a curve turns back.
+    with_line = refinement._replace(kind="linear", smoothing=0.0)
+    starts = [with_line.refine(additive, _START_TOLERANCE, warm=True).curve]
     if (other := _within_shapes(data, terms, best.curve, coef)) is not None:
         starts.append(other._replace(penalties=additive.penalties))
     fits = [refinement.refine(curve, TOLERANCE, warm=True) for curve in starts]

@@ -24,6 +24,8 @@ _SELF_FITTED = 0.99
 _UNSUPPORTED_SHARE = 0.1
 # Where the variance is not known, groups may really differ tenfold in theirs, but hardly this much.
 _VANISHED_SHARE = 0.01
+# Softening leaves a response within this many rows' share of where it was, whatever its exposure.
+_SOFTENED_ROWS = 10
 # The exact Hessian is held to this share of Gauss-Newton's in every direction. Less is mostly
 # noise, or a direction that the link's monotonicity blocks.
 _MIN_CURVATURE = 0.3
@@ -234,6 +236,14 @@ def _dummies(data: Data, among: Bools) -> Bools:
     return found
 
 
+def _at_edge(data: Data, dummy: Floats) -> bool:
+    """Whether the responses at one of a dummy's values are all as low, or as high, as can be."""
+    rows, (low, high) = data.rows.sample(), data.family.mean(np.array([-np.inf, np.inf]))
+    near = _SOFTENED_ROWS / data.nobs
+    groups = (rows.y[dummy == value] for value in (dummy.min(), dummy.max()))
+    return any(y.max() < low + near or y.min() > high - near for y in groups)
+
+
 def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
     """Find the dummies that predict perfectly, and add to ``cov`` the variance that they hide.
 
@@ -244,8 +254,10 @@ def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
     variance = cov.diagonal()[layout.terms].copy()
     model_cov = to_terms @ influence.hat[scored.terms] * influence.dispersion
     expected = np.einsum("ij,ij->i", model_cov[:, scored.terms], to_terms)
-    share = _UNSUPPORTED_SHARE if data.family.two_valued else _VANISHED_SHARE
-    separated = _dummies(data, variance < share * expected)
+    separated = _dummies(data, variance < _UNSUPPORTED_SHARE * expected)
+    if not data.family.two_valued:
+        for j in np.flatnonzero(separated & (variance > _VANISHED_SHARE * expected)):
+            separated[j] = _at_edge(data, _column(data, j))
     coef, known = whitener @ influence.curve.direction, (~separated & (variance > 0))[layout.index]
     others = np.divide(coef, variance[layout.index], out=np.zeros_like(coef), where=known)
     for j in np.flatnonzero(separated):

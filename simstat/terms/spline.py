@@ -21,6 +21,8 @@ SIGNS = {"free": 0, "increasing": 1, "decreasing": -1}
 _INTERVALS = (4, 12)
 # A bend this much rougher than the gentlest is one that next to no rows can see.
 _MAX_ROUGHNESS = 1e7
+# Beyond the data a curve changes its slope over this share of their range, and so has no corner.
+_EASING = 0.05
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,6 @@ class Spline(Term):
         intervals = min(int(np.clip(round(2 * nobs**0.2), *_INTERVALS)), max(len(distinct) - 2, 1))
         # Quantiles of the distinct values keep the knots apart where many rows are tied.
         breaks = basis.spaced(np.quantile(distinct, np.linspace(0, 1, intervals + 1)))
-        # The highest value then belongs to the last piece, and not to what lies beyond it.
-        breaks[-1] = np.nextafter(breaks[-1], np.inf)
         low, span = breaks[0], breaks[-1] - breaks[0]
         knots = basis.from_breaks((breaks - low) / span)
         table = knots.table[:, :, 1:] / span ** np.arange(4)[:, None]
@@ -64,7 +64,13 @@ class Spline(Term):
         increments = np.column_stack([line, bends * np.where(bends[0] < 0, -1, 1)])
         polygon = increments / runs[:, None] * runs[0] / line[0]
         roughness = variances[-1] / variances[seen]
-        return cls(np.array([column]), shape, breaks, table @ increments, polygon, roughness)
+        return cls(
+            np.array([column]), shape, *_widened(breaks, table @ increments), polygon, roughness
+        )
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return float(self.breaks[1]), float(self.breaks[-2])
 
     @property
     def roughness(self) -> Floats:
@@ -87,15 +93,29 @@ class Spline(Term):
         return self._evaluate((self.table @ coef)[:, :, None], values)[:, 0]
 
     def fitted(self, coef: Floats) -> Spline:
-        """Beyond the data the curve takes the gentler of its end slope and its overall slope.
+        """Beyond the data the curve eases into the gentler of its end slope and its overall slope.
 
-        It is level if they differ in sign. So a line stays a line, and no last bend is magnified.
+        It levels off if they differ in sign. So a line stays a line, and no last bend is magnified.
         """
-        table = self.table.copy()
-        for end in (0, -1):
-            tangent, overall = table[end, 1] @ coef, table[end, 1, 0] * coef[0]
-            if tangent * overall <= 0:
-                table[end, 1] = 0
-            elif abs(overall) < abs(tangent):
-                table[end, 1, 1:] = 0
+        table, run = self.table.copy(), self.breaks[1] - self.breaks[0]
+        for end, sign in ((0, -1), (-1, 1)):
+            tangent = self.table[end, 1]
+            far = tangent * np.eye(len(coef))[0]
+            if (tangent @ coef) * (far @ coef) <= 0:
+                far = 0 * far
+            elif abs(tangent @ coef) <= abs(far @ coef):
+                far = tangent
+            easing = table[end - sign]
+            table[end, 0] += sign * run * (far - tangent) / 2
+            table[end, 1], easing[2] = far, sign * (far - tangent) / (2 * run)
+            if sign < 0:
+                easing[:2] = table[end, :2]
         return replace(self, table=table)
+
+
+def _widened(breaks: Floats, table: Floats) -> tuple[Floats, Floats]:
+    """The same functions with one more piece at each end, along their tangents."""
+    run, table = _EASING * (breaks[-1] - breaks[0]), np.concatenate([table[:1], table, table[-1:]])
+    table[:2, 0] -= run * table[0, 1]
+    table[-1, 0] += run * table[-1, 1]
+    return np.r_[breaks[0] - run, breaks, breaks[-1] + run], table
