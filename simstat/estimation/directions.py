@@ -85,10 +85,11 @@ class DirectionRows(NamedTuple):
     layout: Layout
 
 
-def fit_directions(design: Design, covariance: Covariance, alpha: float = 0.05) -> DirectionFit:
+def fit_directions(
+    design: Design, covariance: Covariance, alpha: float = 0.05, *, by_variable: bool = True
+) -> DirectionFit:
     """The directions for a design held in memory."""
-    # A file of format 1 keeps its directions as they were: one for each column of the design.
-    predictors = read_predictors(design, by_variable=covariance.counts_clusters)
+    predictors = read_predictors(design, by_variable)
     roles, layout = read_roles(design, predictors), predictors.layout()
     if roles.withheld or layout.linear >= design.nobs or sparse.issparse(design.X):
         return _without_directions(roles, design.nobs, covariance, alpha)

@@ -56,6 +56,8 @@ class RowState:
     covariance: Covariance
     #: The sampling weights times any variance weights.
     weights: Floats | None
+    #: Whether the directions go by variable. Those of earlier files go by the design's columns.
+    by_variable: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,7 +263,7 @@ class Record:
     def directions(self) -> DirectionFit:
         design, state = self.rows(), self.row_state
         assert state is not None
-        return fit_directions(design, state.covariance)
+        return fit_directions(design, state.covariance, by_variable=state.by_variable)
 
     def derive_all(self) -> None:
         """Work out everything that must outlast the rows."""

@@ -40,7 +40,7 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
         - design.n_uninformative,
         weighted=design.weights is not None,
         design=design,
-        row_state=RowState(covariance, weights),
+        row_state=RowState(covariance, weights, by_variable=True),
         n_singletons=design.n_singletons,
         n_uninformative=design.n_uninformative,
     )
@@ -52,7 +52,7 @@ def with_covariance(record: Record, covariance: Covariance) -> Record:
     return replace(
         record,
         inference=assess(fitted, record.schema.names),
-        row_state=RowState(covariance, fitted.weighted.rows.sample().weights),
+        row_state=RowState(covariance, fitted.weighted.rows.sample().weights, by_variable=True),
         derived={},
     )
 

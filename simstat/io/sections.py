@@ -169,7 +169,9 @@ _DEPENDENCE = Fields(
     n_jobs="n_jobs",
     progress="progress",
 )
-ROW_STATE = Fields(RowState, dependence=("covariance", _DEPENDENCE), weights="weights")
+ROW_STATE = Fields(RowState, dependence=("covariance", _DEPENDENCE), weights="weights").optional(
+    directions_by_variable="by_variable"
+)
 
 # What has been worked out from the rows
 
