@@ -93,6 +93,19 @@ for (case in lapply(strsplit(commandArgs(TRUE), ","), as.numeric)) {
   )
 }
 """
+_SLOPES = """
+data("CPS1988", package = "AER")
+formulas <- c(
+  log(wage) ~ education + experience + ethnicity,
+  wage ~ education + experience + ethnicity + smsa + region + parttime
+)
+for (formula in formulas) {
+  fits <- list(glm(formula, data = CPS1988), simfit(formula, CPS1988))
+  times <- replicate(5, sapply(fits, function(fit) clock(marginaleffects::avg_slopes(fit))))
+  cat(deparse1(formula), apply(times, 1, median), sep = ",")
+  cat("\\n")
+}
+"""
 JOBS = ["simfit", "predict", "directions", "summary", "intervals", "effects"]
 JOBS += ["20 bootstrap draws", "plot", "saveRDS", "readRDS"]
 
@@ -119,6 +132,16 @@ def job_table():
     print_table("Every job from R, one run each", headers, zip(JOBS, *times, strict=True))
 
 
+def slopes_table():
+    rows = []
+    for line in run_r(_SLOPES, []):
+        formula, glm, own = line.split(",")
+        ratio = f"{float(own) / float(glm):.2f}"
+        rows.append([f"`{formula}`", shown(float(glm)), shown(float(own)), ratio])
+    title = "marginaleffects::avg_slopes on CPS1988, medians of five runs"
+    print_table(title, ["formula", "glm", "simfit", "ratio"], rows)
+
+
 def main():
     start_up, *lines = run_r(_OVERHEAD, CASES)
     print("\n### The cost of calling from R\n")
@@ -133,6 +156,7 @@ def main():
         times = " | ".join(f"{value:.1f}" for value in (matrix, python, r, limit))
         print(f"| {rows:,} | {shape} | {times} | {'yes' if r <= limit else 'NO'} |")
     job_table()
+    slopes_table()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
-#' simstat with sandwich, lmtest, marginaleffects and modelsummary
+#' simstat with other packages
 #'
 #' @description
 #' `lmtest::coeftest()`, `lmtest::coefci()` and `modelsummary::modelsummary()` report the fit's own
 #' standard errors, p-values and limits, unless given another covariance. There are no classical
-#' errors, so modelsummary's `vcov = "iid"` is refused.
+#' errors, so modelsummary's `vcov = "iid"` is refused. modelsummary and texreg take a fit or its
+#' [marginal_effects()], and need no Python. They show a curve by its effective degrees of freedom,
+#' with the test that it is flat. texreg's `include.nobs`, `include.rsquared`, `include.adjrs`,
+#' `include.aic`, `include.bic`, `include.loglik`, `include.deviance` and `include.rmse` work.
 #'
 #' `sandwich::vcovHC()` gives what `cov_type` would have. `sandwich::vcovCL()` and the other
 #' sandwich estimators work from each row's influence on the reported coefficients, corrected for
@@ -21,7 +24,21 @@
 #' allow for both. It treats the rows as fixed, whereas [marginal_effects()] adds their sampling
 #' variance. Its `vcov` argument is refused, since a covariance of the coefficients alone would
 #' leave out the link: set `cov_type` or `cluster` in the fit. `predictions()` for single rows has
-#' the limits of [predict.simfit()], which keep a probability within 0 and 1.
+#' the limits of [predict.simfit()], which keep a probability within 0 and 1. With absorbed fixed
+#' effects it gets no standard errors. With instruments it averages every row over all the first
+#' stage's residuals, where [marginal_effects()] holds each row's own. Predictions are linear in the
+#' parameters that it is given, so `inferences(method = "simulation")` repeats the delta method.
+#'
+#' emmeans has a grid of the data's own variables, and means on the family's scale, as for a `glm`.
+#' Absorbed fixed effects are at their average.
+#'
+#' insight's accessors work, as do `model_parameters()`, `ci()`, `p_value()` and `standard_error()`
+#' in parameters, and `model_performance()` and `r2()` in performance. `compare_performance()` and
+#' `insight::is_model()` have a closed list of classes; use [stats::AIC()] or modelsummary.
+#'
+#' The normalisation takes one degree of freedom from the index, so its coefficients cannot all be
+#' zero. `marginaleffects::hypotheses(joint = )` and `mice::D1(larger, smaller)` test any smaller
+#' set. `joint = TRUE`, `D1()` on one model and `D3()` are errors that say so.
 #'
 #' @name simfit-interop
 #' @examplesIf has_engine() && requireNamespace("sandwich") && requireNamespace("lmtest")

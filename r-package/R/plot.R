@@ -113,11 +113,22 @@ draw_bars <- function(bars, colours) {
   graphics::points(x, bars$y, pch = 19, col = colours[group])
 }
 
-# The legend goes in the upper corner that the estimates leave more room in.
+# The legend goes in the corner where it covers the least of the estimates and their limits.
 draw_legend <- function(drawn, title, colours) {
-  left <- xtfrm(drawn$x) <= mean(range(xtfrm(drawn$x)))
-  corner <- if (max(drawn$y[left]) <= max(drawn$y[!left], -Inf)) "topleft" else "topright"
-  graphics::legend(corner, levels(drawn$group), title = title, col = colours, lwd = 2, bty = "n")
+  at <- function(corner, plot) {
+    labels <- levels(drawn$group)
+    graphics::legend(corner, labels, title = title, col = colours, lwd = 2, bty = "n", plot = plot)
+  }
+  covered <- function(corner) {
+    box <- at(corner, FALSE)$rect
+    x <- as.double(drawn$x) - box$left
+    if (is.factor(drawn$x)) x <- x - sign(x - box$w / 2) * DODGE / 2
+    low <- pmin(drawn$y, drawn$low, na.rm = TRUE)
+    high <- pmax(drawn$y, drawn$high, na.rm = TRUE)
+    sum(x >= 0 & x <= box$w & low <= box$top & high >= box$top - box$h)
+  }
+  corners <- c("topleft", "topright", "bottomright", "bottomleft")
+  at(corners[which.min(vapply(corners, covered, 0))], TRUE)
 }
 
 plot_tuning <- function(fit, ...) {

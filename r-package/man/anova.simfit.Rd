@@ -35,7 +35,8 @@ If the fits differ in several curves, each is tested and Bonferroni's rule combi
 trusts the family's variance. It is for straight terms, on independent rows without sampling
 weights, fixed effects or instruments, and is refused for over-dispersed counts and for a
 response that has only a quasi-likelihood. Its degrees of freedom include any that the larger
-fit's link gains.
+fit's link gains. Where the link bends it is approximate: with 400 rows, a 5\% test rejected 7\%
+of the time for an S-shaped link and 10\% for an exponential one, and the Wald test 4\% and 3\%.
 }
 \examples{
 \dontshow{if (has_engine()) withAutoprint(\{ # examplesIf}

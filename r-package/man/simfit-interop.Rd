@@ -2,11 +2,14 @@
 % Please edit documentation in R/interop.R
 \name{simfit-interop}
 \alias{simfit-interop}
-\title{simstat with sandwich, lmtest, marginaleffects and modelsummary}
+\title{simstat with other packages}
 \description{
 \code{lmtest::coeftest()}, \code{lmtest::coefci()} and \code{modelsummary::modelsummary()} report the fit's own
 standard errors, p-values and limits, unless given another covariance. There are no classical
-errors, so modelsummary's \code{vcov = "iid"} is refused.
+errors, so modelsummary's \code{vcov = "iid"} is refused. modelsummary and texreg take a fit or its
+\code{\link[=marginal_effects]{marginal_effects()}}, and need no Python. They show a curve by its effective degrees of freedom,
+with the test that it is flat. texreg's \code{include.nobs}, \code{include.rsquared}, \code{include.adjrs},
+\code{include.aic}, \code{include.bic}, \code{include.loglik}, \code{include.deviance} and \code{include.rmse} work.
 
 \code{sandwich::vcovHC()} gives what \code{cov_type} would have. \code{sandwich::vcovCL()} and the other
 sandwich estimators work from each row's influence on the reported coefficients, corrected for
@@ -24,7 +27,21 @@ marginaleffects is given the link's parameters as well as the index's, so its st
 allow for both. It treats the rows as fixed, whereas \code{\link[=marginal_effects]{marginal_effects()}} adds their sampling
 variance. Its \code{vcov} argument is refused, since a covariance of the coefficients alone would
 leave out the link: set \code{cov_type} or \code{cluster} in the fit. \code{predictions()} for single rows has
-the limits of \code{\link[=predict.simfit]{predict.simfit()}}, which keep a probability within 0 and 1.
+the limits of \code{\link[=predict.simfit]{predict.simfit()}}, which keep a probability within 0 and 1. With absorbed fixed
+effects it gets no standard errors. With instruments it averages every row over all the first
+stage's residuals, where \code{\link[=marginal_effects]{marginal_effects()}} holds each row's own. Predictions are linear in the
+parameters that it is given, so \code{inferences(method = "simulation")} repeats the delta method.
+
+emmeans has a grid of the data's own variables, and means on the family's scale, as for a \code{glm}.
+Absorbed fixed effects are at their average.
+
+insight's accessors work, as do \code{model_parameters()}, \code{ci()}, \code{p_value()} and \code{standard_error()}
+in parameters, and \code{model_performance()} and \code{r2()} in performance. \code{compare_performance()} and
+\code{insight::is_model()} have a closed list of classes; use \code{\link[stats:AIC]{stats::AIC()}} or modelsummary.
+
+The normalisation takes one degree of freedom from the index, so its coefficients cannot all be
+zero. \code{marginaleffects::hypotheses(joint = )} and \code{mice::D1(larger, smaller)} test any smaller
+set. \code{joint = TRUE}, \code{D1()} on one model and \code{D3()} are errors that say so.
 }
 \examples{
 \dontshow{if (has_engine() && requireNamespace("sandwich") && requireNamespace("lmtest")) withAutoprint(\{ # examplesIf}

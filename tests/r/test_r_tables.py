@@ -1,0 +1,60 @@
+"""From an R fit to a table and a figure, with the engine and without it."""
+
+import re
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+_REPORT = """
+library(simstat)
+report <- function(x) {
+  list(
+    capture.output(print(x)), confint(x), confint(x, level = 0.9), vcov(x), nobs(x), glance(x),
+    tidy(x, conf.int = TRUE, conf.level = 0.999), texreg::screenreg(x),
+    modelsummary::modelsummary(x, statistic = "conf.int", output = "data.frame")
+  )
+}
+"""
+
+_SAVE = """
+fit <- simfit(Ozone ~ s(Wind) + Temp + Solar.R + outside(factor(Month)), airquality, cluster = ~Day)
+saved <- list(fit, remove_data(fit), marginal_effects(fit, by = ~ Temp > 80))
+stopifnot(all.equal(c(confint(fit, level = 0.9 + 1e-8)), c(confint(fit, level = 0.9)), 1e-6))
+set.seed(1)
+x <- matrix(rnorm(120000), ncol = 4)
+large <- simfit(y ~ ., data.frame(x, y = drop(x %*% 1:4) + rnorm(nrow(x))))
+saveRDS(list(saved, lapply(saved, report), large, glance(large)), "saved.rds")
+"""
+
+_READ = """
+held <- readRDS("saved.rds")
+stopifnot(!has_engine(), all.equal(lapply(held[[1]], report), held[[2]]))
+row <- withCallingHandlers(glance(held[[3]]), simstat_warning = function(found) {
+  cat(conditionMessage(found), "\\n")
+  invokeRestart("muffleWarning")
+})
+waiting <- c("p.value.linear", "p.value.specification")
+kept <- setdiff(names(row), waiting)
+stopifnot(is.na(row[waiting]), !anyNA(held[[4]]), identical(row[kept], held[[4]][kept]))
+stopifnot(!"reticulate" %in% loadedNamespaces())
+cat(held[[2]][[1]][[8]])
+"""
+
+
+def test_a_saved_fit_makes_the_same_table_without_python(run_r, tmp_path):
+    run_r(_REPORT + _SAVE)
+    venv.create(tmp_path / "empty", symlinks=True)
+    python = tmp_path / "empty" / "bin" / "python"
+    output = run_r(_REPORT + _READ, RETICULATE_PYTHON=python, PYTHONPATH=None)
+    assert "without Python, the link's tests" in output
+    assert re.search(r"Num\. obs\.\s+111", output)
+
+
+def test_the_insurance_example_compiles_its_table_and_figure(run_r, tmp_path):
+    output = run_r((ROOT / "examples" / "insurance.R").read_text())
+    assert "Wald test" in output
+    table = (tmp_path / "insurance-table.tex").read_text()
+    assert re.search(r"selfempyes( & \\num\{-\d\.\d+\}){3}", table)
+    assert table.count(r"\num{8802}") == 3
+    assert (tmp_path / "insurance.pdf").read_bytes().startswith(b"%PDF")
