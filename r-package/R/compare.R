@@ -134,12 +134,12 @@ without_terms <- function(fit, labels) {
 # The rows that `fit` left out stay out, even if the new formula would find them complete.
 refit <- function(fit, formula) {
   if (is.null(fit$call)) fail("a fit that was made in Python cannot be refitted in R")
-  used <- row.names(training_frame(fit))
+  labels <- row.names(training_frame(fit))
   call <- stats::update(fit, formula, evaluate = FALSE)
-  if (!is.null(fit$na.action)) {
-    call$na.action <- function(frame) stats::na.omit(frame[row.names(frame) %in% used, ])
-  }
-  eval(call, environment(fit$terms))
+  source <- find_data(fit, all.vars(call$formula))
+  if (isFALSE(source$unchanged)) fail("cannot refit: the data has changed since the fit")
+  if (!is.null(fit$na.action)) call$subset <- source$rows %||% as.integer(labels)
+  eval(call, source$env %||% environment(fit$terms))
 }
 
 # The default method would give a p-value for any two log-likelihoods.

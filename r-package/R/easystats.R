@@ -161,7 +161,7 @@ METRICS <- c(
 model_performance.simfit <- function(model, metrics = "all", ...) {
   found <- described(model)
   values <- stats::setNames(found[METRICS], names(METRICS))
-  # The R-squared is the one that is usual in the family. As for a glm, a pseudo one is not "common".
+  # The R-squared is the family's usual one. As for a glm, a pseudo one is not "common".
   usual <- switch(found$family,
     gaussian = c("R2", "R2_adjusted"), gamma = "R2", if (!"common" %in% metrics) "R2_McFadden"
   )

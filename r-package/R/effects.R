@@ -185,7 +185,8 @@ vcov.simeffects <- function(object, ...) {
 #' @export
 confint.simeffects <- function(object, parm, level = 0.95, ...) {
   check_dots("confint", ...)
-  limits_matrix(effect_limits(object, level), joint_of(object)$names, level, if (!missing(parm)) parm)
+  limits <- effect_limits(object, level)
+  limits_matrix(limits, joint_of(object)$names, level, if (!missing(parm)) parm)
 }
 
 #' @export

@@ -9,7 +9,8 @@ read_by <- function(by, fit, newdata = NULL) {
     if (length(by) != 2) fail("by must be a one-sided formula, such as ~ region")
     parts <- summands(by[[2]])
     columns <- named_columns(all.vars(by), fit, newdata)
-    by <- stats::setNames(lapply(parts, eval, columns, environment(by)), vapply(parts, deparse1, ""))
+    by <- lapply(parts, eval, columns, environment(by))
+    names(by) <- vapply(parts, deparse1, "")
   } else if (is.character(by) && (length(by) == 1 || !length(by) %in% row_counts(fit, newdata))) {
     columns <- named_columns(by, fit, newdata)
     if (length(unknown <- setdiff(by, names(columns)))) {
@@ -49,18 +50,37 @@ named_columns <- function(names, fit, newdata) {
   if (!is.null(newdata) || !length(others)) {
     return(found)
   }
-  data <- tryCatch(eval(fit$call$data, environment(fit$terms)), error = function(error) NULL)
-  if (!is.data.frame(data) || !any(others %in% names(data))) {
+  source <- find_data(fit, others)
+  if (is.null(source)) {
     return(found)
   }
-  rows <- match(row.names(fit$model), row.names(data))
-  column <- function(name) data[[name]][rows]
-  unchanged <- function(name) same_values(plain_column(column(name)), plain_column(own[[name]]))
-  shared <- intersect(names(Filter(is_vector, own)), names(data))
-  if (anyNA(rows) || !all(vapply(shared, unchanged, NA))) {
+  if (!source$unchanged) {
     fail("the data has changed since the fit, so give the values of '", others[1], "' themselves")
   }
-  c(found, lapply(stats::setNames(nm = intersect(others, names(data))), column))
+  c(found, lapply(as.list(source$data)[intersect(others, names(source$data))], `[`, source$rows))
+}
+
+# The data frame that the fit's call names, if it has any of the `wanted` columns: where it is, the
+# fit's rows in it, and whether they still hold the fit's values. It is sought where the formula was
+# written and among the callers too, since a formula may be written far from its fit.
+find_data <- function(fit, wanted) {
+  own <- Filter(is_vector, c(fit$variables, fit$model))
+  places <- c(environment(fit$terms), if (is.name(fit$call$data)) rev(sys.frames()))
+  best <- NULL
+  seen <- NULL
+  for (env in places) {
+    data <- tryCatch(eval(fit$call$data, env), error = function(error) NULL)
+    if (!is.data.frame(data) || !any(wanted %in% names(data)) || identical(data, seen)) next
+    seen <- data
+    rows <- match(row.names(fit$model), row.names(data))
+    same <- function(name) same_values(plain_column(data[[name]][rows]), plain_column(own[[name]]))
+    unchanged <- !anyNA(rows) && all(vapply(intersect(names(own), names(data)), same, NA))
+    merit <- unchanged + mean(wanted %in% names(data))
+    if (merit > (best$merit %||% 0)) {
+      best <- list(data = data, env = env, rows = rows, unchanged = unchanged, merit = merit)
+    }
+  }
+  best
 }
 
 # The engine gets each column of `by` as a factor, and answers with its codes.
@@ -123,5 +143,6 @@ like_variables <- function(fit, variables) {
 }
 
 read_newdata <- function(newdata) {
-  if (is.null(newdata) || is.data.frame(newdata)) newdata else as.data.frame(newdata, optional = TRUE)
+  listed <- !is.null(newdata) && !is.data.frame(newdata)
+  if (listed) as.data.frame(newdata, optional = TRUE) else newdata
 }

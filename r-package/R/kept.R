@@ -48,7 +48,8 @@ with_curves <- function(rows, x) {
   curves <- attr(x[["state"]], "kept")$curves
   added <- nrow(rows) + seq_along(curves$term)
   if (length(added)) {
-    rows[added, c(1, 2, ncol(rows))] <- list(paste("EDF of", curves$term), curves$df, curves$p.value)
+    labels <- paste("EDF of", curves$term)
+    rows[added, c(1, 2, ncol(rows))] <- list(labels, curves$df, curves$p.value)
   }
   rows
 }

@@ -48,7 +48,8 @@ df.residual.simfit <- function(object, ...) {
 #' @export
 sigma.simfit <- function(object, ...) {
   check_dots("sigma", ...)
-  sqrt(stats::deviance(object) / fit_statistics(object)$df.residual)
+  found <- fit_statistics(object)
+  if (found$family %in% c("binomial", "poisson")) 1 else sqrt(found$dispersion)
 }
 
 #' @rdname logLik.simfit

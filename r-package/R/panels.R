@@ -91,7 +91,8 @@ effect_panels <- function(object, variables, by, level, simultaneous) {
     found <- ask_effect_curve(object, fit, variable, by, NULL, level, simultaneous)
     discrete <- found$discrete || is_text(found$x)
     drawn <- band(if (discrete) in_given_order(found$x) else found$x, found$table)
-    if (length(by)) drawn$group <- in_given_order(do.call(paste, c(unname(found$groups), sep = ", ")))
+    groups <- do.call(paste, c(unname(found$groups), sep = ", "))
+    if (length(by)) drawn$group <- in_given_order(groups)
     seen <- object$variables[[found$variable]]
     list(
       xlab = found$variable, ylab = paste("average", found$label), legend = toString(names(by)),
@@ -135,11 +136,12 @@ quantile_panel <- function(fit, level) {
   count <- length(fit$residuals)
   ranks <- thinned(seq_len(count), MAX_QUANTILES)
   x <- stats::qnorm((ranks - 0.5) / count)
+  tail <- (1 - level) / 2
   gaussian <- function(z) mean(fit$residuals) + stats::sd(fit$residuals) * z
   limit <- function(p) gaussian(stats::qnorm(stats::qbeta(p, ranks, count + 1 - ranks)))
   list(
     xlab = "Gaussian quantile", ylab = "residual",
-    curve = data.frame(x, y = gaussian(x), low = limit((1 - level) / 2), high = limit((1 + level) / 2)),
+    curve = data.frame(x, y = gaussian(x), low = limit(tail), high = limit(1 - tail)),
     points = data.frame(x, y = sort(unname(fit$residuals))[ranks]),
     caption = paste0(100 * level, "% range if Gaussian")
   )

@@ -31,6 +31,7 @@ generics::augment
 #' @param newdata New rows to predict instead.
 #' @param se_fit,interval As `se.fit` and `interval` in [predict.simfit()].
 #' @param exponentiate Only `FALSE`: the coefficients are not logarithms of any ratio.
+#' @param effects,parametric For mice, which passes them. The coefficients are fixed and parametric.
 #' @param ... Not used: any other argument is an error.
 #' @returns A data frame. `tidy()` has a row for each coefficient and `glance()` one for the fit.
 #'   `augment()` adds `.fitted`, `.index`, `.resid` for the training rows, and on request
@@ -42,8 +43,10 @@ generics::augment
 #' head(augment(fit, airquality))
 #' @export
 tidy.simfit <- function(x, conf.int = FALSE, conf.level = 0.95, vcov = NULL, exponentiate = FALSE,
-                        ...) {
+                        ..., effects = "fixed", parametric = TRUE) {
   check_tidy(exponentiate, vcov, ..., caller = parent.frame())
+  one_of(effects, c("fixed", "all"))
+  if (!flag(parametric)) fail("parametric must be TRUE; summary()$curves has the curves")
   check_not_fixing(sys.parent())
   cov <- if (!is.null(vcov)) doubles(align_vcov(vcov, names(x$coefficients)))
   table <- engine("coefficients", fit = held(x), alpha = alpha_of(conf.level), cov = cov)

@@ -26,7 +26,9 @@
   conf.level = 0.95,
   vcov = NULL,
   exponentiate = FALSE,
-  ...
+  ...,
+  effects = "fixed",
+  parametric = TRUE
 )
 
 \method{tidy}{simdirections}(
@@ -61,6 +63,8 @@
 \item{exponentiate}{Only \code{FALSE}: the coefficients are not logarithms of any ratio.}
 
 \item{...}{Not used: any other argument is an error.}
+
+\item{effects, parametric}{For mice, which passes them. The coefficients are fixed and parametric.}
 
 \item{data}{The training data, with all its rows or with those that the fit used.}
 

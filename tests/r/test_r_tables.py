@@ -4,6 +4,12 @@ import re
 import venv
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from numpy.testing import assert_allclose
+
+from simstat import SIM
+
 ROOT = Path(__file__).parents[2]
 
 _REPORT = """
@@ -58,3 +64,29 @@ def test_the_insurance_example_compiles_its_table_and_figure(run_r, tmp_path):
     assert re.search(r"selfempyes( & \\num\{-\d\.\d+\}){3}", table)
     assert table.count(r"\num{8802}") == 3
     assert (tmp_path / "insurance.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_fit_from_python_has_the_same_effects_and_statistics_in_r(r):
+    from rpy2 import robjects
+
+    import simstat.r
+
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": rng.normal(size=300), "b": rng.normal(size=300)})
+    data["k"] = pd.Categorical(rng.integers(1, 4, 300))
+    data["y"] = np.tanh(data.a + data.b**2 / 2 + (data.k == 2)) + 0.2 * rng.normal(size=300)
+    fit = SIM.from_formula("y ~ a + s(b) + k", data).fit()
+    robjects.globalenv["converted"] = simstat.r.to_r(fit)
+    new = data.head(40).assign(a=0.5)
+    calls = {
+        "by = 'k'": {"by": "k"},
+        "atexog = list(k = '2', b = 1)": {"atexog": {"k": 2, "b": 1}},
+        "newdata = transform(head(converted$variables, 40), a = 0.5)": {"exog": new},
+    }
+    for call, arguments in calls.items():
+        found = r(f"vcov(marginal_effects(converted, {call}))")
+        assert_allclose(found, fit.get_margeff(**arguments).cov_params(), rtol=1e-7)
+    curve = r("effect_curve(converted, 'k', by = ~ a > 0)$conf.low")
+    assert_allclose(curve, fit.effect_curve("k", data.a > 0)["mean_ci_lower"])
+    # R counts the Gaussian's variance as a parameter.
+    assert_allclose(r("AIC(converted)"), fit.aic + 2)

@@ -66,8 +66,9 @@ test_that("fits that are not nested, or not to the same rows, are refused", {
 
 test_that("the likelihood-ratio test is refused, with the reason, where it is not valid", {
   refused <- list(
-    "not independent" = update(fit, cluster = firm), "sampling weights" = update(fit, weights = size),
-    "maximise" = update(fit, loss = "huber"), "fixed effects" = update(fit, . ~ . | firm, cov_type = "HC1"),
+    "not independent" = update(fit, cluster = firm), "maximise" = update(fit, loss = "huber"),
+    "sampling weights" = update(fit, weights = size),
+    "fixed effects" = update(fit, . ~ . | firm, cov_type = "HC1"),
     "over-dispersed" = update(fit, I(3 * count) ~ ., family = poisson),
     "quasi-likelihood" = update(fit, cost ~ ., family = poisson)
   )

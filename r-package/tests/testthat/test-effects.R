@@ -2,7 +2,8 @@ d$group <- c("x", "y")[1 + (d$firm > 20)]
 fit <- simfit(full, d)
 
 slope_of_a <- function(model, rows) {
-  (mean_at(model, rows, a = rows$a + 1e-4) - mean_at(model, rows, a = rows$a - 1e-4)) / 2e-4
+  at <- function(step) mean(predict(model, replace(rows, "a", list(rows$a + step))))
+  (at(1e-4) - at(-1e-4)) / 2e-4
 }
 
 test_that("effects by group are those of each group's rows, however the groups are given", {
@@ -24,7 +25,8 @@ test_that("groups follow the rows that the fit kept, and keep their type", {
   model <- simfit(y ~ a + b, e, subset = firm > 2)
   found <- average_predictions(model, by = "day")
   expect_equal(found$day, as.Date("2020-01-01") + 0:1)
-  expect_equal(found$estimate, as.vector(tapply(fitted(model), e[names(fitted(model)), "day"], mean)))
+  days <- e[names(fitted(model)), "day"]
+  expect_equal(found$estimate, as.vector(tapply(fitted(model), days, mean)))
   e$b <- rev(e$b)
   expect_refusal(average_predictions(model, by = "day"), "has changed")
   expect_refusal(marginal_effects(fit, by = "nothing"), "'nothing'")
@@ -41,7 +43,8 @@ test_that("new rows and chosen values are read in the fit's types", {
   expect_equal(found[["factor(k)2"]], mean_at(model, new, k = 2) - mean_at(model, new, k = 0))
   values <- list(region = "west", day = as.Date("2020-02-01"), k = 1)
   held <- marginal_effects(model, variables = "a", atexog = values)
-  expect_equal(held$estimate, slope_of_a(model, replace(e, names(values), values)), tolerance = 1e-6)
+  expected <- slope_of_a(model, replace(e, names(values), values))
+  expect_equal(held$estimate, expected, tolerance = 1e-6)
   expect_refusal(marginal_effects(model, atexog = list(region = "east")), "east")
   expect_refusal(marginal_effects(model, atexog = list(nothing = 1)), "'nothing'")
   curve <- effect_curve(model, "day", values = values$day + 0:1)

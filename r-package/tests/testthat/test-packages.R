@@ -15,7 +15,7 @@ test_that("fits and effects go into tables beside lm and glm, in the same rows",
   expect_equal(cells("AIC"), sprintf("%.1f", c(AIC(models$glm), AIC(model), AIC(model))))
   limits <- confint(models$dy)["regionwest", ]
   expect_equal(cells("regionwest")[6], sprintf("[%.3f, %.3f]", limits[1], limits[2]))
-  table <- texreg::matrixreg(c(models, list(lm(full, d), fit)), digits = 3)
+  table <- trimws(texreg::matrixreg(c(models, list(lm(full, d), fit)), digits = 3))
   expect_equal(unname(table[table[, 1] == "Num. obs.", -1]), rep("400", 5))
   expect_match(table[table[, 1] == "a", 4], sprintf("%.3f", coef(models$dy)[["a"]]))
   expect_equal(unname(table[table[, 1] == "R^2", 6]), sprintf("%.3f", glance(fit)$r.squared))
