@@ -47,7 +47,8 @@ anova.simfit <- function(object, ..., test = c("Wald", "LRT", "Chisq")) {
 }
 
 anova_table <- function(table, ...) {
-  structure(table, heading = c(in_r_words(setdiff(c(...), "")), ""), class = c("anova", "data.frame"))
+  heading <- c(in_r_words(setdiff(c(...), "")), "")
+  structure(table, heading = heading, class = c("anova", "data.frame"))
 }
 
 compare_fits <- function(fits, test) {

@@ -89,7 +89,7 @@ parameter_table <- function(x, ci = NULL, vcov = NULL, vcov_args = NULL) {
   )
   names <- names[names(names) %in% names(table)]
   found <- stats::setNames(table[names(names)], names)
-  if (inherits(x, "simfit")) found$Parameter <- gsub("`", "", found$Parameter, fixed = TRUE)
+  found$Parameter <- gsub("`", "", found$Parameter, fixed = TRUE)
   if (is.null(ci)) found else cbind(found[1:3], CI = rep(ci, nrow(found)), found[-(1:3)])
 }
 
@@ -145,7 +145,7 @@ uses_t <- function(x) {
 with_groups <- function(table, effects) {
   groups <- attr(effects, "by")
   if (!length(groups) || !all(groups %in% dynGet("shape", NULL)[["group_name"]])) {
-    table$Parameter <- names(stats::coef(effects))
+    if (length(groups)) table$Parameter <- names(stats::coef(effects))
     return(table)
   }
   cbind(table, effects[groups])
@@ -173,7 +173,8 @@ model_performance.simfit <- function(model, metrics = "all", ...) {
     }
     values <- values[toupper(kinds) %in% toupper(metrics)]
   }
-  structure(list2DF(Filter(Negate(is.na), values)), class = c("performance_model", "data.frame"))
+  row <- list2DF(Filter(Negate(is.na), values), nrow = 1)
+  structure(row, class = c("performance_model", "data.frame"))
 }
 
 #' @exportS3Method performance::model_performance

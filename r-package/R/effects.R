@@ -101,6 +101,9 @@ average_predictions <- function(object, by = NULL, newdata = NULL, level = 0.95)
 
 new_effects <- function(found, fit, by, others = list()) {
   joint <- found$joint
+  # A name such as `1st Flr` has its coefficient's backticks.
+  found$term <- as_coefficient(found$term, names(fit$coefficients))
+  if (is.null(by)) joint$names <- found$term
   limits <- list(conf.low = found$limits[, 1], conf.high = found$limits[, 2])
   columns <- c(joint$kept$table, limits, others, list(reason = joint$reasons))
   groups <- group_columns(by, found$groups, c("term", names(columns)))

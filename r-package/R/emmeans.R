@@ -47,6 +47,10 @@ emm_basis.simfit <- function(object, trms, xlev, grid, vcov. = NULL, ...) {
     training_frame(object)
     grid[[name]] <- object$variables[[name]][1]
   }
+  # emmeans averages times as plain numbers.
+  for (name in intersect(names(grid), names(Filter(Negate(is.factor), object$prototypes)))) {
+    grid[[name]] <- restore_type(grid[[name]], object$prototypes[[name]])
+  }
   joint <- joint_parameters(object)
   warn_withheld(joint$why)
   new <- new_rows(object, grid)$message

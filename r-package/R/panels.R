@@ -90,12 +90,15 @@ effect_panels <- function(object, variables, by, level, simultaneous) {
   lapply(variables, function(variable) {
     found <- ask_effect_curve(object, fit, variable, by, NULL, level, simultaneous)
     discrete <- found$discrete || is_text(found$x)
+    label <- found$variable
+    if (inherits(found$x, "difftime")) label <- sprintf("%s (%s)", label, units(found$x))
+    if (!discrete && !inherits(found$x, c("Date", "POSIXct"))) found$x <- as.double(found$x)
     drawn <- band(if (discrete) in_given_order(found$x) else found$x, found$table)
     groups <- do.call(paste, c(unname(found$groups), sep = ", "))
     if (length(by)) drawn$group <- in_given_order(groups)
     seen <- object$variables[[found$variable]]
     list(
-      xlab = found$variable, ylab = paste("average", found$label), legend = toString(names(by)),
+      xlab = label, ylab = paste("average", found$label), legend = toString(names(by)),
       curve = if (!discrete) drawn[order(drawn$x), ], bars = if (discrete) drawn,
       rug = if (!discrete && is.numeric(seen)) thinned(as.double(seen), RUG_TICKS),
       caption = band_caption(drawn, level, simultaneous, if (discrete) "intervals" else "band")

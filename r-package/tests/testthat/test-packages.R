@@ -70,6 +70,17 @@ test_that("emmeans has glm's means for a straight link, and predict's errors for
   expect_true(all(is.finite(found[[1]]) & is.na(found[[2]])))
 })
 
+test_that("times and awkward names pass through emmeans, plots and tables", {
+  withr::local_pdf(NULL)
+  e <- typed_rows(1)
+  e$`1st a` <- e$a
+  model <- simfit(y ~ `1st a` + b + day + wait, e)
+  centre <- list2DF(lapply(e[c("1st a", "b", "day", "wait")], mean))
+  expect_equal(summary(emmeans::emmeans(model, ~1))$emmean, unname(predict(model, centre)))
+  expect_silent(plot(model, "effect"))
+  expect_equal(names(coef(marginal_effects(model))), names(coef(model)))
+})
+
 test_that("marginaleffects and sandwich serve curves, offsets and instruments", {
   d$z <- d$b + rev(d$a) / 2
   models <- list(
