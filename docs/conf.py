@@ -12,7 +12,7 @@ author = "The simstat developers"
 copyright = "2027, the simstat developers"
 release = simstat.__version__
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 myst_heading_anchors = 3
 # Quotation marks and dashes in arguments' values must stay as they are typed.
 smartquotes = False
@@ -21,9 +21,7 @@ add_module_names = False
 autodoc_mock_imports = ["rpy2"]
 autodoc_typehints = "none"
 autosummary_generate = False
-napoleon_google_docstring = False
-napoleon_use_param = napoleon_use_rtype = False
-napoleon_custom_sections = [("Attributes", "params_style")]
+numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
