@@ -101,9 +101,8 @@ average_predictions <- function(object, by = NULL, newdata = NULL, level = 0.95)
 
 new_effects <- function(found, fit, by, others = list()) {
   joint <- found$joint
-  # A name such as `1st Flr` has its coefficient's backticks.
-  found$term <- as_coefficient(found$term, names(fit$coefficients))
-  if (is.null(by)) joint$names <- found$term
+  # In coef(), and so in texreg's rows, a name such as `1st Flr` has its coefficient's backticks.
+  joint$names <- as_coefficient(joint$names, names(fit$coefficients))
   limits <- list(conf.low = found$limits[, 1], conf.high = found$limits[, 2])
   columns <- c(joint$kept$table, limits, others, list(reason = joint$reasons))
   groups <- group_columns(by, found$groups, c("term", names(columns)))
