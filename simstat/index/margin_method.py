@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from threading import Event
 from typing import Any
@@ -22,7 +21,7 @@ from simstat.links import basis, fitting
 from simstat.links.data import Data
 from simstat.links.smoothing import smooth
 from simstat.margin.problem import MAX_ROWS, check_rows
-from simstat.margin.solve import MarginSolution, solve_margin
+from simstat.margin.solve import MarginSolution, standardised_path
 from simstat.sums import moments
 
 # Under Huber's loss the margin problem sees no response further out than this many deviations.
@@ -86,17 +85,23 @@ def margin_problem(data: Data, power: int, remedy: str) -> Training:
 def _solve(
     data: Data, rows: Bools, options: FitOptions
 ) -> tuple[MarginSolution, MarginReport, float | None]:
-    def solve(problem: Training, cost: float) -> MarginSolution:
+    def solve(problem: Training, cost: float, exact: bool) -> MarginSolution:
         part = problem.take(rows)
-        settings = (cost, part.power, options.epsilon, part.sample_weight, options.solver)
-        return _with_progress(partial(solve_margin, part.Z, part.y, *settings), options.progress)
+        given = (part.Z, part.y, [cost], part.power, options.epsilon, part.sample_weight)
+        return _with_progress(
+            lambda cancel: next(
+                standardised_path(*given, options.solver, exact=exact, cancel=cancel)
+            ),
+            options.progress,
+        )
 
+    searches = options.searches or not options.costs
     # Whether w = 0 is optimal does not depend on the cost, so the lowest one tells.
     cost = (options.costs or tuning.DEFAULT_COSTS)[0]
     # First the problem as asked, then the variants that do not collapse as readily.
     for power, remedy in [*product(range(options.power, 3), ("", "balance")), (2, "ranks")]:
         problem = margin_problem(data, power, remedy)
-        solution = solve(problem, cost)
+        solution = solve(problem, cost, exact=not searches)
         if not scaling.collapsed(solution.w, cost):
             break
     else:
@@ -107,12 +112,12 @@ def _solve(
         )
     smoothing = options.smoothings[0]
     found: dict[str, Any] = {}
-    if options.searches or not options.costs:
+    if searches:
         costs, errors = tuning.search(problem, options)
         i, j = tuning.best(errors)
-        if costs[i] != cost:
+        if costs[i] != cost or not solution.converged:
             cost = float(costs[i])
-            solution = solve(problem, cost)
+            solution = solve(problem, cost, exact=True)
         smoothing = options.smoothings[j]
         found = {
             "search": "validation" if options.validation else "cv",

@@ -14,6 +14,8 @@ from simstat.sums import moments
 # With rows of at most unit length, a real solution has a norm of about min(C, 1) or more, and
 # a collapsed one is rounding and the solver's tolerance.
 _COLLAPSE = 1e-5
+# A variance taken in one pass over the rows may be rounding at this many times the usual limit.
+_VARIANCE_ROUNDING = 100
 
 
 class Scaled(NamedTuple):
@@ -54,7 +56,7 @@ def standardise(X: Matrix, sample_weight: Floats | None, kept: Ints | None) -> S
         X = X - centre
         variance = np.einsum("i,ij,ij->j", share, X, X)
     if kept is None:
-        kept = np.flatnonzero(moments.varies(centre, variance / 100))
+        kept = np.flatnonzero(moments.varies(centre, variance / _VARIANCE_ROUNDING))
     if not len(kept):
         raise ValueError("every column of exog is constant in the rows used")
     scale = np.sqrt(variance[kept])

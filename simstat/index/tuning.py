@@ -18,9 +18,10 @@ from simstat.index import scaling
 from simstat.index.options import FitOptions
 from simstat.links import fitting
 from simstat.links.data import Data, Units
-from simstat.margin.solve import solve_path
+from simstat.margin.solve import standardised_path
 from simstat.sums import moments, ordering
 
+#: From a cost at which w is little more than a covariance, to one at which the margin is hard.
 DEFAULT_COSTS = tuple(0.1 * 3.0**k for k in range(10))
 # By default there are this many folds, but only enough are run to hold out this many rows.
 _FOLDS, _HELD_OUT_ROWS = 5, 500
@@ -28,6 +29,13 @@ _FOLDS, _HELD_OUT_ROWS = 5, 500
 _PATIENCE = 2
 # Folds are worth threads of their own from this many cells; below, Python's share dominates.
 _THREAD_CELLS = 4000
+# Held-out errors within this share of the least, or this close to zero, are tied.
+_TIED_SHARE, _TIED_ERROR = 1e-3, 1e-9
+# Rows of equal y are dealt by their trend, then their length, then an arbitrary mixture of their
+# columns. Each counts for far less than the one before, in standard deviations of y.
+_BY_TREND, _BY_LENGTH, _BY_MIXTURE = 1 / 64, 1e-4, 1e-7
+# A trend below this is rounding error, and must not be magnified.
+_NO_TREND = 1e-3 / 64
 #: Progress is shown only for work that lasts longer than this.
 QUIET_SECONDS = 2
 
@@ -68,8 +76,8 @@ def _tie_break(problem: Training) -> Floats:
     Z, y, sample_weight = problem.Z, problem.y, problem.sample_weight
     trend = Z @ ((y if sample_weight is None else y * sample_weight) @ Z)
     lengths = np.einsum("ij,ij->i", Z, Z)
-    tiny = 1e-7 * Z @ ordering.mixture(Z.shape[1])
-    return trend / (64 * np.abs(trend).max() + 1e-3) + 1e-4 * lengths + tiny
+    tiny = _BY_MIXTURE * Z @ ordering.mixture(Z.shape[1])
+    return _BY_TREND * trend / (np.abs(trend).max() + _NO_TREND) + _BY_LENGTH * lengths + tiny
 
 
 def search(problem: Training, options: FitOptions) -> tuple[Floats, Floats]:
@@ -102,8 +110,9 @@ def search(problem: Training, options: FitOptions) -> tuple[Floats, Floats]:
 
 
 def best(errors: Floats) -> tuple[int, int]:
-    """The first entry within 0.1% of the least, so that near-ties go to the lower cost."""
-    return divmod(int(np.argmax(errors <= errors.min() * 1.001 + 1e-9)), errors.shape[1])
+    """The first entry that ties with the least, so that near-ties go to the lower cost."""
+    tied = errors <= errors.min() * (1 + _TIED_SHARE) + _TIED_ERROR
+    return divmod(int(np.argmax(tied)), errors.shape[1])
 
 
 def _fold_losses(
@@ -124,12 +133,10 @@ def _fold_losses(
     own = replace(train.data, units=Units(low=seen.min(), high=seen.max()))
     flat = loss(np.full(len(truth), moments.mean(*train.observed)))
     settings = (train.power, options.epsilon, train.sample_weight, options.solver)
-    path = (
-        solve_path(train.Z, train.y, costs, *settings, cancel=cancel) if np.ptp(train.y) else None
-    )
+    path = standardised_path(train.Z, train.y, costs, *settings, exact=False, cancel=cancel)
     for cost in costs:
         losses = np.full(len(options.smoothings), flat)
-        if path is not None and not scaling.collapsed(w := next(path).w, cost):
+        if np.ptp(train.y) and not scaling.collapsed(w := next(path).w, cost):
             for j, smoothing in enumerate(options.smoothings):
                 link = fitting.fit_raw(own.with_index(w.__rmatmul__), options.link, smoothing)[0]
                 losses[j] = loss(link(held.Z @ w))

@@ -14,8 +14,14 @@ from simstat.margin.problem import Point, Problem
 
 # Time grows with the cube of the rows, and memory with their square.
 MAX_ROWS = 1_000
+# A solve that has not ended by now has stalled; most take a few dozen steps.
 MAX_STEPS = 200
+# A hundredth of the gap that counts as converged.
 TARGET_GAP = 1e-9
+# With less complementarity than this share of the objective, what is left of the gap is rounding.
+SPENT = 1e-5 * TARGET_GAP
+# Slacks are not unique, so Newton's matrix ends up singular unless its diagonal grows by this.
+NUDGE = 1e-15
 # The share of the way to the boundary that a step may go.
 DAMPING = 0.95
 
@@ -78,7 +84,7 @@ def solve(problem: Problem, C: float, checkpoint: Callable[[], None]) -> Point:
         gap = 1 - problem.dual_objective(C, pairs, multipliers) / objective
         if gap < smallest:
             smallest, best = gap, (np.append(w, slack + shortfall), multipliers)
-        if gap < TARGET_GAP or surplus @ multipliers < 1e-5 * TARGET_GAP * objective:
+        if gap < TARGET_GAP or surplus @ multipliers < SPENT * objective:
             break
         residual = A.transpose_times(multipliers) - np.append(w, capacity)
         dx, d_surplus, d_multipliers = _step(A, residual, surplus, multipliers)
@@ -94,8 +100,7 @@ def _step(
 
     D = multipliers / surplus
     matrix = A.newton_matrix(D)
-    # Slacks are not unique, so the matrix ends up singular to rounding without this nudge.
-    matrix[np.diag_indices_from(matrix)] *= 1 + 1e-15
+    matrix[np.diag_indices_from(matrix)] *= 1 + NUDGE
     factor = lu_factor(matrix, overwrite_a=True)
 
     def toward(products: Floats | float) -> tuple[float, Floats, Floats, Floats]:

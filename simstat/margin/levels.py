@@ -28,6 +28,19 @@ NEAR = 2.0
 STAGES = [(1.8**k, 0.8**k) for k in range(6)]
 # After those, the slacks are free and the tie on w is loosened by this factor at a time.
 RELEASE = 8
+# The first tie on w is loosened by this share over the loss's curvature, which counts as no less
+# than LEAST_CURVATURE: a looser start only repeats the swings of a cold one.
+FIRST_SHARE, LEAST_CURVATURE = 5, 250
+# A share above this is as hard as the real problem.
+LAST_SHARE = 0.5
+# From a guess that is nearly right, the shares of the cost that the easier problems have, and the
+# violation, in standard deviations of y to the loss's power, at which to move on.
+GUESS_SHARES, GUESS_ENOUGH = (0.001, 0.01, 0.1, 0.3), 0.01
+# A fixed matching has no w to release, and gains nothing from more stages than these.
+MATCHING_STAGES = 3
+# Rows are merged within strips of y, whose height makes the groups about square. The slacks that
+# they give are then wrong by up to this many times their mean, over sqrt(n).
+STRIP_HEIGHT, SLACK_ERROR = 0.7, 18
 
 
 class Level:
@@ -52,10 +65,13 @@ class Level:
             if self.coarse is not None:
                 self.coarse.solve(C, exact=False)
 
-    def point(self, C: float) -> Point:
+    def point(self, C: float, guess: Floats | None = None) -> Point:
         """The optimum at C, with slacks that are sure to be feasible."""
         before = self.simplex.pivots
-        self.solve(C)
+        if guess is None:
+            self.solve(C)
+        else:
+            self.finish(C, guess)
         pivots = self.simplex.pivots - before
         return Point(*self.simplex.feasible_point(), *self.simplex.active_set(), pivots)
 
@@ -65,6 +81,14 @@ class Level:
         self.simplex.solve(C, enough=0 if exact else enough)
         self.w = self.simplex.w
         return self.w
+
+    def finish(self, C: float, guess: Floats) -> None:
+        """Solve from a w that is nearly right, which takes the place of the coarser levels."""
+        enough = GUESS_ENOUGH * self.problem.y.std() ** self.problem.power
+        for share in GUESS_SHARES:
+            self.simplex.solve(C * share, (1 - share) * guess, 0, enough)
+        self.simplex.solve(C)
+        self.w = self.simplex.w
 
     def approach(self, C: float, coarse: "Level") -> float:
         """Solve the easier problems, and return the violation at which the last was left."""
@@ -88,15 +112,15 @@ class Level:
         # The cost times `share` with the anchor at (1 - share) w is the problem plus a multiple
         # of the squared distance from w. It starts about as curved as the loss is.
         curvature = C * problem.weights.sum() * problem.X.var(axis=0).mean()
-        first = 5 / max(curvature * problem.y.std() ** problem.power, 250)
+        first = FIRST_SHARE / max(curvature * problem.y.std() ** problem.power, LEAST_CURVATURE)
         error = _expected_error(slack)
         for drop, enough in STAGES:
             share = min(first * drop, 1)
             floor = 0 if near else np.maximum(slack - drop * error, 0)
             simplex.solve(C * share, (1 - share) * w, floor, enough * error)
             w, slack = simplex.w, simplex.slack
-        while (share := share * RELEASE) < 0.5:
-            enough *= 0.5
+        while (share := share * RELEASE) < LAST_SHARE:
+            enough /= 2
             simplex.solve(C * share, (1 - share) * simplex.w, 0, enough * error)
         return enough * error
 
@@ -113,7 +137,7 @@ def match(
     merged = _merge(problem, scores)
     slack = match(merged, merged.X[:, 0], checkpoint, counting).slack_for(problem.y, scores)
     error = _expected_error(slack)
-    for drop, enough in STAGES[:3]:
+    for drop, enough in STAGES[:MATCHING_STAGES]:
         simplex.solve(1, 0, np.maximum(slack - drop * error, 0), enough * error)
         slack = simplex.slack
     return simplex
@@ -125,7 +149,7 @@ def _merge(problem: Problem, scores: Floats) -> Problem:
     Unlike a subsample, the groups keep every local excess or lack of rows, on which slacks depend.
     """
     n = len(scores)
-    strip = MERGED * int(1 + 0.7 * np.sqrt(n / MERGED))
+    strip = MERGED * int(1 + STRIP_HEIGHT * np.sqrt(n / MERGED))
     order, starts = np.lexsort((scores, np.arange(n) // strip)), np.arange(0, n, MERGED)
     terms = problem.weights * np.array([np.ones(n), problem.y, scores])
     weights, y, centres = np.add.reduceat(terms[:, order], starts, axis=1)
@@ -136,7 +160,7 @@ def _merge(problem: Problem, scores: Floats) -> Problem:
 
 def _expected_error(slack: Floats) -> float:
     """A generous guess: neighbours in a plane of n rows are about 1 / sqrt(n) of it apart."""
-    return float(18 * max(slack.mean(), 0) / np.sqrt(len(slack)))
+    return float(SLACK_ERROR * max(slack.mean(), 0) / np.sqrt(len(slack)))
 
 
 def _simplex(

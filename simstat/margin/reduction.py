@@ -15,6 +15,10 @@ MAX_ENTRIES = 25_000_000
 # factor of each other share one.
 BAND = 1e3
 EPS = np.finfo(float).eps
+# Rounding in a Gram matrix is about EPS for each row, and counts as at least this many rows'.
+GRAM_ROUNDING = 100
+# A pivot of a QR factorisation below this share of the first is rounding.
+QR_ROUNDING = 16 * EPS
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ def _by_gram(X: Matrix) -> RowSpace:
     length[length == 0] = 1
     gram /= length
     gram /= length[:, None]
-    factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, lower=True, tol=(n + 100) * EPS)
+    factor, pivots, rank, _ = linalg.lapack.dpstrf(gram, lower=True, tol=(n + GRAM_ROUNDING) * EPS)
     pivots -= 1
     factor = np.tril(factor[:, :rank]) * length[pivots, None]
 
@@ -100,5 +104,5 @@ def _by_qr(X: Floats) -> RowSpace:
     """A pivoted QR factorisation of X', which keeps small columns beside large ones."""
     Q, R, _ = linalg.qr(X.T, mode="economic", pivoting=True)
     diagonal = np.abs(R.diagonal())
-    Q = Q[:, diagonal > 16 * EPS * diagonal[0]]
+    Q = Q[:, diagonal > QR_ROUNDING * diagonal[0]]
     return RowSpace(X @ Q, lambda v: Q @ v)

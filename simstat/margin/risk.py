@@ -8,6 +8,9 @@ from simstat.margin.levels import match
 from simstat.margin.problem import MAX_ROWS, Problem, check_rows, real_array, row_vector
 from simstat.margin.solve import CONVERGED_GAP
 
+# Each row's slack is rounded by up to this share of the largest loss.
+_ROUNDING = 1e-15
+
 
 def assignment_risk(y: ArrayLike, scores: ArrayLike, power: int = 1) -> float:
     """Vacek's risk R_P: the least mean loss that an increasing link on `scores` could leave.
@@ -54,6 +57,7 @@ def assignment_risk(y: ArrayLike, scores: ArrayLike, power: int = 1) -> float:
     losses = (y[high] - y[low]) ** power / power * (scores[high] < scores[low])
     # At a vertex every multiplier is 0, 1/2 or 1, which rounding recovers exactly.
     total = np.round(2 * multipliers[matched]) / 2 @ losses
-    if not abs(slack.sum() - total) <= CONVERGED_GAP * total + n * 1e-15 * losses.max(initial=0):
+    rounding = n * _ROUNDING * losses.max(initial=0)
+    if not abs(slack.sum() - total) <= CONVERGED_GAP * total + rounding:
         raise ArithmeticError("the matching could not be proved optimal")
     return float(total / n) * unit * unit ** (power - 1)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from simstat._checks import check_choice
 from simstat._types import Floats, Ints, Matrix
-from simstat.margin import interior
+from simstat.margin import interior, splitting
 from simstat.margin.levels import Level
 from simstat.margin.problem import (
     MAX_ROWS,
@@ -145,6 +145,38 @@ def solve_path(
     return map(_Path(problem, solver, cancel).solve, values)
 
 
+def standardised_path(
+    X: Floats,
+    y: Floats,
+    costs: ArrayLike,
+    power: int,
+    epsilon: float,
+    weights: Floats | None,
+    solver: str,
+    *,
+    exact: bool,
+    cancel: Event | None = None,
+) -> Iterator[MarginSolution]:
+    """`solve_path` for a y of unit variance and rows of at most unit length.
+
+    Problems of many columns are first solved by splitting. Unless `exact`, that is the answer
+    wherever its gap proves it to be near, which it never does for an optimum of w = 0.
+    """
+    values = real_array(costs, "costs", 1).tolist()
+    problem = Problem.from_arguments(X, y, power, epsilon, weights)
+    _check_costs(problem, values, "costs")
+    path = _Path(problem, solver, cancel)
+    if solver == "simplex" and splitting.suits(path.dense):
+        method = splitting.Splitting(path.dense, path.checkpoint)
+        while values:
+            C = values.pop(0)
+            point, near = method.point(C)
+            yield path.certify(C, point) if near and not exact else path.solve(C, point.w)
+            if not near:  # higher costs are harder still
+                break
+    yield from map(path.solve, values)
+
+
 def _check_costs(problem: Problem, costs: list[float], name: str) -> None:
     if any(C <= 0 for C in costs):
         raise ValueError(f"{name} must be positive, not {min(costs)}")
@@ -197,12 +229,12 @@ class _Path:
                 pairs = position.take(warm_start.active_set, mode="wrap")
                 self.level.resume(pairs, warm_start.multipliers, warm_start.C)
 
-    def solve(self, C: float) -> MarginSolution:
+    def solve(self, C: float, guess: Floats | None = None) -> MarginSolution:
         self.checkpoint()
         if self.level is None:
             return self.certify(C, interior.solve(self.dense, C, self.checkpoint))
-        warm = self.level.w is not None
-        solution = self.certify(C, self.level.point(C))
+        warm = self.level.w is not None or guess is not None
+        solution = self.certify(C, self.level.point(C, guess))
         if warm and not solution.converged:
             self.level = Level(self.dense, self.checkpoint)
             solution = self.certify(C, self.level.point(C))

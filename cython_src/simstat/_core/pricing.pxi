@@ -8,7 +8,7 @@
 cdef enum:
     TILE = 32     # rows in a tile, which are compared at once
     PARTNERS = 8  # kept for each row: the best from each residue class of places in a tile
-    BUCKETS = 256
+    BUCKETS = 256  # of the counting sort that orders violations
 
 NOISE = scatter(1024 + TILE)
 
@@ -57,8 +57,7 @@ cdef inline void set_corners(
         yy, yf, ff = yy + y * y, yf + y * f, ff + f * f
         yz, fz = yz + y * (tile.slack[k] - tile.slack[0]), fz + f * (tile.slack[k] - tile.slack[0])
     if not level:
-        # Any slopes give a valid bound; the ridge keeps them finite on tied or collinear rows.
-        yy, ff = 1.001 * yy + TINY, 1.001 * ff + TINY
+        yy, ff = TILE_RIDGE * yy + TINY, TILE_RIDGE * ff + TINY
         y_slope = (yz - yf / ff * fz) / (yy - yf / ff * yf)
         f_slope = (fz - yf * y_slope) / ff
     for k in range(TILE):
@@ -182,7 +181,7 @@ cdef class Pricing:
             while chosen[k] >= 0:
                 tile, number = &self.tiles[chosen[k]], chosen[k]
                 k += 1
-                draw = draw * 1664525u + 1013904223u
+                draw = draw * 1664525u + 1013904223u  # the generator of Numerical Recipes
                 noise = &self.noise[draw >> 22]
                 for place in range(TILE):
                     value, record = excess(loss, y, score, tile, place) - slack, best[place]

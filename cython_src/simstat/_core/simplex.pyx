@@ -19,13 +19,15 @@ include "basis.pxi"
 include "factor.pxi"
 include "active.pxi"
 include "pricing.pxi"
+include "projection.pxi"
 
 # These affect only the time. Work is counted in entries read, about a nanosecond's worth each.
 cdef double SWEEP_AFTER = 0.42  # sweep once violations are down to this share of the last sweep's
 cdef double STILL_WORTH = 0.65  # enter a candidate only if it has kept this share of its violation
 cdef int64_t ROUND_WORK = 5     # reprice once pivots have cost this many times what repricing does
 cdef double BLUR = 0.3  # see Pricing.search
-cdef int64_t POLL_WORK = 30_000_000
+cdef int64_t POLL_WORK = 30_000_000  # between looks for Ctrl-C
+cdef int64_t PARTNER_WORK = 12  # to price one kept partner
 # A rebuild that keeps finding new violations is making them, with its own rounding error.
 cdef int RECHECKS = 5
 # Per row and column. The hardest problems tried took a fifth of it.
@@ -147,7 +149,7 @@ cdef class Simplex:
         self.pricing.work += self.repricing_work()
 
     cdef inline int64_t repricing_work(self) noexcept nogil:
-        return self.rows.n * (self.rows.width + 12 * PARTNERS)
+        return self.rows.n * (self.rows.width + PARTNER_WORK * PARTNERS)
 
     cdef int sweep(self, double allowance, double blur) except -1 nogil:
         cdef int row

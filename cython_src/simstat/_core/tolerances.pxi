@@ -18,5 +18,8 @@ cdef double OVERLAP = 1e-10
 cdef double DRIFT = 1e6
 # A pair that costs this many times the usual is kept out of the basis where there is a choice.
 cdef double OUTLYING = 1e3
+# The plane under a tile's slacks is fitted with its variances multiplied by this. Any slopes give
+# a valid bound, and the ridge keeps them finite on tied or collinear rows.
+cdef double TILE_RIDGE = 1.001
 # Added to a sum of squares that may be zero before dividing by it.
 cdef double TINY = 1e-150
