@@ -116,7 +116,7 @@ def normalise(
         others = np.eye(len(beyond), layout.size, layout.outside.start) * estimate.link.working_unit
         divisor = delta.divisor_gradient(coef, rule, layout)
         jacobian = np.vstack([unit * delta.rescaling(coef, -divisor), others])
-        cov = jacobian @ inference.cov @ jacobian.T
+        cov = jacobian @ inference.coefficient_cov @ jacobian.T
         reasons = unsupported(estimate, inference)[columns]
         # Like any test of zero, whether the divisor is clear of zero is judged without the scaling.
         relative_error = 0.0

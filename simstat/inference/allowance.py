@@ -7,21 +7,21 @@ moves the index as well as the link.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from simstat._types import Floats
 from simstat.index.estimate import Estimate
-from simstat.inference.delta import Slope, average_slope
+from simstat.inference.delta import Slope
 from simstat.inference.influence import Influence
+from simstat.inference.rivals import reproducing, step_to
 from simstat.links import newton
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.evidence import Evidence
-from simstat.links.layout import Layout
 from simstat.links.newton import REFIT
 from simstat.links.penalties import TermEvidence, reweighted
-from simstat.sums.rows import Block
 
 # An alternative at this share of its squared distance lies just inside a 95% interval: one over
 # 1.96 squared, with a margin because the rival's own position is uncertain.
@@ -37,60 +37,53 @@ _MORE_ROWS = 4
 _ROUGHER_SHARE = 0.5
 
 
+class Allowance(NamedTuple):
+    """What smoothing and rival optima add to the joint parameters' mean squared error."""
+
+    for_means: Floats
+    for_coefficients: Floats
+
+
 def allowance(
     influence: Influence,
     estimate: Estimate,
     sampled: Data,
-    slope: Slope | None = None,
-    evidence: TermEvidence | None = None,
-) -> Floats:
-    """What smoothing and rival optima add to the joint parameters' mean squared error.
-
-    ``sampled`` is the rows without any variance weights, and ``slope`` their average slope.
-    """
+    slope: Slope | None,
+    evidence: TermEvidence | None,
+) -> Allowance:
+    """``sampled`` is the rows without any variance weights, and ``slope`` their average slope."""
     curve, layout = influence.curve, influence.layout
-    slope = slope or (average_slope(sampled, curve, layout) if estimate.rivals else None)
-    evidence = evidence or (TermEvidence(influence.data, curve) if curve.penalties else None)
+
+    def joint(change: Floats) -> Floats:
+        step = layout.join(link=change[curve.layout.link])
+        step[layout.terms] = influence.to_terms @ change[curve.layout.terms]
+        if evidence:
+            step[layout.sd] = change[curve.layout.index] @ curve.direction
+        return step
+
     # The penalties stand for a prior, under which they leave this bias.
     by_scores = influence.to_parameters[:, influence.score_layout.fitted]
     cov = influence.dispersion * by_scores @ newton.penalty_matrix(curve) @ by_scores.T
-    others = [(other.parameters, share) for other, share in _rougher(influence, estimate)]
-    changes = [(other - curve.parameters, share) for other, share in others]
-    for change, share in [*changes, *(_rougher_terms(evidence) if evidence else ())]:
-        terms, index = curve.layout.terms, curve.layout.index
-        step = layout.join(link=change[curve.layout.link])
-        step[layout.terms] = influence.to_terms @ change[terms]
-        if evidence:
-            step[layout.sd] = change[index] @ curve.direction
+    for change in _rougher_terms(evidence) if evidence else ():
+        cov += _ROUGHER_SHARE * np.outer(joint(change), joint(change))
+    # The other fits, each with the share that counts of its step, and whether it may be far off.
+    others = [
+        (other, share, joint(other.parameters - curve.parameters), bool(evidence))
+        for other, share in _rougher(influence, estimate)
+    ] + [
+        (rival, _RIVAL_SHARE * standing, step_to(rival, curve, slope, sampled, layout), True)
+        for rival, standing in estimate.rivals
+    ]
+    difference = np.zeros_like(cov)
+    for other, share, step, far in others:
         cov += share * np.outer(step, step)
-    for rival, standing in estimate.rivals:
-        step = _step_to(rival, curve, slope, sampled, layout)
-        cov += _RIVAL_SHARE * standing * np.outer(step, step)
-    return cov
-
-
-def _step_to(rival: Curve, curve: Curve, own: Slope | None, data: Data, layout: Layout) -> Floats:
-    """The step in the joint parameters that, to first order, gives the rival's average effects.
-
-    A rival has knots and a scale of its own, so its parameters cannot simply be subtracted.
-    """
-    other = average_slope(data, rival, Layout.of(len(data.whitening.centre), 0, rival.basis.size))
-    if own is None or other is None:
-        return layout.join()
-    turn = rival.direction * other.value / own.value - curve.direction
-    # Turning the index also moves the link's level and average slope, and those are put back.
-    step = layout.join(index=data.whitening.whitener @ turn, sd=turn @ curve.direction)
-    if data.outside_whitening:
-        step[layout.outside] = data.outside_whitening.whitener @ (rival.outside - curve.outside)
-    stretch = layout.join(link=curve.coef)
-    change = -(own.gradient @ step) / (own.gradient @ stretch)
-
-    def moved(block: Block) -> Floats:
-        t, shift = (data.whitening.project(block.X, v) for v in (curve.direction, turn))
-        return curve(t, slope=True) * shift + change * curve(t)
-
-    step[layout.link.start] = -data.mean(moved)
-    return step + change * stretch
+        if (
+            far
+            and (nearest := reproducing(influence, estimate, sampled, slope, other, step))
+            is not None
+        ):
+            difference += share * (np.outer(joint(nearest), joint(nearest)) - np.outer(step, step))
+    return Allowance(cov + difference, cov)
 
 
 def _rougher(influence: Influence, estimate: Estimate) -> Iterator[tuple[Curve, float]]:
@@ -118,7 +111,7 @@ def _rougher(influence: Influence, estimate: Estimate) -> Iterator[tuple[Curve, 
     yield newton.descend(data, rough, *REFIT).curve, 1.0 if hinted else 0.5
 
 
-def _rougher_terms(evidence: TermEvidence) -> Iterator[tuple[Floats, float]]:
+def _rougher_terms(evidence: TermEvidence) -> Iterator[Floats]:
     """Likewise for each curve among the terms, the change to its roughest plausible form."""
     curve = evidence.curve
     own = evidence.optimum(curve)
@@ -126,4 +119,4 @@ def _rougher_terms(evidence: TermEvidence) -> Iterator[tuple[Floats, float]]:
         if bends := evidence.bends(curve, j):
             rough = reweighted(curve, j, bends, bends.variance_limits(_PLAUSIBLE)[1])
             if rough.penalties[j].weights[0] < penalty.weights[0]:
-                yield evidence.optimum(rough) - own, _ROUGHER_SHARE
+                yield evidence.optimum(rough) - own

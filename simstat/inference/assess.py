@@ -57,6 +57,14 @@ class Inference:
     first_stages: tuple[FirstStage, ...] = ()
     exogeneity: TestResult | None = None
 
+    #: Read ``coefficient_cov``.
+    other_cov: Floats | None = None
+
+    @property
+    def coefficient_cov(self) -> Any:
+        """``cov``, unless a rival differs far more in its parameters than in its means."""
+        return self.cov if self.other_cov is None else self.other_cov
+
     @property
     def support(self) -> ClusterSupport | None:
         return None if self.clusters is None else ClusterSupport(*self.clusters)
@@ -72,12 +80,13 @@ class Inference:
 
         They are ``values`` in these units, and are followed by those with the gradients ``others``.
         """
-        assert self.cov is not None
         assert self.slope is not None
         gradient, sampling_variance = self.slope
         jacobian = np.vstack([unit * delta.rescaling(values / unit, gradient), others])
         values = np.pad(values, (0, len(others)))
-        return jacobian @ self.cov @ jacobian.T + sampling_variance * np.outer(values, values)
+        return jacobian @ self.coefficient_cov @ jacobian.T + sampling_variance * np.outer(
+            values, values
+        )
 
     def df_of(self, variances: Floats) -> Any:
         """The degrees of freedom of sums with these parts: one for each column, then the mean's."""
@@ -121,11 +130,12 @@ def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
         variance = float(slope.gradient @ found.cov @ slope.gradient) + found.squared_angle
         spare = max(data.nobs - influence.df - data.absorbed_df, 1)
         signal = diagnostics.with_fit(signal, variance, df or spare, estimate.curve.basis.monotone)
-    view = fitted.linear_view if plan.groups else None
+    view, added = fitted.linear_view if plan.groups else None, fitted.allowance(influence)
     known = replace(
         known,
         signal=signal,
-        cov=cov + fitted.allowance(influence),
+        cov=cov + added.for_means,
+        other_cov=None if np.array_equal(*added) else cov + added.for_coefficients,
         unsupported=_by_column(found.unsupported, estimate),
         index_reason=_unidentified(data, estimate, signal),
         slope=slope and slope[1:],

@@ -11,7 +11,7 @@ from simstat._types import Floats, Ints
 from simstat.index.estimate import Estimate
 from simstat.index.weighting import Weighting
 from simstat.inference import delta
-from simstat.inference.allowance import allowance
+from simstat.inference.allowance import Allowance, allowance
 from simstat.inference.influence import Influence
 from simstat.inference.weights import WeightScores
 from simstat.links.criterion import Linearisation
@@ -76,7 +76,7 @@ class Fitted:
         earlier = stages and WeightScores(self.sampled, self.weighted, curve, Weighting(*stages))
         return Influence(self.weighted, curve, earlier, len(self.estimate.terms.endogenous))
 
-    def allowance(self, influence: Influence) -> Floats:
+    def allowance(self, influence: Influence) -> Allowance:
         return allowance(influence, self.estimate, self.sampled, self.slope, self.evidence)
 
     @cached_property

@@ -254,9 +254,10 @@ def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
     variance = cov.diagonal()[layout.terms].copy()
     model_cov = to_terms @ influence.hat[scored.terms] * influence.dispersion
     expected = np.einsum("ij,ij->i", model_cov[:, scored.terms], to_terms)
-    separated = _dummies(data, variance < _UNSUPPORTED_SHARE * expected)
+    share = _UNSUPPORTED_SHARE if data.family.two_valued else _VANISHED_SHARE
+    separated = _dummies(data, variance < share * expected)
     if not data.family.two_valued:
-        for j in np.flatnonzero(separated & (variance > _VANISHED_SHARE * expected)):
+        for j in np.flatnonzero(_dummies(data, ~separated & (expected > 0))):
             separated[j] = _at_edge(data, _column(data, j))
     coef, known = whitener @ influence.curve.direction, (~separated & (variance > 0))[layout.index]
     others = np.divide(coef, variance[layout.index], out=np.zeros_like(coef), where=known)

@@ -144,7 +144,9 @@ def _in_our_order(inference: Inference, estimate: Estimate, blocks: Mapping[str,
         return inference
     order = np.concatenate([np.arange(*blocks[kind]["span"]) for kind, _ in ours])
     slope = inference.slope and (inference.slope[0][order], inference.slope[1])
-    return replace(inference, cov=inference.cov[np.ix_(order, order)], slope=slope)
+    pair = (inference.cov, inference.other_cov)
+    cov, other = (None if matrix is None else matrix[np.ix_(order, order)] for matrix in pair)
+    return replace(inference, cov=cov, other_cov=other, slope=slope)
 
 
 def _savable(schema: Schema) -> Schema:

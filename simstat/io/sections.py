@@ -145,6 +145,7 @@ INFERENCE = Fields(
     cluster_columns=("cluster_whitening", _WHITENING),
     curves=("curves", Each(_CURVE_TESTS)),
     first_stages=("first_stages", Each(Fields(FirstStage, name="name", F="F", df="df"))),
+    coefficients_covariance="other_cov",
     exogeneity_test=("exogeneity", _TEST),
 )
 

@@ -14,7 +14,6 @@ import numpy as np
 from simstat._types import Floats
 from simstat.estimation.record import Record
 from simstat.inference import influence
-from simstat.inference.allowance import allowance
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
 
@@ -113,7 +112,7 @@ def sandwich_parts(record: Record) -> tuple[Floats, Floats]:
         return np.full((len(record.rows().y), k), np.nan), np.full(k, np.nan)
     fitted = record.fitted(plan)
     by_row = fitted.influence()
-    cov = influence.sandwich(by_row).cov + allowance(by_row, estimate, fitted.sampled)
+    cov = influence.sandwich(by_row).cov + fitted.allowance(by_row).for_coefficients
     to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, k)
     blocks = fitted.weighted.rows.sample().blocks(len(to_reported))
     moves = np.vstack([by_row.scores(b, plan.leverage_power)[0] @ to_reported for b in blocks])

@@ -93,3 +93,8 @@ def test_one_fit_tells_one_story():
     np.testing.assert_allclose(fit.tvalues, fit.get_margeff().tvalues, atol=0.2)
     low, high = fit.conf_int().to_numpy().T
     assert ((low * high > 0) == (fit.pvalues < 0.05)).all() and fit.pvalues["treat"] < 0.05
+
+
+def test_a_rival_that_gives_a_dummy_the_same_effect_adds_little_to_its_error():
+    fit = fit_of("wage ~ education + experience + parttime", "AER", "CPS1988")
+    assert fit.record.estimate.rivals and fit.get_margeff().margeff_se.iloc[-1] < 25
