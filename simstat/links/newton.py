@@ -102,8 +102,11 @@ def curvature_ratios(data: Data, curve: Curve) -> tuple[Floats, Floats, Quadrati
     Returns a :func:`tangent_root` whose columns have those ratios, the ratios from the lowest up,
     and the Gauss-Newton sums.
     """
-    local = sums(data, curve, Curvature.GAUSS_NEWTON)
-    exact = penalised(curve, sums(data, curve, Curvature.NEWTON), Curvature.NEWTON)[1]
+    local, full = data.rows.together(
+        lambda: sums(data, curve, Curvature.GAUSS_NEWTON),
+        lambda: sums(data, curve, Curvature.NEWTON),
+    )
+    exact = penalised(curve, full, Curvature.NEWTON)[1]
     root = tangent_root(curve, local)
     ratios, vectors = np.linalg.eigh(root.T @ exact @ root)
     return root @ vectors, ratios, local

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,11 +31,24 @@ class Rows(Protocol):
 class FitRows(Rows, Protocol):
     """Rows that an index can be fitted to."""
 
+    #: Whether they are in memory, so that passes are cheap and the sample is all of them.
+    held: ClassVar[bool]
+
     def map(self, change: Callable[[Chunk], Chunk]) -> FitRows:
         """The same rows, with other values in them."""
 
     def sample(self) -> Chunk:
         """Rows in memory to take quantiles and starts from: all of them, if they are there."""
+
+    def together(self, *calls: Callable[[], Any]) -> list[Any]:
+        """The results of calls that do not depend on one another, and so may share their passes."""
+
+
+class _Held:
+    held: ClassVar[bool] = True
+
+    def together(self, *calls: Callable[[], Any]) -> list[Any]:
+        return [call() for call in calls]
 
 
 def added(parts: Iterable[Sums]) -> Sums:
@@ -62,7 +75,7 @@ NOTHING = Beyond()
 
 
 @dataclass(frozen=True)
-class Chunk:
+class Chunk(_Held):
     """Consecutive rows held in memory."""
 
     y: Floats
@@ -74,6 +87,9 @@ class Chunk:
     #: The factor in ``weights`` that is not a sampling weight, if there is one.
     variance_weights: Floats | None = None
     beyond: Beyond = NOTHING
+    #: What these very rows were read from, and further columns that a ``map`` has made of it.
+    origin: Any = None
+    carried: Floats | None = None
 
     @property
     def nobs(self) -> float:
@@ -93,10 +109,10 @@ class Chunk:
         return self
 
     def take(self, rows: slice | np.ndarray) -> Chunk:
-        optional = (self.weights, self.counts, self.variance_weights)
-        weights, counts, variance_weights = (None if v is None else v[rows] for v in optional)
+        optional = (self.weights, self.counts, self.variance_weights, self.carried)
+        weights, counts, variance_weights, carried = (v if v is None else v[rows] for v in optional)
         groups = tuple(codes[rows] for codes in self.groups)
-        others = (groups, variance_weights, self.beyond.take(rows))
+        others = (groups, variance_weights, self.beyond.take(rows), None, carried)
         return Chunk(self.y[rows], self.X[rows], weights, counts, *others)
 
     def blocks(self, width: int) -> Iterator[Block]:
@@ -106,7 +122,9 @@ class Chunk:
             ones = np.ones(rows.stop - rows.start)
             weights = (ones if values is None else values[rows] for values in optional)
             groups = tuple(codes[rows] for codes in self.groups)
-            yield Block(rows, self.y[rows], self.X[rows], groups, self.beyond.take(rows), *weights)
+            carried = None if self.carried is None else self.carried[rows]
+            others = (groups, self.beyond.take(rows), carried)
+            yield Block(rows, self.y[rows], self.X[rows], *others, *weights)
 
     def meat(self, covariance: Covariance, width: int) -> Meat:
         return Meat(replace(covariance, groups=self.groups), self.counts, width)
@@ -120,6 +138,7 @@ class Block(NamedTuple):
     X: Floats
     groups: tuple[Ints, ...]
     beyond: Beyond
+    carried: Any
     weights: Floats
     counts: Floats
     variance_weights: Floats
@@ -130,7 +149,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Threaded:
+class Threaded(_Held):
     """Rows in memory, summed on several threads."""
 
     chunk: Chunk

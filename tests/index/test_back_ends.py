@@ -19,6 +19,7 @@ from simstat.sums.sandwich import Covariance
 class Partitions:
     """Rows that are never all in one place: only a fifth of them can be looked at together."""
 
+    held = False
     parts: list
     drawn: rows.Chunk
 
@@ -30,6 +31,9 @@ class Partitions:
 
     def sample(self):
         return self.drawn
+
+    def together(self, *calls):
+        return [call() for call in calls]
 
 
 @pytest.mark.parametrize("binary", [False, True])
