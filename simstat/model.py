@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Self
 
 from simstat._types import Floats, Matrix
 from simstat.bridge import door
 from simstat.design.atoms import PREDICTORS
+from simstat.design.containers import held_by_dask, in_memory_only
 from simstat.design.dependence import check_labels, read_covariance
 from simstat.design.design import Design, Schema, required
 from simstat.design.splits import read_splits
 from simstat.estimation import retention
 from simstat.estimation.record import Record
-from simstat.estimation.run import run_fit
-from simstat.index.options import FitOptions, read_costs, read_smoothings, read_start
+from simstat.estimation.run import run_fit, with_start
+from simstat.index.options import FitOptions, read_costs, read_smoothings
 from simstat.links.fitting import LinkOptions
 from simstat.results.index import IndexResults
 
 if TYPE_CHECKING:
     from simstat.io.storage import File
+    from simstat.partitions.reading import LazyModel
 
 
 class SIM:
@@ -63,9 +68,9 @@ class SIM:
     [0.8, -0.6]
     """
 
-    schema: Schema
-    #: None once the data has been removed.
+    #: None once the data has been removed, and for a Dask DataFrame.
     design: Design | None
+    _lazy: LazyModel | None = None
 
     def __init__(
         self,
@@ -126,7 +131,8 @@ class SIM:
             ``cbind(successes, failures) ~ x``
                 A binomial response. So is ``successes + failures``, with ``family="binomial"``.
         data : data frame or dict of columns
-            From pandas, Polars or PyArrow.
+            From pandas, Polars or PyArrow. A Dask DataFrame is fitted one partition at a time, and
+            the offset, exposure, weights and clusters are then columns' names.
         family, offset, exposure, weights, freq_weights, missing
             As for :class:`SIM`. The offset, exposure and weights may name columns of ``data``.
         context : mapping, optional
@@ -147,18 +153,18 @@ class SIM:
         from formulaic.utils.context import capture_context
 
         scope = capture_context(1) if context is None else context
-        design = door.from_formula(
-            formula,
-            data,
-            scope,
-            family=family,
-            offset=offset,
-            exposure=exposure,
-            weights=weights,
-            freq_weights=freq_weights,
-            missing=missing,
+        options = {"family": family, "offset": offset, "exposure": exposure}
+        options |= {"weights": weights, "freq_weights": freq_weights, "missing": missing}
+        if not held_by_dask(data):
+            return cls.from_design(door.from_formula(formula, data, scope, **options))
+        from simstat.partitions.reading import LazyModel
+
+        model = cls.__new__(cls)
+        model.design, model._lazy = (
+            None,
+            LazyModel.read(None, data, formula, scope or {}, **options),
         )
-        return cls.from_design(design)
+        return model
 
     @classmethod
     def from_design(cls, design: Design) -> Self:
@@ -188,6 +194,20 @@ class SIM:
         model.schema, model.design = schema, design
         return model
 
+    @cached_property
+    def schema(self) -> Schema:
+        """What the design's columns mean. For a Dask DataFrame that takes a pass, or a fit."""
+        from simstat.estimation.partitioned import read_schema
+
+        assert self._lazy is not None
+        return read_schema(self._lazy)
+
+    @property
+    def data(self) -> SimpleNamespace:
+        """Where statsmodels' ``summary_col`` looks for the coefficients' names."""
+        straight = (self.schema.columns_of(kind, curved=False) for kind in PREDICTORS)
+        return SimpleNamespace(param_names=[self.schema.names[j] for at in straight for j in at])
+
     def rows(self) -> Design:
         """The rows that the model kept, or an error if they have been removed.
 
@@ -200,6 +220,8 @@ class SIM:
         >>> SIM([1, None, 2, 5], [1, 2, 3, 4]).rows().labels.tolist()
         [0, 2, 3]
         """
+        if self._lazy is not None:
+            raise in_memory_only("this")
         return required(self.design)
 
     @property
@@ -230,7 +252,7 @@ class SIM:
     @property
     def formula(self) -> str | None:
         """The formula, if the model was built from one."""
-        return self.schema.formula
+        return self._lazy.formula if self._lazy else self.schema.formula
 
     def fit(
         self,
@@ -295,7 +317,8 @@ class SIM:
             precise if the model is true, and changes what is estimated if it is not.
         start : array_like or mapping, optional
             Coefficients for the index's columns, in order or by name, from which the refinement
-            starts too. It keeps whichever start ends best.
+            starts too. It keeps whichever start ends best. A curve's is the slope of a line, and
+            may go under its variable's name.
         smoothing : float or sequence of float, optional
             The link's roughness penalty, or those to choose among with ``C``. By default the
             data choose it, and the link bends only on evidence.
@@ -317,7 +340,7 @@ class SIM:
             Threads for the folds and for passes over many rows, as in joblib. No result depends
             on their number.
         progress : bool
-            Show a progress bar on a solve or a search that lasts.
+            Show a progress bar on a solve or a search that lasts, and on passes over Dask data.
 
         Returns
         -------
@@ -336,10 +359,7 @@ class SIM:
         >>> (model.fit(cov_type="HC1").params > 0).to_dict()
         {'selfLR': True, 'ClinLR': False}
         """
-        design, schema = self.rows(), self.schema
         cov_kwds, validation = door.cov_keywords(cov_kwds), door.per_row(validation)
-        covariance = read_covariance(design, cov_type, cov_kwds)
-        check_labels({"validation": validation}, cov_kwds.get("groups"))
         options = FitOptions(
             method=method,
             costs=read_costs(C),
@@ -348,21 +368,33 @@ class SIM:
             solver=solver,
             link=LinkOptions(link, loss, extrapolate, clip),
             smoothings=read_smoothings(smoothing),
-            cv=read_splits(design, cv, validation, covariance.groups),
             validation=validation is not None,
             refit=refit,
             variance_weighting=variance_weighting,
             monotone=monotone,
-            start=read_start(start, tuple(schema.names[j] for j in schema.columns_of("index"))),
             maxiter=maxiter,
             n_jobs=n_jobs,
             progress=progress,
         )
+        if self._lazy is not None:
+            from simstat.estimation.partitioned import fit_partitions
+
+            dependence = (cov_type, cov_kwds)
+            record = fit_partitions(self._lazy, options, cv, start, *dependence, normalize)
+            self.schema = record.schema
+            return SIMResults(record, self)
+        design = self.rows()
+        covariance = read_covariance(design, cov_type, cov_kwds)
+        check_labels({"validation": validation}, cov_kwds.get("groups"))
+        splits = read_splits(design, cv, validation, covariance.groups)
+        options = with_start(replace(options, cv=splits), start, design.schema)
         if covariance.kind == "bootstrap" and refit != "all":
             raise ValueError("cov_type='bootstrap' refits on all rows, so it needs refit='all'")
         return SIMResults(run_fit(design, options, covariance, normalize), self)
 
     def __repr__(self) -> str:
+        if self._lazy is not None:
+            return f"<SIM {self.formula!r} on {self._lazy.frame.npartitions} Dask partitions>"
         rows = "no data" if self.design is None else f"{self.design.nobs} rows"
         return f"<SIM {self.endog_names!r} on {len(self.exog_names)} columns, {rows}>"
 
@@ -419,6 +451,7 @@ class SIMResults(IndexResults):
         fname : path or binary file
         remove_data : bool
             Leave out of the file what :meth:`remove_data` would forget. The fit is not changed.
+            A Dask DataFrame's rows are always left out.
 
         Examples
         --------
@@ -431,7 +464,7 @@ class SIMResults(IndexResults):
         """
         from simstat.io import storage
 
-        if remove_data:
+        if remove_data or self.record.by_partition:
             self._keep_summary()
         storage.save(self.record, fname, remove_data)
 
@@ -469,4 +502,6 @@ class SIMResults(IndexResults):
         return cls(storage.load(fname, scope or {}))
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.record.by_partition:
+            self._keep_summary()
         return type(self), (retention.portable(self.record),)

@@ -9,8 +9,7 @@ from simstat._checks import check_probability
 from simstat.bridge import door
 from simstat.design import containers
 from simstat.design.dependence import read_covariance
-from simstat.estimation.directions import fit_directions, fit_directions_to_rows
-from simstat.estimation.roles import read_roles
+from simstat.estimation.directions import fit_directions
 from simstat.results.directions import DirectionResults
 
 
@@ -82,13 +81,11 @@ def monotonicity_directions(
     rows: dict[str, Any] = {"weights": weights, "freq_weights": freq_weights, "missing": missing}
     table = exog if formula is None else data
     if any(containers.held_by_dask(source) for source in (endog, table)):
-        from simstat.partitions import read_partitions
+        from simstat.estimation.partitioned import partition_directions
+        from simstat.partitions.reading import LazyModel
 
-        witnesses, partitions, covariance = read_partitions(
-            endog, table, formula, context, rows, "HC3" if cov_type is None else cov_type, cov_kwds
-        )
-        roles = read_roles(witnesses)
-        return DirectionResults(fit_directions_to_rows(roles, partitions, covariance, float(alpha)))
+        model = LazyModel.read(endog, table, formula, context, **rows)
+        return DirectionResults(partition_directions(model, cov_type, cov_kwds, float(alpha)))
     if formula is None:
         design = door.from_arrays(endog, exog, **rows)
     else:

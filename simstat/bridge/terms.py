@@ -23,7 +23,7 @@ def read_terms(terms: list[Message], instruments: Message | None, family: str) -
         if term.shape is not None:
             check_choice(f"the shape of {term.name}", term.shape, SHAPES)
         if sent.get("argument") == "exposure":
-            build._read_offsets(None, term.name, family)
+            build.read_offsets(None, term.name, family)
     # R's own terms() has made sure that ordinary terms are distinct.
     if instruments or any(term.kind != "index" or term.shape for term in read):
         excluded = instruments.get("terms", []) if instruments else []
@@ -44,7 +44,7 @@ def read_instruments(
         raise ValueError(f"the instrument {names[gaps.argmax()]!r} has a missing value")
     both = (*terms, Term("instruments", tuple(range(len(names))), (), kind="instrument"))
     valid = np.ones(len(X), dtype=bool)
-    return evaluation._instruments(
+    return evaluation.instruments_of(
         formula.Fitted(formula.from_columns(names), X, valid, names, both)
     )
 

@@ -47,7 +47,7 @@ def from_arrays(
     """
     family = read_family(family)
     sources = {"endog": endog, "weights": weights, "freq_weights": freq_weights}
-    arguments = _read_offsets(offset, exposure, family)
+    arguments = read_offsets(offset, exposure, family)
     if containers.held_by_dask(exog):
         from simstat.design.joining import computed
 
@@ -104,7 +104,7 @@ def _read_table(exog: Any, frame: pd.DataFrame | None) -> tuple[Any, tuple[str, 
     return pd.DataFrame(table, columns=inputs) if table.dtype == object else table, inputs
 
 
-def _read_offsets(offset: Any, exposure: Any, family: str) -> dict[str, Any]:
+def read_offsets(offset: Any, exposure: Any, family: str) -> dict[str, Any]:
     if exposure is not None and family not in ("poisson", "gamma"):
         raise ValueError(
             "exposure multiplies the mean, so it needs family='poisson' or 'gamma'; got "
@@ -189,7 +189,7 @@ def from_formula(
     from simstat.design.parsing import read_model
 
     family = read_family(family)
-    arguments = _read_offsets(offset, exposure, family)
+    arguments = read_offsets(offset, exposure, family)
     whole = containers.as_table(data)
     if whole is None:
         raise TypeError(

@@ -22,6 +22,10 @@ def held_by_dask(value: Any) -> bool:
     return hasattr(type(value), "npartitions")
 
 
+def in_memory_only(what: str) -> ValueError:
+    return ValueError(f"{what} needs the data in memory; compute() the Dask DataFrame")
+
+
 def _check_readable(value: Any) -> None:
     if held_by_dask(value):
         raise TypeError(

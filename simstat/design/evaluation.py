@@ -64,7 +64,7 @@ def evaluated_design(
     if rows.kept.sum() < len(kept):
         # Learn again without the dropped rows, which may have held the only use of a level.
         fitted = encoder.fit(kept := rows.take(variables), sample_of)
-    instruments, instrument_names = _instruments(fitted)
+    instruments, instrument_names = instruments_of(fitted)
     if instruments is not None:
         # New rows need no instruments, so the encoder that is kept knows nothing of them.
         encoder = restricted(encoder, tuple(t for t in terms if t[0].kind != "instrument"))
@@ -105,7 +105,7 @@ def _with_absorbed(fitted: Fitted, ways: list[_Way], rows: CallerRows) -> Fitted
     return Fitted(encoder, np.column_stack(parts), fitted.valid, tuple(names), tuple(terms))
 
 
-def _instruments(fitted: Fitted) -> tuple[Floats | None, tuple[str, ...]]:
+def instruments_of(fitted: Fitted) -> tuple[Floats | None, tuple[str, ...]]:
     """The excluded instruments and their names, if any term is endogenous."""
     endogenous = [term for term in fitted.terms if term.endogenous]
     if not endogenous:

@@ -48,19 +48,6 @@ def read_model(
     return Model(*sides, frame, reader.vectors, parsed.counts_trials)
 
 
-def read_formula(
-    formula: str, table: Any, scope: Mapping[str, Any]
-) -> tuple[FormulaEncoder, FormulaEncoder, pd.DataFrame, dict[str, Any]]:
-    """As ``read_model``, for data that is read one partition at a time."""
-    left, right, frame, vectors, _ = read_model(formula, table, scope)
-    if len(left.products) > 1 or right.terms_of("absorbed", "instrument"):
-        raise ValueError(
-            "fixed effects, instruments and successes out of trials need the data in memory; "
-            "compute() it"
-        )
-    return left, right, frame, vectors
-
-
 def restricted(encoder: FormulaEncoder, products: tuple[Product, ...]) -> FormulaEncoder:
     """An unfitted encoder with only these terms, and only the constants that they use."""
     keys = set()

@@ -6,6 +6,7 @@ import keyword
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +55,15 @@ class _Operand(NamedTuple):
     name: str
     source: str
     term: Term
-    values: Floats
+    #: The design's columns that hold it, or its variable's name.
+    columns: list[int] | str
     may_curve: bool
     #: The standard deviation of its part in the fit.
     size: float
+
+    @property
+    def width(self) -> int:
+        return 1 if isinstance(self.columns, str) else len(self.columns)
 
 
 def find_departures(design: Design, fitted: Fitted) -> list[Departure]:
@@ -72,10 +78,13 @@ def find_departures(design: Design, fitted: Fitted) -> list[Departure]:
     alone = len(design.schema.columns_of("index")) == 1
     curves = [(a,) for a in operands if a.may_curve and not (alone and a.term.kind == "index")]
     candidates = [*curves[:_MAX_CURVES], *_pairs(operands, design.schema.terms)]
-    gains = _measure(fitted, candidates)
+    gains, fall = fitted.design.rows.together(
+        lambda: _measure(fitted, candidates),
+        lambda: lack_of_fit.fall(fitted) if estimate.curve.basis.monotone else None,
+    )
     labels = list(map(_labels, candidates))
-    if estimate.curve.basis.monotone:
-        gains.append(lack_of_fit.fall(fitted))
+    if fall is not None:
+        gains.append(fall)
         labels.append((FALLING_LINK, "monotone=False"))
     adjusted = holm(np.array([gain.test.pvalue for gain in gains]))
     found = [
@@ -96,17 +105,22 @@ def _rank(departure: Departure, unadjusted: float) -> tuple[float, float]:
 
 
 def _measure(fitted: Fitted, candidates: list[tuple[_Operand, ...]]) -> list[Gain]:
-    used = {operand.name: operand.values for each in candidates for operand in each}
-    ends = np.cumsum([values.shape[1] for values in used.values()])
+    used = {operand.name: operand for each in candidates for operand in each}
+    ends = np.cumsum([operand.width for operand in used.values()])
     at = {
-        name: np.arange(end - used[name].shape[1], end)
-        for name, end in zip(used, ends, strict=True)
+        name: np.arange(end - used[name].width, end) for name, end in zip(used, ends, strict=True)
     }
     additions = [
         Addition(at[each[0].name], at[each[1].name] if each[1:] else None, _is_outside(each))
         for each in candidates
     ]
-    return lack_of_fit.additions(fitted, np.hstack([*used.values()]), additions) if used else []
+    read = partial(_values, [operand.columns for operand in used.values()])
+    return lack_of_fit.additions(fitted, read, additions) if used else []
+
+
+def _values(sources: list[list[int] | str], design: Design) -> Floats:
+    parts = [variable_numbers(design, s) if isinstance(s, str) else design.X[:, s] for s in sources]
+    return np.column_stack(parts)  # type: ignore[arg-type]
 
 
 def _is_outside(operands: tuple[_Operand, ...]) -> bool:
@@ -134,18 +148,16 @@ def _operands(design: Design, estimate: Estimate, in_r: bool) -> Iterator[_Opera
         size = float(np.linalg.norm(sizes[columns]))
         if len(terms) == 1 and (term.categorical or len(columns) == 1):
             name = operand_name(term)
-            values = design.X[:, [j for j in columns if sizes[j]]]
-        elif (
-            len(variables) == 1 and (numbers := variable_numbers(design, variables[0])) is not None
-        ):
-            name, values = variables[0], numbers[:, None]
+            held: list[int] | str = [j for j in columns if sizes[j]]
+        elif len(variables) == 1 and variable_numbers(design, variables[0]) is not None:
+            name = held = variables[0]
         else:
             continue
         straight = len(columns) == 1 and term.shape is None and not term.categorical
         if size:
             source = _quoted(name, in_r) if (name,) == variables else name
-            may_curve = straight and not moments.two_values(values[:, 0])
-            yield _Operand(name, source, term, values, may_curve, size)
+            may_curve = straight and not moments.two_values(design.X[:, columns[0]])
+            yield _Operand(name, source, term, held, may_curve, size)
 
 
 def _sizes(design: Design, estimate: Estimate) -> Floats:
@@ -177,7 +189,7 @@ def _pairs(operands: list[_Operand], terms: tuple[Term, ...]) -> Iterator[tuple[
     free, left = [a for a in operands if not a.term.endogenous], _MAX_PRODUCT_COLUMNS
     for i, later in enumerate(free):
         for earlier in free[:i]:
-            width = earlier.values.shape[1] * later.values.shape[1]
+            width = earlier.width * later.width
             both = {*earlier.term.variables, *later.term.variables}
             if width <= _MAX_WIDTH and both not in present:
                 if (left := left - width) < 0:

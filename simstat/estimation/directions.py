@@ -92,7 +92,7 @@ def fit_directions(
     predictors = read_predictors(design, by_variable)
     roles, layout = read_roles(design, predictors), predictors.layout()
     if roles.withheld or layout.linear >= design.nobs or sparse.issparse(design.X):
-        return _without_directions(roles, design.nobs, covariance, alpha)
+        return without_directions(roles, design.nobs, covariance, alpha)
     chunk = Chunk(design.y, design.X, design.weights, design.counts, covariance.groups)
     chunk = predictors.read(chunk, design.variables)
     fit = fit_directions_to_rows(roles, DirectionRows(chunk, layout), covariance, alpha)
@@ -114,7 +114,7 @@ def _dominant_row(rows: Chunk, linear: LinearFit, shown: int) -> int | None:
     return found[0][0] if found else None
 
 
-def _without_directions(
+def without_directions(
     roles: ColumnRoles, nobs: int, covariance: Covariance, alpha: float
 ) -> DirectionFit:
     linear, check = LinearFit.empty(nobs), Check.empty(len(roles.names))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -32,16 +32,17 @@ from simstat.sums import moments
 from simstat.sums.rows import Beyond, Chunk
 from simstat.sums.sandwich import Covariance
 
+_Record = TypeVar("_Record", bound="Record")
 _Value = TypeVar("_Value")
 # The summary shows the link at these percentiles of the index.
-_PERCENTS = (5, 25, 50, 75, 95)
+PERCENTS = (5, 25, 50, 75, 95)
 
 
-def _kept(compute: Callable[[Record], _Value]) -> Callable[[Record], _Value]:
+def kept(compute: Callable[[_Record], _Value]) -> Callable[[_Record], _Value]:
     """Compute from the rows once, and keep the value for when they have been removed."""
 
     @wraps(compute)
-    def read(record: Record) -> _Value:
+    def read(record: _Record) -> _Value:
         if compute.__name__ not in record.derived:
             record.derived[compute.__name__] = compute(record)
         return record.derived[compute.__name__]
@@ -64,6 +65,8 @@ class RowState:
 class Record:
     """All that a fit found. Results objects, saved files and R's fits are views of one."""
 
+    #: Whether the rows are in a Dask DataFrame.
+    by_partition: ClassVar[bool] = False
     schema: Schema
     estimate: Estimate
     inference: Inference
@@ -80,7 +83,7 @@ class Record:
     #: As in ``Design``.
     n_singletons: int = 0
     n_uninformative: int = 0
-    #: The values of the ``_kept`` methods so far. A record with another estimate starts afresh.
+    #: The values of the ``kept`` methods so far. A record with another estimate starts afresh.
     derived: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
@@ -104,6 +107,27 @@ class Record:
 
     def rows(self) -> Design:
         return required(self.design)
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether sums over the rows can still be taken, in memory or by partition."""
+        return self.design is not None or self.by_partition
+
+    def examples(self) -> Design:
+        """Rows in memory that show every level and extreme: all of them, if they are there."""
+        return self.rows()
+
+    def detached(self) -> Record:
+        """With all that has been worked out, and no tie to rows that are held elsewhere."""
+        return self
+
+    def for_workers(self) -> Record:
+        """Enough to give means and their errors, and small enough to send."""
+        return replace(self.detached(), design=None, row_state=None, derived={})
+
+    def together(self, *calls: Callable[[], Any]) -> list[Any]:
+        """As in ``FitRows``."""
+        return [call() for call in calls]
 
     def fitted(self, covariance: Covariance | None = None) -> Fitted:
         """The estimate with its rows as the numerical layers see them, under this dependence."""
@@ -211,38 +235,40 @@ class Record:
     def residuals(self) -> Floats:
         return self.rows().outcome - self.means().level.values
 
-    @_kept
+    @kept
     def rsquared(self) -> float:
         design = self.rows()
         unexplained = moments.mean(self.residuals() ** 2, design.sample_weight)
         return 1 - unexplained / moments.mean_and_sd(design.outcome, design.sample_weight)[1] ** 2
 
-    @_kept
+    @kept
     def likelihood(self) -> Likelihood:
         mean = self.means().level.values
         return goodness(self.rows(), self.estimate.family, mean, self.df_model())
 
-    @_kept
+    @kept
     def index_quantiles(self) -> dict[str, float]:
-        levels = np.array(_PERCENTS) / 100
+        levels = np.array(PERCENTS) / 100
         values = moments.quantiles(self.fitted_index(), self.rows().sample_weight, levels)
-        return {f"{p}%": float(value) for p, value in zip(_PERCENTS, values, strict=True)}
+        return {f"{p}%": float(value) for p, value in zip(PERCENTS, values, strict=True)}
 
-    @_kept
+    @kept
     def link_tests(self) -> tuple[TestResult, TestResult]:
-        linear, specification = assess.link_tests(self.fitted())
-        return linear, with_cause(specification, self.lack_of_fit(), self.estimate)
+        (linear, specification), departures = self.together(
+            lambda: assess.link_tests(self.fitted()), self.lack_of_fit
+        )
+        return linear, with_cause(specification, departures, self.estimate)
 
-    @_kept
+    @kept
     def lack_of_fit(self) -> list[Departure]:
-        return find_departures(self.rows(), self.fitted())
+        return find_departures(self.examples(), self.fitted())
 
     def tests(self) -> dict[str, TestResult]:
         linear, specification = self.link_tests()
         signal = self.inference.signal
         return {"signal": signal, "linear_link": linear, "specification": specification}
 
-    @_kept
+    @kept
     def dominant_rows(self) -> list[tuple[str, str]]:
         labels = self.rows().labels
         return [
@@ -250,16 +276,16 @@ class Record:
             for row, j in dominant_rows(self.fitted().design, self.estimate.terms.predictors)
         ]
 
-    @_kept
+    @kept
     def noise(self) -> Noise | None:
         """The spread of the response around its mean, where prediction intervals need it."""
         if self.link_reason or self.schema.levels is not None:
             return None
-        return describe_noise(
-            self.fitted().sampled, self.estimate, self.means().level, self.df_model()
-        )
+        data = self.fitted().design
+        level = self.means(data.rows.sample().X).level
+        return describe_noise(data, self.estimate, level, self.df_model())
 
-    @_kept
+    @kept
     def directions(self) -> DirectionFit:
         design, state = self.rows(), self.row_state
         assert state is not None
@@ -268,21 +294,25 @@ class Record:
     def derive_all(self) -> None:
         """Work out everything that must outlast the rows."""
         summarised = (self.rsquared, self.index_quantiles, self.link_tests, self.dominant_rows)
-        for compute in (*summarised, self.noise, self.directions):
-            compute()
         # Release 0.1 saved no likelihood, and its files without rows must still be saved again.
-        if self.design is not None:
-            self.likelihood()
+        newer = [self.likelihood] if self.has_rows else []
+        self.together(*summarised, self.noise, lambda: self.directions().check, *newer)
+        if self.has_rows:
             self.lack_of_fit()
+
+
+def read_chunk(design: Design) -> Chunk:
+    offsets = design.schema.columns_of("offset")
+    offset = design.X[:, offsets].sum(axis=1) if len(offsets) else None
+    rows = Chunk(design.outcome, design.X, design.weights, design.counts, origin=design)
+    if offset is not None or design.instruments is not None:
+        rows = replace(rows, beyond=Beyond(offset, instruments=design.instruments))
+    return rows
 
 
 def read_data(
     design: Design, loss: str, covariance: Covariance, soften: bool, n_jobs: int = 1
 ) -> Data:
-    schema, offsets = design.schema, design.schema.columns_of("offset")
-    offset = design.X[:, offsets].sum(axis=1) if len(offsets) else None
-    rows = Chunk(design.outcome, design.X, design.weights, design.counts)
-    if offset is not None or design.instruments is not None:
-        rows = replace(rows, beyond=Beyond(offset, instruments=design.instruments))
+    schema, rows = design.schema, read_chunk(design)
     family = families.for_response(rows.y, loss, schema.family, shares=schema.levels is None)
     return Data.read(rows, family, covariance, n_jobs, soften=soften)

@@ -34,7 +34,7 @@ def without_rows(record: Record) -> Record:
         "dominant_rows": [(anonymous(label), column) for label, column in record.dominant_rows()],
     }
     schema = _without_rows(record.schema, record.nobs if design is None else len(design.y))
-    return replace(record, schema=schema, design=None, row_state=None, derived=derived)
+    return replace(record.detached(), schema=schema, design=None, row_state=None, derived=derived)
 
 
 def _without_rows(schema: Schema, rows: int) -> Schema:
@@ -58,6 +58,6 @@ def portable(record: Record) -> Record:
     With the rows at hand the directions are worked out again on demand, so their check can wait.
     """
     if record.design is None:
-        return replace(record)
+        return without_rows(record) if record.by_partition else replace(record)
     derived = {name: value for name, value in record.derived.items() if name != "directions"}
     return replace(record, design=replace(record.design, data=None), derived=derived)

@@ -2,13 +2,17 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
-from simstat.design.design import Design
+from simstat.design.design import Design, Schema
 from simstat.estimation.coefficients import read_normalize
+from simstat.estimation.direction_columns import operand_name
+from simstat.estimation.directions import fit_directions
 from simstat.estimation.record import Record, RowState, read_data
 from simstat.estimation.terms import check_continuous, read_terms
+from simstat.index.estimate import Estimate
 from simstat.index.fit import fit_index
-from simstat.index.options import FitOptions
+from simstat.index.options import FitOptions, read_start
 from simstat.inference.assess import assess
 from simstat.inference.fitted import Fitted
 from simstat.sums.sandwich import Covariance
@@ -17,16 +21,14 @@ from simstat.sums.sandwich import Covariance
 def run_fit(design: Design, options: FitOptions, covariance: Covariance, normalize: str) -> Record:
     """Estimate the index and the link, and then their covariance."""
     read_normalize(normalize, design.schema)
-    straight, terms = options.straight_link(design.nobs), read_terms(design, covariance)
+    straight = options.straight_link(design.nobs)
+    terms = read_terms(design, design.nobs, lambda: fit_directions(design, covariance))
     data = read_data(design, options.link.loss, covariance, not straight, options.n_jobs)
     if not (straight and data.family.quadratic):
         check_continuous(design, terms)
     estimate, weighted = fit_index(data, options, terms)
     weights = weighted.rows.sample().weights
-    if not estimate.converged:
-        from statsmodels.tools.sm_exceptions import ConvergenceWarning
-
-        warnings.warn("the fit did not converge; see the summary", ConvergenceWarning, 3)
+    warn_unless_converged(estimate, 3)
     return Record(
         design.schema,
         estimate,
@@ -44,6 +46,26 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
         n_singletons=design.n_singletons,
         n_uninformative=design.n_uninformative,
     )
+
+
+def with_start(options: FitOptions, start: Any, schema: Schema) -> FitOptions:
+    names = tuple(schema.names[j] for j in schema.columns_of("index"))
+    if hasattr(start, "keys"):
+        curves = {operand_name(term): term.name for term in schema.terms if term.shape}
+        given = {str(name): value for name, value in start.items()}
+        start = {
+            name if name in names or curves.get(name) in given else curves.get(name, name): value
+            for name, value in given.items()
+        }
+    return replace(options, start=read_start(start, names))
+
+
+def warn_unless_converged(estimate: Estimate, callers: int) -> None:
+    """The user's call is this many ``callers`` up."""
+    if not estimate.converged:
+        from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+        warnings.warn("the fit did not converge; see the summary", ConvergenceWarning, callers + 1)
 
 
 def with_covariance(record: Record, covariance: Covariance) -> Record:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from simstat.design.design import Design
-from simstat.estimation.directions import fit_directions
-from simstat.sums.sandwich import Covariance
+from simstat.estimation.directions import DirectionFit
 from simstat.terms.base import Side, Term
 from simstat.terms.model import Terms
 from simstat.terms.spline import SIGNS, Spline
@@ -17,12 +18,13 @@ from simstat.terms.straight import Straight
 _CONTINUOUS_VALUES = 6
 
 
-def read_terms(design: Design, covariance: Covariance) -> Terms:
+def read_terms(design: Design, nobs: int, find_directions: Callable[[], DirectionFit]) -> Terms:
+    """The ``design`` may hold only a sample of the ``nobs`` observations, with their extremes."""
     schema, X = design.schema, design.X
     if all(t.kind == "index" and not (t.shape or t.endogenous) for t in schema.terms):
         return Terms.plain(X.shape[1])
     wanted = any(term.shape == "verdict" for term in schema.terms)
-    directions = fit_directions(design, covariance) if wanted else None
+    directions = find_directions() if wanted else None
     shapes = {sign: shape for shape, sign in SIGNS.items()}
 
     def side(kind: str) -> Side:
@@ -34,7 +36,7 @@ def read_terms(design: Design, covariance: Covariance) -> Terms:
                 if shape == "verdict" and directions:
                     shape = shapes[directions.sign_of(j)]
                 values = np.ascontiguousarray(X[:, j])
-                terms.append(Spline.learn(j, shape, values, design.sample_weight, design.nobs))
+                terms.append(Spline.learn(j, shape, values, design.sample_weight, nobs))
         return Side(tuple(terms))
 
     endogenous = [term for term in schema.terms if term.endogenous]

@@ -42,8 +42,8 @@ def fit_index(data: Data, options: FitOptions, terms: Terms | None = None) -> tu
             f"method='sls' needs dense predictors and at least {rank + _SPARE_ROWS} rows for "
             f"{rank} of them; got {data.nobs:.0f}. Use method='margin'"
         )
-    enough = tall and not options.searches and _allows_errors(data, rank)
-    if options.method == "sls" or (options.method == "auto" and enough):
+    may_refine = options.method == "auto" and tall and not options.searches
+    if options.method == "sls" or (may_refine and _allows_errors(data, rank)):
         return fit_sls(data, terms, options)
     return fit_margin(data, options), data
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from simstat.index import orientation, start
+from simstat.index import finish, orientation, start
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.index.linear import linear_fit
 from simstat.index.options import FitOptions
@@ -27,6 +28,7 @@ from simstat.terms.straight import Straight
 _GLM_TOLERANCE = 1e-13
 # A linear fit that only serves as a start is taken this near, in squared standard errors.
 _START_TOLERANCE = 1.0
+_Found = tuple[Refined, list[Rival], MarginReport | None]
 
 
 def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Data]:
@@ -45,15 +47,8 @@ def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Da
     )
     straight = options.straight_link(data.nobs) or (alone and smoothing is None)
     refinement = Refinement(data, "linear" if straight else kind, smoothing, options.maxiter)
-    rivals: list[Rival] = []
-    margin = None
-    if straight:
-        linear = linear_fit(data, terms, _START_TOLERANCE)
-        best = refinement._replace(smoothing=0.0).refine(linear, _GLM_TOLERANCE, warm=True)
-    elif curved:
-        best, rivals, margin = _curved_index(refinement, terms, options)
-    else:
-        best, rivals, margin = _straight_index(refinement, terms, options)
+    find = _optimum if data.rows.held else _from_sample
+    best, rivals, margin = find(refinement, terms, options)
     weighting = None
     if options.variance_weighting and data.family.quadratic and best.converged:
         weighting = Weighting.estimate(data, best.curve)
@@ -97,6 +92,27 @@ def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Da
     return estimate if terms.is_plain else _with_terms(estimate, terms, data), data
 
 
+def _optimum(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
+    if refinement.kind == "linear":
+        linear = linear_fit(refinement.data, terms, _START_TOLERANCE)
+        glm = refinement._replace(smoothing=0.0).refine(linear, _GLM_TOLERANCE, warm=True)
+        return glm, [], None
+    curved = any(term.curved for term in terms.index.terms)
+    return (_curved_index if curved else _straight_index)(refinement, terms, options)
+
+
+def _from_sample(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
+    """Where passes are costly the search is made on the sample, if that shows enough."""
+    data = refinement.data
+    sample = data.held(data.rows.sample())
+    best, rivals, margin = _optimum(refinement._replace(data=sample), terms, options)
+    if not finish.found_by(sample, best):
+        return _optimum(refinement, terms, options)
+    optima = (best, *(rival.fit for rival in rivals))
+    fits = data.rows.together(*(partial(finish.finish, refinement, sample, fit) for fit in optima))
+    return *best_of(data, fits), margin
+
+
 def _with_terms(estimate: Estimate, terms: Terms, data: Data) -> Estimate:
     coef, outside, rows, control = estimate.coef, estimate.outside, data.rows.sample(), None
     if len(terms.endogenous):
@@ -111,34 +127,30 @@ def _lowered(link: Link, amount: float) -> Link:
     return replace(link, pieces=link.pieces - amount * np.eye(4)[0])
 
 
-def _straight_index(
-    refinement: Refinement, terms: Terms, options: FitOptions
-) -> tuple[Refined, list[Rival], MarginReport | None]:
-    data = partial = refinement.data
+def _straight_index(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
+    data = plain = refinement.data
     if data.beyond_link:
         linear = linear_fit(data, terms, _START_TOLERANCE)
-        refinement, partial = refinement._replace(others=linear), linear.partial(data)
+        refinement, plain = refinement._replace(others=linear), linear.partial(data)
         starts = [linear.direction]
     else:
         starts = [start.linear_direction(data)]
-    order = start.row_order(partial, starts[0])
-    if margin := start.margin_direction(partial, order, options):
+    order = start.row_order(plain, starts[0])
+    if margin := start.margin_direction(plain, order, options):
         starts.append(margin[0])
     if not options.monotone:
-        starts += start.hessian_directions(partial, starts[0])
+        starts += start.hessian_directions(plain, starts[0])
     if options.start is not None:
         # The design's columns are in the formula's order, and the index's straight ones come first.
         coef, columns = np.zeros(len(data.whitening.centre)), [*terms.index.slopes]
         coef[: len(columns)] = np.array(options.start)[columns]
         starts.append(start.given_direction(data, coef))
     pilot = start.pilot(data, order, refinement.others)
-    del order, partial
+    del order, plain
     return *search(refinement, pilot, starts), margin[1] if margin else None
 
 
-def _curved_index(
-    refinement: Refinement, terms: Terms, options: FitOptions
-) -> tuple[Refined, list[Rival], MarginReport | None]:
+def _curved_index(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
     """Start from the additive model, and from the index in which every curve is straight."""
     data = refinement.data
     additive = linear_fit(data, terms, _START_TOLERANCE)

@@ -16,8 +16,8 @@ from simstat.index.estimate import Estimate
 from simstat.inference.delta import Slope
 from simstat.inference.influence import Influence
 from simstat.inference.rivals import reproducing, step_to
-from simstat.links import newton
-from simstat.links.criterion import Curve
+from simstat.links import criterion, newton
+from simstat.links.criterion import Curvature, Curve, Quadratic
 from simstat.links.data import Data
 from simstat.links.evidence import Evidence
 from simstat.links.newton import REFIT
@@ -33,8 +33,9 @@ _PLAUSIBLE, _HINT = 2.0, 1.0
 # would feel shows where the index is heading.
 _MORE_ROWS = 4
 # The share that counts of the squared distance to a rougher curve among the terms.
-
 _ROUGHER_SHARE = 0.5
+# Beyond this many rows one Newton step reaches a rougher fit, which is a standard error or so away.
+_QUADRATIC_ROWS = 50_000
 
 
 class Allowance(NamedTuple):
@@ -50,6 +51,7 @@ def allowance(
     sampled: Data,
     slope: Slope | None,
     evidence: TermEvidence | None,
+    rougher: list[tuple[Curve, float]],
 ) -> Allowance:
     """``sampled`` is the rows without any variance weights, and ``slope`` their average slope."""
     curve, layout = influence.curve, influence.layout
@@ -69,7 +71,7 @@ def allowance(
     # The other fits, each with the share that counts of its step, and whether it may be far off.
     others = [
         (other, share, joint(other.parameters - curve.parameters), bool(evidence))
-        for other, share in _rougher(influence, estimate)
+        for other, share in rougher
     ] + [
         (rival, _RIVAL_SHARE * standing, step_to(rival, curve, slope, sampled, layout), True)
         for rival, standing in estimate.rivals
@@ -86,29 +88,44 @@ def allowance(
     return Allowance(cov + difference, cov)
 
 
-def _rougher(influence: Influence, estimate: Estimate) -> Iterator[tuple[Curve, float]]:
+def rougher_links(data: Data, estimate: Estimate) -> Iterator[tuple[Curve, float]]:
     """Fits with a rougher link, each with the share of its squared distance that counts.
 
     The prior allows for nothing once a straight line is chosen, so the roughest plausible link is
     taken with the index held and with it free, each for half. A free index follows noise as well
     as real bends, and counts in full only where the data hint at one.
     """
-    data, curve = influence.data, influence.curve
+    curve = estimate.curve
     if not estimate.chose_smoothing or curve.basis.size == 2:
         return
-    evidence = Evidence(curve.along(data), curve.link, curve.slopes - 1 + data.absorbed_df)
+    quadratic = data.nobs > _QUADRATIC_ROWS and estimate.method == "sls"
+    evidence, local = data.rows.together(
+        lambda: Evidence(curve.along(data), curve.link, curve.slopes - 1 + data.absorbed_df),
+        lambda: criterion.sums(data, curve, Curvature.NEWTON) if quadratic else None,
+    )
     if not len(evidence.information):
         return
     bends = evidence.bends(curve.link)
     penalty = min(bends.penalty(bends.variance_limits(_PLAUSIBLE)[1]), curve.smoothing)
-    rough = curve.with_link(evidence.refit(penalty, REFIT[0]))
+    if quadratic:
+        rough = curve.with_link(_stepped(curve.link, penalty, evidence.local))
+    else:
+        rough = curve.with_link(evidence.refit(penalty, REFIT[0]))
     yield rough, 0.5
     if estimate.method == "margin":
         yield rough, 0.5
         return
     hinted = bends.variance_limits(_HINT)[0] > 0
-    rough = rough._replace(smoothing=penalty / _MORE_ROWS if hinted else penalty)
-    yield newton.descend(data, rough, *REFIT).curve, 1.0 if hinted else 0.5
+    penalty, share = (penalty / _MORE_ROWS, 1.0) if hinted else (penalty, 0.5)
+    if quadratic:
+        yield _stepped(curve, penalty, local), share
+    else:
+        yield newton.descend(data, rough._replace(smoothing=penalty), *REFIT).curve, share
+
+
+def _stepped(curve: Curve, penalty: float, local: Quadratic) -> Curve:
+    curve = curve._replace(smoothing=penalty)
+    return newton.moved(curve, newton.newton_step(curve, local, Curvature.NEWTON))
 
 
 def _rougher_terms(evidence: TermEvidence) -> Iterator[Floats]:

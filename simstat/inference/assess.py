@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,11 @@ from simstat.index.fit import EVENTS_PER_COEFFICIENT
 from simstat.inference import delta, diagnostics, instruments
 from simstat.inference.curves import CurveTests, curve_tests, told_apart
 from simstat.inference.fitted import Fitted
-from simstat.inference.influence import sandwich
 from simstat.inference.instruments import FirstStage
 from simstat.inference.resample import bootstrap_covariance
 from simstat.links.data import Data, Whitening
 from simstat.links.score_tests import TestResult, untested
-from simstat.sums.clusters import ClusterSupport, cluster_support
+from simstat.sums.clusters import ClusterSupport
 from simstat.sums.estimates import pooled_df
 
 #: The index is identified only if some predictor matters; the evidence must reach this level.
@@ -98,18 +98,19 @@ def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
     estimate, data, terms = fitted.estimate, fitted.sampled, fitted.estimate.terms
     plan, stage = data.dependence, fitted.stage
     df = None if plan.n_groups is None else plan.n_groups - 1
-    if not data.maybe_whitening:
-        signal = diagnostics.TOO_WIDE
-    elif terms.is_plain and estimate.curve.basis.monotone:
-        signal = diagnostics.any_signal(data)
-    else:
-        signal = diagnostics.signal_among_terms(data, estimate)
+    if (
+        not data.rows.held
+        and estimate.converged
+        and (plan.n_groups or MIN_CLUSTERS) >= MIN_CLUSTERS
+    ):
+        fitted.share_passes()
+    signal = fitted.signal
     stages = tuple(
         instruments.strength(data, stage, k, names[j])
         for k, j in enumerate(terms.endogenous)
         if stage
     )
-    reason = instruments.objection(stages) or _objection(data, estimate, signal)
+    reason = instruments.objection(stages) or _objection(fitted, signal)
     known = Inference(
         plan.kind,
         plan.describe(),
@@ -121,8 +122,7 @@ def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
     )
     if reason:
         return replace(known, reason=reason)
-    influence = fitted.influence()
-    found = sandwich(influence)
+    influence, found = fitted.sandwich
     cov = bootstrap_covariance(data, estimate) if plan.kind == "bootstrap" else found.cov
     if cov is None:
         return replace(known, reason="the fit failed in more than a tenth of the bootstrap draws")
@@ -139,7 +139,7 @@ def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
         unsupported=_by_column(found.unsupported, estimate),
         index_reason=_unidentified(data, estimate, signal),
         slope=slope and slope[1:],
-        clusters=cluster_support(view.rows, *view.whitening)[:] if view else None,
+        clusters=fitted.support[:] if view else None,
         cluster_whitening=None if terms.is_plain or view is None else view.whitening,
     )
     if slope and not terms.is_plain:
@@ -160,8 +160,9 @@ def _by_column(marked: Bools, estimate: Estimate) -> Bools:
     return found
 
 
-def _objection(data: Data, estimate: Estimate, signal: TestResult) -> str:
+def _objection(fitted: Fitted, signal: TestResult) -> str:
     """Why no standard error would be valid, or an empty string."""
+    data, estimate = fitted.sampled, fitted.estimate
     plan, binary = data.dependence, data.family.two_valued
     if signal is diagnostics.TOO_WIDE or (
         signal.reason and estimate.terms.is_plain and estimate.curve.basis.monotone
@@ -175,14 +176,8 @@ def _objection(data: Data, estimate: Estimate, signal: TestResult) -> str:
         return "the margin estimator needs cov_type='bootstrap'; or use method='sls'"
     if (plan.n_groups or MIN_CLUSTERS) < MIN_CLUSTERS:
         return f"there are fewer than {MIN_CLUSTERS} clusters"
-    if binary:
-        curve = estimate.curve
-        along = curve.along(data)
-        if data.beyond_link or not curve.basis.monotone:
-            along = along.changed(lambda chunk: {"X": curve.link.working(chunk.X, chunk.beyond)})
-        lowest_event = along.extremes(lambda chunk: chunk.X[chunk.y > 0.5])[0]
-        if lowest_event > along.extremes(lambda chunk: chunk.X[chunk.y < 0.5])[1]:
-            return "the index separates the two classes perfectly, and so would others near it"
+    if fitted.separated:
+        return "the index separates the two classes perfectly, and so would others near it"
     return "" if estimate.converged else "the fit did not converge"
 
 
@@ -216,7 +211,9 @@ def link_tests(fitted: Fitted) -> tuple[TestResult, TestResult]:
     estimate, data, weighted = fitted.estimate, fitted.sampled, fitted.weighted
     if not data.maybe_whitening:
         return diagnostics.TOO_WIDE, diagnostics.TOO_WIDE
-    linear = diagnostics.linear_link(data, estimate.curve)
+    linear = partial(diagnostics.linear_link, data, estimate.curve)
     if estimate.method == "margin":
-        return linear, diagnostics.NEEDS_SLS
-    return linear, diagnostics.specification(data, weighted, estimate)
+        return linear(), diagnostics.NEEDS_SLS
+    specification = partial(diagnostics.specification, data, weighted, estimate)
+    first, second = data.rows.together(linear, specification)
+    return first, second

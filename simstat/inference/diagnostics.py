@@ -6,6 +6,7 @@ They are robust score tests, so each needs only the fit under its null hypothesi
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import fdtrc, stdtr
@@ -147,10 +148,10 @@ def specification(data: Data, fitted: Data, estimate: Estimate) -> TestResult:
     """
     # Products of a curve's bends, or of first-stage residuals, would only spend degrees of freedom.
     curve, predictors = estimate.curve, estimate.terms.index.slopes.values()
-    parts = [score_tests.second_index(fitted, curve, among=predictors)]
+    parts = [partial(score_tests.second_index, fitted, curve, among=predictors)]
     if curve.basis.monotone:
-        parts.append(falling_link(data, curve))
-    return strongest(parts)
+        parts.append(partial(falling_link, data, curve))
+    return strongest(data.rows.together(*parts))
 
 
 def strongest(tests: list[TestResult]) -> TestResult:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from simstat._types import Floats, Ints
 from simstat.index.estimate import Estimate
 from simstat.index.weighting import Weighting
-from simstat.inference import delta
-from simstat.inference.allowance import Allowance, allowance
-from simstat.inference.influence import Influence
+from simstat.inference import delta, diagnostics
+from simstat.inference.allowance import Allowance, allowance, rougher_links
+from simstat.inference.influence import Influence, Uncertainty, sandwich
 from simstat.inference.weights import WeightScores
-from simstat.links.criterion import Linearisation
+from simstat.links.criterion import Curve, Linearisation
 from simstat.links.data import Data, Whitening
 from simstat.links.penalties import TermEvidence
+from simstat.links.score_tests import TestResult
 from simstat.sums import absorbed
+from simstat.sums.clusters import ClusterSupport, cluster_support
 from simstat.terms import expansion
 from simstat.terms.control import FirstStageFit, first_stage
 
@@ -77,7 +80,55 @@ class Fitted:
         return Influence(self.weighted, curve, earlier, len(self.estimate.terms.endogenous))
 
     def allowance(self, influence: Influence) -> Allowance:
-        return allowance(influence, self.estimate, self.sampled, self.slope, self.evidence)
+        others = (self.slope, self.evidence, self.rougher)
+        return allowance(influence, self.estimate, self.sampled, *others)
+
+    @cached_property
+    def rougher(self) -> list[tuple[Curve, float]]:
+        return list(rougher_links(self.weighted, self.estimate))
+
+    @cached_property
+    def sandwich(self) -> tuple[Influence, Uncertainty]:
+        influence = self.influence()
+        return influence, sandwich(influence)
+
+    @cached_property
+    def support(self) -> ClusterSupport:
+        return cluster_support(self.linear_view.rows, *self.linear_view.whitening)
+
+    @cached_property
+    def signal(self) -> TestResult:
+        data, estimate = self.sampled, self.estimate
+        if not data.maybe_whitening:
+            return diagnostics.TOO_WIDE
+        if estimate.terms.is_plain and estimate.curve.basis.monotone:
+            return diagnostics.any_signal(data)
+        return diagnostics.signal_among_terms(data, estimate)
+
+    @cached_property
+    def separated(self) -> bool:
+        """Whether the fit tells a two-valued response's classes apart perfectly."""
+        data, curve = self.sampled, self.estimate.curve
+        if not data.family.two_valued:
+            return False
+        along = curve.along(data)
+        if data.beyond_link or not curve.basis.monotone:
+            along = along.changed(lambda chunk: {"X": curve.link.working(chunk.X, chunk.beyond)})
+        events, others = data.rows.together(
+            lambda: along.extremes(lambda chunk: chunk.X[chunk.y > 0.5]),
+            lambda: along.extremes(lambda chunk: chunk.X[chunk.y < 0.5]),
+        )
+        return events[0] > others[1]
+
+    def share_passes(self) -> None:
+        """Work out side by side what the covariance and its checks will ask for in turn."""
+        data = self.weighted
+        names = ["sandwich", "signal", "slope", "evidence", "rougher", "separated"]
+        names += ["support"] if data.dependence.groups else []
+        calls: list[Any] = [partial(getattr, self, name) for name in names]
+        if data.family.two_valued:
+            calls.append(lambda: data.rarer)
+        data.rows.together(*calls)
 
     @cached_property
     def _following(self) -> tuple[Linearisation, Floats]:

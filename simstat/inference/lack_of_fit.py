@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -18,7 +18,7 @@ from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.score_tests import Gain
 from simstat.sums import moments
-from simstat.sums.rows import Block
+from simstat.sums.rows import Block, Sums
 from simstat.terms.spline import Spline
 
 # A curve is tested by this many of its gentlest bends. They hold nearly all of a smooth departure,
@@ -39,22 +39,25 @@ class Addition(NamedTuple):
     outside: bool
 
 
-def additions(fitted: Fitted, values: Floats, candidates: Sequence[Addition]) -> list[Gain]:
+def additions(
+    fitted: Fitted, read: Callable[[Any], Floats], candidates: Sequence[Addition]
+) -> list[Gain]:
     """Test each candidate alone. The curves must come first.
 
-    ``values`` has a row for each of the fit's rows, which are in memory.
+    ``read`` gives the values for a chunk's ``origin``.
     """
-    rows, curve = fitted.sampled.rows.sample(), fitted.estimate.curve
-    # In one chunk, a block's rows are positions in ``values``.
-    data = replace(fitted.weighted, rows=fitted.weighted.rows.sample())
-    weight = rows.sample_weight
-    centre, cov = moments.covariance(values, weight)
-    values = (values - centre) / np.sqrt(cov.diagonal())
+    curve = fitted.estimate.curve
+    data = fitted.weighted.changed(lambda chunk: {"carried": read(chunk.origin)})
+    rows, weight = data.rows.sample(), fitted.sampled.rows.sample().sample_weight
+    assert rows.carried is not None
+    centre, cov = moments.covariance(rows.carried, weight)
+    spread = np.sqrt(cov.diagonal())
     bends = int(np.clip(score_tests.restrictions_allowed(data), 1, _BENDS))
     splines, widths = [], []
     for first, second, _ in candidates:
         if second is None:
-            spline = Spline.learn(first[0], "free", values[:, first[0]].copy(), weight, data.nobs)
+            values = (rows.carried[:, (j := first[0])] - centre[j]) / spread[j]
+            spline = Spline.learn(j, "free", values, weight, data.nobs)
             splines.append(replace(spline, table=spline.table[..., 1 : bends + 1].copy()))
         widths.append(splines[-1].table.shape[2] if second is None else len(first) * len(second))
     pairs = [
@@ -64,7 +67,7 @@ def additions(fitted: Fitted, values: Floats, candidates: Sequence[Addition]) ->
     inside = ~np.repeat([candidate.outside for candidate in candidates], widths)
 
     def added(block: Block, t: Floats) -> Floats:
-        z, slope = values[block.rows], curve(t, slope=True)[:, None]
+        z, slope = (block.carried - centre) / spread, curve(t, slope=True)[:, None]
         curves = [spline.matrix(z[:, spline.columns]) for spline in splines]
         columns = np.hstack([*curves, score_tests.products(z, firsts, seconds)])
         np.multiply(columns, slope, out=columns, where=inside)
@@ -86,16 +89,17 @@ def fall(fitted: Fitted) -> Gain:
 def _falling_share(data: Data, curve: Curve) -> float:
     """Compare the working response's means along the index with their isotonic regression."""
     rows = data.rows.sample()
-    t, (_, score, curvature) = curve.project(data, rows), curve.losses(data, rows)
-    weight, own_weight = (
-        np.ones(len(t)) if w is None else w for w in (rows.sample_weight, rows.weights)
-    )
     count = int(np.clip(data.nobs // _ROWS_PER_STRETCH, 2, _STRETCHES))
-    stretch = np.searchsorted(
-        moments.quantiles(t, rows.counts, np.arange(1, count) / count), t - _TIE
-    )
-    parts = (curvature, curvature * curve(t) + score, own_weight * score**2)
-    sums = np.array([np.bincount(stretch, weight * part) for part in parts])
+    cuts = moments.quantiles(curve.project(data, rows), rows.counts, np.arange(1, count) / count)
+
+    def by_stretch(block: Block) -> Sums:
+        t, (_, score, curvature) = curve.project(data, block), curve.losses(data, block)
+        stretch, weight = np.searchsorted(cuts, t - _TIE), block.sample_weight
+        parts = (curvature, curvature * curve(t) + score, block.weights * score**2)
+        sums = np.array([np.bincount(stretch, weight * part, count) for part in parts])
+        return sums, weight @ score**2, weight.sum()
+
+    sums, squares, weight = data.total(by_stretch)
     information, totals, variances = sums[:, sums[0] > 0]
     means = totals / information
     rising = isotonic_regression(means, weights=information)
@@ -103,4 +107,4 @@ def _falling_share(data: Data, curve: Curve) -> float:
     lengths = np.diff(rising.blocks)
     chance = np.repeat(1 - 1 / lengths, lengths) @ (variances / information)
     gain = information @ (means - rising.x) ** 2 - chance
-    return score_tests.net_share(gain, weight @ score**2, information.sum(), weight.sum())
+    return score_tests.net_share(gain, squares, information.sum(), weight)

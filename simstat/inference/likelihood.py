@@ -6,6 +6,7 @@ the same mean and variance, as statsmodels and R's ``glm`` report it.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, gammaln, logit, xlog1py, xlogy
 
 from simstat._types import Floats
+from simstat.sums.rows import Sums
 
 #: The families whose variance has a free factor, which ``glm`` counts as a parameter.
 _FREE_SCALE = ("gaussian", "gamma")
@@ -83,7 +85,7 @@ class Observed(NamedTuple):
     family: str
     #: For the binomial family, the share of the trials.
     y: Floats
-    #: Sampling weights that average one per observation, apart from the trials.
+    #: Sampling weights, apart from the trials. A likelihood needs them to average one.
     weights: Floats
     counts: Floats
     trials: Floats
@@ -101,8 +103,10 @@ class Observed(NamedTuple):
         weights, counts, trials = (
             np.ones(len(y)) if part is None else part for part in (weights, counts, trials)
         )
-        weights = weights / trials
-        return cls(family, y, weights * (counts.sum() / (weights @ counts)), counts, trials)
+        return cls(family, y, weights / trials, counts, trials)
+
+    def reweighted(self, factor: float) -> Observed:
+        return self._replace(weights=self.weights * factor)
 
     @property
     def precision(self) -> Floats:
@@ -148,8 +152,8 @@ class Observed(NamedTuple):
             rows = weights * (ways + xlogy(hits, mean) + xlog1py(misses, -mean))
         return float(self.counts @ rows)
 
-    def glm_log_likelihood(self, mean: Floats) -> float:
-        scale = self.deviance(mean) / self.counts.sum()
+    def glm_log_likelihood(self, mean: Floats, scale: float) -> float:
+        """``scale`` is the deviance per observation."""
         if self.family == "gamma" and scale > 0:
             return float((self.weights * self.counts) @ _log_gamma_density(self.y, mean, 1 / scale))
         events = self.y * self.trials
@@ -157,48 +161,75 @@ class Observed(NamedTuple):
             return np.nan
         return self.log_likelihood(mean, scale)
 
-    def null_mean(self, offset: Floats) -> Floats:
-        """The mean fitted by a constant and the offset."""
-        y, share = self.y, self.precision * self.counts
-        share = share / share.sum()
-        if self.family == "gaussian":
-            return offset + share @ (y - offset)
-        if self.family == "binomial":
-            # The constant is where the means add up to the responses, which the offset brackets.
-            centre = logit(share @ y)
-            ends = centre - offset.max() - 1, centre - offset.min() + 1
-            return expit(offset + brentq(lambda c: share @ (expit(offset + c) - y), *ends))
-        rate = np.exp(offset - offset.max())
-        return rate * (share @ (y / rate) if self.family == "gamma" else share @ y / (share @ rate))
-
 
 def _log_gamma_density(y: Floats, mean: Floats, shape: Floats | float) -> Floats:
     scaled = shape * y / mean
     return shape * np.log(scaled) - scaled - gammaln(shape) - np.log(y)
 
 
-def likelihood(
-    observed: Observed, mean: Floats, offset: Floats, parameters: float, unit: float = 1.0
-) -> Likelihood:
-    """The sums for a fitted ``mean``. A step of one in ``observed.y`` is ``unit`` in the data."""
-    nobs, null = round(observed.counts.sum()), observed.null_mean(offset)
-    deviance = observed.deviance(mean)
-    pearson = float(observed.counts @ observed.pearson_residuals(mean) ** 2)
+#: Adds up, over all the rows, a function of some rows' response, fitted mean and offset.
+Total = Callable[[Callable[[Observed, Floats, Floats], Sums]], Sums]
+
+
+def likelihood(total: Total, family: str, parameters: float, unit: float = 1.0) -> Likelihood:
+    """The sums for a fitted mean. A step of one in the response is ``unit`` in the data."""
+
+    def sizes(rows: Observed, _: Floats, offset: Floats) -> Sums:
+        share = rows.precision * rows.counts
+        weights = (rows.counts.sum(), rows.weights @ rows.counts, share.sum())
+        return *weights, share @ rows.y, [offset.min(), offset.max()]
+
+    nobs, sampling_weight, weight, response, ends = total(sizes)
+    factor = nobs / sampling_weight
+    null = _null_mean(total, family, response / weight, weight, (min(ends), max(ends)))
+
+    def misfits(rows: Observed, mean: Floats, offset: Floats) -> Sums:
+        squares = (rows.precision * rows.counts) @ (rows.y - mean) ** 2
+        rows = rows.reweighted(factor)
+        pearson = float(rows.counts @ rows.pearson_residuals(mean) ** 2)
+        return rows.deviance(mean), rows.deviance(null(offset)), pearson, squares
+
+    deviance, null_deviance, pearson, squares = total(misfits)
     scale = _per_df(pearson, nobs - parameters)
-    squares = np.average((observed.y - mean) ** 2, weights=observed.precision * observed.counts)
-    return Likelihood(
-        observed.family,
-        nobs,
-        parameters,
-        # statsmodels maximises over a Gaussian's variance, and otherwise uses the fit's scale.
-        llf=observed.log_likelihood(
-            mean, deviance / nobs if observed.family == "gaussian" else scale
-        ),
-        llnull=observed.log_likelihood(null, scale),
-        glm_llf=observed.glm_log_likelihood(mean),
-        glm_llnull=observed.glm_log_likelihood(null),
-        deviance=deviance,
-        null_deviance=observed.deviance(null),
-        pearson_chi2=pearson,
-        rmse=float(unit * np.sqrt(squares)),
-    )
+
+    def logs(rows: Observed, mean: Floats, offset: Floats) -> Sums:
+        rows, constant = rows.reweighted(factor), null(offset)
+        return (
+            # statsmodels maximises over a Gaussian's variance, and otherwise uses the fit's scale.
+            rows.log_likelihood(mean, deviance / nobs if family == "gaussian" else scale),
+            rows.log_likelihood(constant, scale),
+            rows.glm_log_likelihood(mean, deviance / nobs),
+            rows.glm_log_likelihood(constant, null_deviance / nobs),
+        )
+
+    misfit = (deviance, null_deviance, pearson, float(unit * np.sqrt(squares / weight)))
+    return Likelihood(family, round(nobs), parameters, *total(logs) + misfit)
+
+
+def _null_mean(
+    total: Total, family: str, response: float, weight: float, ends: tuple[float, float]
+) -> Callable[[Floats], Floats]:
+    """The mean that a constant and the offset fit, given the mean response and offsets' range."""
+    low, high = ends
+
+    def average(values: Callable[[Floats, Floats], Floats]) -> float:
+        def weighted(rows: Observed, _: Floats, offset: Floats) -> Sums:
+            return ((rows.precision * rows.counts) @ values(rows.y, offset),)
+
+        return total(weighted)[0] / weight
+
+    if low == high:
+        return lambda offset: np.full(len(offset), response)
+    if family == "gaussian":
+        constant = average(lambda y, offset: y - offset)
+        return lambda offset: offset + constant
+    if family == "binomial":
+        # The constant is where the means add up to the responses, which the offset brackets.
+        bracket = logit(response) - high - 1, logit(response) - low + 1
+        constant = brentq(lambda c: average(lambda y, offset: expit(offset + c) - y), *bracket)
+        return lambda offset: expit(offset + constant)
+    if family == "gamma":
+        rate = average(lambda y, offset: y / np.exp(offset - high))
+    else:
+        rate = response / average(lambda _, offset: np.exp(offset - high))
+    return lambda offset: rate * np.exp(offset - high)

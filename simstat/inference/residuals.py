@@ -13,7 +13,7 @@ from simstat.inference.means import Level
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.sums import moments
-from simstat.sums.rows import Chunk
+from simstat.sums.rows import Chunk, Moments
 
 #: Noise quantiles are kept at these probabilities.
 NOISE_LEVELS = np.linspace(0, 1, 401)
@@ -53,8 +53,13 @@ def describe_noise(data: Data, estimate: Estimate, level: Level, df: float) -> N
     return Noise(log_scale, moments.quantiles(scaled, rows.sample_weight, NOISE_LEVELS))
 
 
-def dominant_rows(data: Data, predictors: int) -> list[tuple[int, int | None]]:
-    """Rows that hold most of the variation in a column (its position) or in the response (None)."""
+def dominant_rows(
+    data: Data, predictors: int, joint: Moments | None = None
+) -> list[tuple[int, int | None]]:
+    """Rows that hold most of the variation in a column (its position) or in the response (None).
+
+    If the rows are only a sample with the extremes, ``joint`` has the moments of y and X in all.
+    """
     sample, found = data.rows.sample(), []
     if data.nobs < _DOMINANT_ROWS or not isinstance(sample.X, np.ndarray):
         return []
@@ -66,6 +71,9 @@ def dominant_rows(data: Data, predictors: int) -> list[tuple[int, int | None]]:
             squares = (table[rows] - centre) ** 2
             total += weight[rows] @ squares
             np.maximum(largest, (squares * weight[rows, None]).max(axis=0), out=largest)
+        if joint is not None:
+            variances = joint.cov.diagonal()[0 if position is None else 1 :][: len(total)]
+            total = joint.total_weight * variances
         for j in np.flatnonzero(largest > _DOMINANT_SHARE * total):
             # A rare level of a dummy is not an outlier.
             if len(np.unique(table[:, j])) > 2:

@@ -13,7 +13,7 @@ def fit_statistics(record: Record) -> dict[str, float]:
 
     Those that need the rows are NaN for a fit that release 0.1 saved without them.
     """
-    if record.design is None and "likelihood" not in record.derived:
+    if not record.has_rows and "likelihood" not in record.derived:
         found = Likelihood(record.estimate.family, record.nobs, record.df_model())
     else:
         found = record.likelihood()

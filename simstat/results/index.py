@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +28,9 @@ _IN_REPR = 6
 class IndexResults(Reported, Description, ResponseResults):
     """Everything that :class:`simstat.SIMResults` reports, read from the record of a fit."""
 
+    #: The :class:`simstat.SIM` that was fitted.
+    model: Any
+
     def __init__(self, record: Record) -> None:
         self.record, self.coefficients = record, record.coefficients
 
@@ -41,29 +43,6 @@ class IndexResults(Reported, Description, ResponseResults):
         if self.record.normalize == "sd" or self.coefficients.outside[used].any():
             return self._joint
         return joint_coefficients(replace(self.record, normalize="sd"))
-
-    @property
-    def model(self) -> Any:
-        """The model that was fitted.
-
-        Returns
-        -------
-        simstat.SIM
-
-        Examples
-        --------
-        >>> from simstat import SIM, datasets
-        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
-        >>> fit.model.formula
-        'y ~ x1 + x2'
-        """
-        return self._model
-
-    @model.setter
-    def model(self, model: Any) -> None:
-        # summary_col labels ``params`` from here, or else by ``exog_names``, which has the curves.
-        model.data = SimpleNamespace(param_names=list(self.coefficients.names))
-        self._model = model
 
     # Tests and diagnostics
 
@@ -188,6 +167,10 @@ class IndexResults(Reported, Description, ResponseResults):
         >>> print(round(fit.resid.std(), 1))
         0.2
         """
+        if self.record.by_partition:
+            from simstat.results import lazy
+
+            return lazy.residuals(self.record)
         return self.record.rows().outcome - self.fittedvalues
 
     @cached_property

@@ -57,9 +57,9 @@ def summarise(
     keys = makers if sections is None else [sections] if isinstance(sections, str) else sections
     for key in keys:
         check_choice("sections", key, tuple(makers))
-    tables = []
-    for key in dict.fromkeys(keys):
-        if (table := makers[key]()) is not None:
+    tables, keys = [], list(dict.fromkeys(keys))
+    for key, table in zip(keys, record.together(*(makers[key] for key in keys)), strict=True):
+        if table is not None:
             table.key = key
             tables.append(table)
     if not tables:
@@ -68,7 +68,8 @@ def summarise(
 
 
 def _header(record: Record) -> Table:
-    estimate, found = record.estimate, fit_statistics(record)
+    estimate = record.estimate
+    found, dominant = record.together(lambda: fit_statistics(record), record.dominant_rows)
     step = "step" if estimate.method == "sls" else "pivot"
     steps = f"{estimate.iterations} {step}{'' if estimate.iterations == 1 else 's'}"
     dropped = {
@@ -102,7 +103,7 @@ def _header(record: Record) -> Table:
     if offsets := [term.name for term in record.schema.terms if term.kind == "offset"]:
         notes.append(f"Offset: {' + '.join(offsets)}.")
     notes += [*_method_notes(record), *record.notes()]
-    for label, column in record.dominant_rows()[:MAX_LISTED]:
+    for label, column in dominant[:MAX_LISTED]:
         robust = column == record.schema.response and estimate.loss == "squared"
         advice = ", or use loss='huber'" if robust and estimate.family == "gaussian" else ""
         notes.append(dominant_row(label, f"dominates the variation in {column}", advice))
@@ -142,8 +143,7 @@ def _directions(record: Record, chosen: Selection) -> Table:
 
 
 def _link(record: Record, alpha: float) -> Table:
-    link, tests = record.link, record.tests()
-    at = record.index_quantiles()
+    link, (tests, at) = record.link, record.together(record.tests, record.index_quantiles)
     band = link_band(record, list(at.values()), alpha)
     headings = ["mean", "std err", *limit_headings(alpha)]
     shown = column_format(band.to_numpy().ravel(), band["mean_se"])

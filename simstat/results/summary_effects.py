@@ -39,7 +39,7 @@ class _Averages(NamedTuple):
 
 def keep_effects(record: Record, effects: Effects) -> None:
     """Work out the default summary's effects, before the rows are removed."""
-    if record.design is None:
+    if not record.has_rows:
         return
     schema = record.schema
     found = _averages(effects, _variables(record, Selection.of(schema, None, None)))
@@ -87,7 +87,7 @@ def effects_table(record: Record, effects: Effects, alpha: float, chosen: Select
     if large := list(filter(chosen.asked_for, _large(chosen))):
         notes.append(f"Not shown, for their many levels: {listed(large)}; see get_margeff().")
     variables = _variables(record, chosen)
-    if record.design is not None:
+    if record.has_rows:
         found = _averages(effects, variables)
     else:
         found = _Averages(*record.derived.get("effects", (_NO_ROWS,)))

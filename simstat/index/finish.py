@@ -1,0 +1,85 @@
+"""Taking the optimum of a large sample to that of all the rows, in few passes.
+
+The sample leaves the criterion so nearly quadratic that the link's smoothing can be chosen while
+Newton's method moves the index, in the same passes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from simstat._types import Floats
+from simstat.index.refine import Refined, Refinement
+from simstat.links import basis, criterion, newton
+from simstat.links.criterion import Curvature, Curve
+from simstat.links.data import Data
+from simstat.links.evidence import Evidence
+from simstat.links.penalties import TermEvidence
+from simstat.links.smoothing import smooth
+
+# A last Newton step of this many squared standard errors is taken without a pass to check it. The
+# error that it leaves is about that over the root of the rows.
+_TOLERANCE = 0.1
+# A sample has found the index if the mean square of the angle by which it errs is below this.
+_FOUND = 0.02
+# The curves' smoothing is chosen again, at most this many times, while their df move by this much.
+_CURVE_ROUNDS, _SETTLED_DF = 4, 0.3
+
+
+def found_by(sample: Data, fit: Refined) -> bool:
+    """Whether a sample's fit is near enough to an optimum for all the rows."""
+    local = criterion.sums(replace(sample, family=fit.family), fit.curve, Curvature.GAUSS_NEWTON)
+    d = len(fit.curve.direction)
+    information = local.hessian[:d, :d].trace() / d
+    return fit.converged and fit.curve.slopes * local.dispersion < _FOUND * information
+
+
+def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
+    data, sample = (replace(rows, family=fit.family) for rows in (refinement.data, sample))
+    curve, straight = fit.curve, fit.curve.basis.size == 2
+    along, other_df = curve.along(data), curve.slopes - 1 + fit.bends_df.sum()
+    if not straight:
+        knots = basis.for_index(along, refinement.kind)
+        if knots.monotone:
+            breaks = basis.follow_curve(knots.breaks, curve.link.__call__, along.rows.sample())
+            knots = basis.from_breaks(breaks, refinement.kind)
+        begun = smooth(curve.along(sample), knots, refinement.smoothing, start=curve.link)
+        curve = curve.with_link(begun.curve)
+
+    def link_smoothing() -> tuple[float, float]:
+        if straight:
+            return curve.smoothing, 2.0
+        evidence, weight = Evidence(along, curve.link, other_df), curve.smoothing
+        if refinement.smoothing is None and len(evidence.information):
+            # The sample's link has not seen the other rows, and so hides none of their noise.
+            weight = evidence.settle(curve.link, np.inf).smoothing
+        return weight, evidence.df(weight)
+
+    (weight, link_df), (moved, bends_df) = data.rows.together(
+        link_smoothing, lambda: _with_terms(data, curve, refinement.maxiter)
+    )
+    last = moved
+    if weight != curve.smoothing:
+        last = _descend(data, moved.curve._replace(smoothing=weight), refinement.maxiter)
+    steps = fit.iterations + moved.iterations + (0 if last is moved else last.iterations)
+    ending = (last.loss, last.dispersion, steps, last.converged)
+    return Refined(last.curve, fit.family, link_df, bends_df, *ending)
+
+
+def _descend(data: Data, curve: Curve, maxiter: int) -> newton.Descent:
+    return newton.descend(data, curve, _TOLERANCE, maxiter, Curvature.NEWTON)
+
+
+def _with_terms(data: Data, curve: Curve, maxiter: int) -> tuple[newton.Descent, Floats]:
+    """Descend, choosing the smoothing of the curves among the terms. Also gives their bends' df."""
+    df = np.zeros(len(curve.penalties))
+    if not len(df):
+        return _descend(data, curve, maxiter), df
+    for _ in range(_CURVE_ROUNDS):
+        before, (curve, df) = df, TermEvidence(data, curve).chosen()
+        curve = (found := _descend(data, curve, maxiter)).curve
+        if (np.abs(df - before) <= _SETTLED_DF).all():
+            break
+    return found, df

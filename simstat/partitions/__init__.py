@@ -1,0 +1,1 @@
+"""Dask DataFrames, read one partition at a time."""
