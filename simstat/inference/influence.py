@@ -14,7 +14,7 @@ from simstat.links.criterion import Curve, Linearisation
 from simstat.links.data import Data
 from simstat.links.layout import Layout
 from simstat.sums import moments
-from simstat.sums.rows import Block, Sums
+from simstat.sums.rows import Block, Chunk, Sums
 from simstat.terms import expansion
 
 # A row with this much leverage fits itself, so its residual says nothing about the noise.
@@ -221,9 +221,9 @@ def _unnested_df(data: Data) -> int:
     return df
 
 
-def _column(data: Data, j: int | np.intp) -> Floats:
-    """One of the columns of both sides."""
-    rows, d = data.rows.sample(), len(data.whitening.centre)
+def _column(data: Data, j: int | np.intp, rows: Block | Chunk | None = None) -> Floats:
+    """One of the columns of both sides, by default in the sample."""
+    rows, d = rows or data.rows.sample(), len(data.whitening.centre)
     if j < d or (outside := data.outside_whitening) is None:
         return rows.X[:, j]
     unit = np.eye(len(outside.centre))[j - d]
@@ -236,12 +236,18 @@ def _dummies(data: Data, among: Bools) -> Bools:
     return found
 
 
-def _at_edge(data: Data, dummy: Floats) -> bool:
+def _at_edge(data: Data, j: np.intp) -> bool:
     """Whether the responses at one of a dummy's values are all as low, or as high, as can be."""
-    rows, (low, high) = data.rows.sample(), data.family.mean(np.array([-np.inf, np.inf]))
-    near = _SOFTENED_ROWS / data.nobs
-    groups = (rows.y[dummy == value] for value in (dummy.min(), dummy.max()))
-    return any(y.max() < low + near or y.min() > high - near for y in groups)
+    low, high = data.family.mean(np.array([-np.inf, np.inf]))
+    near, middle = _SOFTENED_ROWS / data.nobs, np.mean(moments.two_values(_column(data, j)) or 0)
+
+    def exceptions(chunk: Chunk) -> Sums:
+        upper = _column(data, j, chunk) > middle
+        inside = (chunk.y >= low + near, chunk.y <= high - near)
+        return (np.array([np.bincount(upper, rows, 2) for rows in inside]),)
+
+    # Nearly always the sample settles it.
+    return not (exceptions(data.rows.sample())[0].all() or data.rows.total(exceptions)[0].all())
 
 
 def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
@@ -258,7 +264,7 @@ def _allow_for_separation(influence: Influence, cov: Floats) -> Bools:
     separated = _dummies(data, variance < share * expected)
     if not data.family.two_valued:
         for j in np.flatnonzero(_dummies(data, ~separated & (expected > 0))):
-            separated[j] = _at_edge(data, _column(data, j))
+            separated[j] = _at_edge(data, j)
     coef, known = whitener @ influence.curve.direction, (~separated & (variance > 0))[layout.index]
     others = np.divide(coef, variance[layout.index], out=np.zeros_like(coef), where=known)
     for j in np.flatnonzero(separated):
