@@ -13,6 +13,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from simstat._core import passes
 from simstat._types import Floats
@@ -26,6 +27,8 @@ from simstat.sums.rows import NOTHING, Beyond, Block, Chunk, Sums
 
 # With a standardised response, noise below this variance is rounding.
 MIN_DISPERSION = 1e-14
+# An eigenvalue below this share of the largest is rounding.
+_SINGULAR = 1e-13
 _HANKEL = np.add.outer(np.arange(4), np.arange(4))
 _EMPTY = np.empty(0)
 
@@ -239,7 +242,7 @@ def _beyond(data: Data, curve: Curve, chunk: Chunk, score: Floats, curvature: Fl
         for _ in jacobians():
             pass
         return own_score, rows, []
-    effects = Absorbed(chunk.beyond.levels, data.sizes, curvature)
+    effects = data.absorbed(curvature)
     products, scores = effects.products(jacobians()), effects.by_level(score)
     solved = effects.solve(np.column_stack([products, scores]))
     following, step = solved[:, :-1], solved[:, -1]
@@ -274,9 +277,7 @@ class Linearisation:
         if data.sizes:
             rows = data.rows.sample()
             weight = 1 if rows.sample_weight is None else rows.sample_weight
-            self.effects = Absorbed(
-                rows.beyond.levels, data.sizes, weight * curve.losses(data, rows)[2]
-            )
+            self.effects = data.absorbed(weight * curve.losses(data, rows)[2])
             blocks = ((block, self._held(block)[1]) for block in rows.blocks(curve.layout.size))
             #: How the effects follow each column.
             self.following = self.effects.solve(self.effects.products(blocks))
@@ -299,8 +300,13 @@ class Linearisation:
 def inverse_root(matrix: Floats) -> Floats:
     """R such that RR' inverts a positive semidefinite matrix where it can, whatever its scales."""
     root = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
-    values, vectors = np.linalg.eigh(matrix / np.outer(root, root))
-    keep = values > 1e-13 * values[-1]
+    scaled = matrix / np.outer(root, root)
+    factor, failed = lapack.dpotrf(scaled)
+    inverted = factor if failed else lapack.dtrtri(factor)[0]
+    if not failed and np.sum(inverted * inverted) * len(root) * _SINGULAR < 1:
+        return inverted / root[:, None]
+    values, vectors = np.linalg.eigh(scaled)
+    keep = values > _SINGULAR * values[-1]
     return vectors[:, keep] / np.sqrt(values[keep]) / root[:, None]
 
 

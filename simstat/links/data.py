@@ -13,6 +13,7 @@ from simstat._core import passes
 from simstat._types import Floats, Ints, Matrix
 from simstat.families.base import Family
 from simstat.sums import moments
+from simstat.sums.absorbed import Absorbed
 from simstat.sums.rows import Block, Chunk, FitRows, Moments, Sums, added, in_memory
 from simstat.sums.sandwich import Covariance
 
@@ -78,6 +79,8 @@ class Data:
     outside_whitening: Whitening | None = None
     #: The number of levels of each absorbed effect. Such rows are in one chunk.
     sizes: tuple[int, ...] = ()
+    #: Their last normal equations, which all views of these rows share.
+    _equations: list[Absorbed] = field(default_factory=list, compare=False)
 
     @classmethod
     def read(
@@ -106,6 +109,15 @@ class Data:
     @property
     def absorbed_df(self) -> int:
         return sum(size - 1 for size in self.sizes)
+
+    def absorbed(self, weights: Floats) -> Absorbed:
+        """The effects' normal equations. Under squared loss the weights never change."""
+        levels = self.rows.sample().beyond.levels
+        for last in self._equations:
+            if last.levels is levels and np.array_equal(last.weights, weights):
+                return last
+        self._equations[:] = [made := Absorbed(levels, self.sizes, weights)]
+        return made
 
     @property
     def beyond_link(self) -> bool:

@@ -9,6 +9,7 @@ least expected loss under it.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,6 @@ from simstat.links.criterion import Curvature, Curve, Linearisation
 from simstat.links.data import Data
 from simstat.links.smoothing import Smoothed
 from simstat.sums.rows import Block, Sums
-from simstat.sums.sandwich import Covariance
 
 # The link is the stiffest whose deviance is within this much of the least. A straight link is then
 # bent in about one sample in twenty-five.
@@ -91,10 +91,8 @@ class Evidence:
 
     def bends(self, curve: Curve) -> Bends:
         """With the noise that the residuals from ``curve`` show."""
-        meats = [self._row_meat(curve)]
-        if self.data.dependence.dependent:
-            # Few clusters give a rough estimate, so dependence may only add to the noise.
-            meats.append(self._meat(curve, replace(self.data.dependence, use_correction=True)))
+        # Few clusters give a rough estimate, so dependence may only add to the noise.
+        meats = self._meats(curve)
         noise = np.max([((m @ self.to_bends) * self.to_bends).sum(axis=0) for m in meats], axis=0)
         spare = max(self.data.nobs - self.index_df - self.df(curve.smoothing), 1)
         noise = np.maximum(noise, criterion.MIN_DISPERSION / self.information)
@@ -121,23 +119,28 @@ class Evidence:
                 break
         return curve
 
-    def _row_meat(self, curve: Curve) -> Floats:
-        if self.data.family.two_valued:
+    def _meats(self, curve: Curve) -> list[Floats]:
+        """If the rows are independent and, if they are not, under their dependence."""
+        data, plan, meats = self.data, replace(self.data.dependence, use_correction=True), []
+        if data.family.two_valued:
             # The variance is known, which matters where events are too few to show it.
-            return self.gram * self.data.known_dispersion
-        if self.data.sizes:
-            return self._meat(curve, None)
-        return criterion.sums(self.data, curve, Curvature.SQUARED_SCORES).hessian
-
-    def _meat(self, curve: Curve, plan: Covariance | None) -> Floats:
-        data = self.data if plan else self.data.independent()
-        linearised = Linearisation(data, curve)
+            meats = [self.gram * data.known_dispersion]
+        elif not data.sizes:
+            meats = [criterion.sums(data, curve, Curvature.SQUARED_SCORES).hessian]
+        if meats and not plan.dependent:
+            return meats
 
         def scores(block: Block) -> Sums:
-            at = linearised(block)
-            return (at.jacobian * (at.score * block.weights)[:, None],)
+            scores = self._linearised(block).jacobian
+            scores *= (curve.losses(data, block)[1] * block.weights)[:, None]
+            return scores, 0 if meats else (scores.T * block.counts) @ scores
 
-        return data.sandwich_sums(scores, curve.basis.size, plan)[0].total(1)
+        meat, independent = data.sandwich_sums(scores, curve.basis.size, plan)
+        return [*(meats or [independent]), *([meat.total(1)] if plan.dependent else [])]
+
+    @cached_property
+    def _linearised(self) -> Linearisation:
+        return Linearisation(self.data, self.curve)
 
 
 def fit_curve(

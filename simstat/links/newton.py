@@ -52,8 +52,9 @@ def penalty_matrix(curve: Curve) -> Floats:
     at = curve.layout
     matrix = np.zeros((at.fitted.stop,) * 2)
     matrix[at.link, at.link] = curve.smoothing * curve.basis.penalty
-    for penalty in curve.penalties:
-        matrix[at.terms, at.terms] += penalty.root.T @ penalty.root
+    if curve.penalties:
+        root = np.vstack([penalty.root for penalty in curve.penalties])
+        matrix[at.terms, at.terms] = root.T @ root
     return matrix
 
 

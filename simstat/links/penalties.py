@@ -32,6 +32,8 @@ _FELT = 1e-9
 _SWEEPS = 2
 # A curve is tested on this many of its gentlest bends, or on as many as it has used.
 _TESTED_BENDS = 3
+# With this many rows for each parameter, leverage is not worth the pass that it takes.
+_MANY_ROWS = 100
 # However closely a row fits itself, this share of its noise is taken to be left in its residual.
 _MIN_RESIDUAL_SHARE = 0.01
 
@@ -58,12 +60,15 @@ class TermEvidence:
             self.gram[at.link, at.link] += CAP * np.outer(size, size) / squared_size
         self.target = local.score + self.gram @ curve.parameters
         self.meats = self._meats(local.hessian)
+        self._last: tuple[Curve, Floats] | None = None
 
     def _meats(self, information: Floats) -> list[Floats]:
         data, plan = self.data, replace(self.data.dependence, use_correction=True)
         known = [information * data.known_dispersion] if data.family.two_valued else []
         if known and not plan.dependent:
             return known
+        if not (plan.dependent or data.sizes) and data.nobs > _MANY_ROWS * len(information):
+            return [criterion.sums(data, self.curve, Curvature.SQUARED_SCORES).hessian]
         linearised = Linearisation(data, self.curve)
         root = criterion.inverse_root(self.gram + newton.penalty_matrix(self.curve))
 
@@ -83,7 +88,9 @@ class TermEvidence:
         return [*(known or [rows * inflation]), meat.total(1)]
 
     def _inverse(self, curve: Curve) -> Floats:
-        return criterion.inverse(self.gram + newton.penalty_matrix(curve))
+        if self._last is None or self._last[0] is not curve:
+            self._last = (curve, criterion.inverse(self.gram + newton.penalty_matrix(curve)))
+        return self._last[1]
 
     def optimum(self, curve: Curve) -> Floats:
         """The parameters at which the quadratic model is least under this curve's penalties."""

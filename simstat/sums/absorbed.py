@@ -14,12 +14,12 @@ from simstat.sums.moments import ALIAS_TOLERANCE
 from simstat.sums.rows import Block
 
 # Conjugate gradients stop once they leave this share of a column's explained sum of squares.
-_TOLERANCE = 1e-22
+_TOLERANCE = 1e-20
 # They need no more steps than levels in exact arithmetic, and a few times that with rounding.
 _STEPS_PER_LEVEL = 5
 # A constant can pass from one factor to another. This share of each level's weight settles where
-# it goes, and is too little to show in any fitted value.
-_RIDGE = 1e-12
+# it goes. It is above the rounding in a level's sums, and too little to show in a fitted value.
+_RIDGE = 1e-10
 
 
 class Absorbed:
@@ -35,8 +35,8 @@ class Absorbed:
         # A level that a resample has left empty gets no effect.
         self.totals = self.by_level(weights) + 1e-300
         self.largest = int(np.argmax(sizes))
-        self.first = np.zeros(len(self.totals), dtype=bool)
-        self.first[self.starts[self.largest] : self.starts[self.largest + 1]] = True
+        self.first = slice(*self.starts[self.largest : self.largest + 2])
+        self.others = np.delete(np.arange(len(self.totals)), self.first)
 
     def by_level(self, values: Floats) -> Floats:
         ways = self.levels.shape[1]
@@ -57,14 +57,14 @@ class Absorbed:
 
         What is left of a column therefore keeps its mean, and a constant stays as it is.
         """
-        first, totals = self.first, self.totals[:, None]
+        first, others, totals = self.first, self.others, self.totals[:, None]
         coef = products / totals
-        if not first.all():
+        if len(others):
             cross, reduced = self._reduced
             limit = _TOLERANCE * np.einsum("ij,ij->j", products, coef)
-            target = products[~first] - cross.T @ coef[first]
-            coef[~first] = _conjugate_gradients(reduced, target, totals[~first], limit)
-            coef[first] -= cross @ coef[~first] / totals[first]
+            target = products[others] - cross.T @ coef[first]
+            coef[others] = _conjugate_gradients(reduced, target, totals[others], limit)
+            coef[first] -= cross @ coef[others] / totals[first]
         for way in map(slice, self.starts, self.starts[1:]):
             coef[way] -= self.totals[way] @ coef[way] / self.totals[way].sum()
         return coef
@@ -72,10 +72,10 @@ class Absorbed:
     @cached_property
     def _reduced(self) -> tuple[sparse.csr_array, Callable[[Floats], Floats]]:
         """The largest factor's products with the others, and their equations once it is gone."""
-        start, size = self.starts[self.largest], int(self.first.sum())
+        start, size = self.starts[self.largest], len(self.totals) - len(self.others)
         others = np.delete(self.levels, self.largest, axis=1)
         others -= size * (others > start)
-        totals, (n, ways) = self.totals[~self.first], others.shape
+        totals, (n, ways) = self.totals[self.others], others.shape
         weights, largest = self.weights.repeat(ways), self.levels[:, self.largest] - start
         cross = sparse.csr_array(
             (weights, (largest.repeat(ways), others.ravel())), (size, len(totals))
@@ -93,7 +93,7 @@ class Absorbed:
 
 def fitted(coef: Floats, levels: Ints) -> Floats:
     """The sum of each row's effects, for one vector of them or several columns."""
-    return sum((coef[way] for way in levels.T[1:]), coef[levels[:, 0]])
+    return sum((coef.take(way, axis=0) for way in levels.T[1:]), coef.take(levels[:, 0], axis=0))
 
 
 def within(
@@ -123,7 +123,10 @@ def _conjugate_gradients(
             break
         direction = (scaled + direction * size / previous) * active
         moved = product(direction)
-        length = size * active / np.maximum(np.einsum("ij,ij->j", direction, moved), 1e-300)
+        curvature = np.einsum("ij,ij->j", direction, moved)
+        # Without curvature only rounding is left.
+        limit = np.where(curvature > 0, limit, np.inf)
+        length = np.divide(size, curvature, out=np.zeros_like(size), where=curvature > 0)
         solution += length * direction
         residual, previous = residual - length * moved, np.where(active, size, 1)
     return solution

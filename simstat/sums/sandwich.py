@@ -6,8 +6,8 @@ import copy
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from simstat._core import passes
 from simstat._types import Floats, Ints
 
 COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap")
@@ -72,7 +72,7 @@ class Meat:
         ways = list(covariance.groups)
         if len(ways) == 2:
             ways.append(ways[0] * _PAIRING + ways[1])
-        compact = [np.unique(codes, return_inverse=True) for codes in ways]
+        compact = list(map(_compact, ways))
         self.keys = [keys for keys, _ in compact]
         self.groups = [codes for _, codes in compact]
         #: For each way of clustering, and for their intersection, each cluster's summed score.
@@ -85,12 +85,10 @@ class Meat:
     def add(self, scores: Floats, rows: slice) -> None:
         """Add the score of one observation from each of ``rows``, sampling weight included."""
         n = len(scores)
-        counts = np.ones(n) if self.counts is None else self.counts[rows]
+        counts = np.ones(n) if self.counts is None else np.ascontiguousarray(self.counts[rows])
         self.nobs += counts.sum()
         for codes, totals in zip(self.groups, self.totals, strict=True):
-            present, local = np.unique(codes[rows], return_inverse=True)
-            members = sparse.csc_array((counts, local, np.arange(n + 1)), (len(present), n))
-            totals[present] += members @ scores
+            passes.add_by_level(codes[rows, None], counts, np.ascontiguousarray(scores), totals)
         if not self.totals:
             self.outer += (scores if self.counts is None else scores * counts[:, None]).T @ scores
         if self.lags:
@@ -140,6 +138,14 @@ class Meat:
             factor = size / (size - 1) * (n - 1) / spare if corrected else 1
             meat += sign * factor * (totals.T @ totals)
         return meat
+
+
+def _compact(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes and each row's position among them, without sorting if they are small."""
+    if not len(codes) or codes.min() < 0 or codes.max() > len(codes):
+        return np.unique(codes, return_inverse=True)
+    present = np.bincount(codes) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
 
 
 def variance_of_sum(scores: Floats, counts: Floats | None, covariance: Covariance) -> float:
