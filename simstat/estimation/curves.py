@@ -79,4 +79,8 @@ def notes(curves: list[CurveReport], estimate: Estimate) -> list[str]:
             f"With one predictor the link and {inside[0].name} are not identified apart, so the "
             "link is taken to be straight. Predictions and effects are not affected."
         )
+    if estimate.control:
+        found.append(
+            "Fitted values, R-squared and the likelihood average over the first-stage residuals."
+        )
     return found if estimate.link.monotone else [*found, orientation.CONVENTION]

@@ -139,7 +139,7 @@ class OverRows:
             return self.average(row_effects(self.means, change, logs))
         # Every plain column's effect is a multiple of the link's average slope.
         if logs not in self._unit_slopes:
-            self._unit_slopes[logs] = self.average(_of_slope(self.means._unit_slope, logs))
+            self._unit_slopes[logs] = self.average(_of_slope(self.means.unit_slope, logs))
         unit, rate, estimate = self._unit_slopes[logs], change.high.item(), self.means.estimate
         factor = rate * estimate.coef[straight]
         gradient = factor * unit.gradient

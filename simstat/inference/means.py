@@ -92,11 +92,18 @@ class Level(Quantity):
         """At each first-stage residual: the index, that residual, and the mean's derivatives."""
         link = self._link
         for share, residual, shift in self.means.nodes:
-            working, slope = link.working(t := self.t + shift, slope=True)
-            working += self.beyond
+            t = self.t + shift
+            working, slope = (
+                self._curve if len(self.means.nodes) == 1 else link.working(t, slope=True)
+            )
+            working = working + self.beyond
             inside = link.supported(working) == working if self._inside is None else self._inside
             by_working = share * link.sensitivity(working) * inside
             yield t, residual, by_working, by_working * slope
+
+    @cached_property
+    def _curve(self) -> tuple[Floats, Floats]:
+        return self._link.working(self.t + self.means.nodes[0][2], slope=True)
 
     @cached_property
     def _only_node(self) -> list[tuple[Floats, Floats, Floats, Floats]]:
@@ -109,7 +116,7 @@ class Level(Quantity):
     def working(self) -> Floats:
         if len(self.means.nodes) > 1:
             return self._link.to_working(self.values)
-        return self._link.working(self.t + self.means.nodes[0][2])[0] + self.beyond
+        return self._curve[0] + self.beyond
 
     @cached_property
     def values(self) -> Floats:  # type: ignore[override]
@@ -254,12 +261,13 @@ class Means:
         """The mean's derivative as the ``columns`` move at these ``rates``: one row, or all."""
         moves, (in_index, outside) = self._moves(columns, rates, rates=True)
         if len(in_index) == 1 and not len(moves[1].positions):
-            return _Rate(self._unit_slope, in_index[0], moves)
+            return _Rate(self.unit_slope, in_index[0], moves)
         step = _STEP / (np.abs(in_index).mean() + np.abs(outside).mean() or 1)
         return _Rate(_Slope(self, (in_index, outside), step), 1.0, moves)
 
     @cached_property
-    def _unit_slope(self) -> _Slope:
+    def unit_slope(self) -> _Slope:
+        """The slope in the standardised index."""
         return _Slope(self, (1.0, 0.0), _STEP)
 
     def _moves(

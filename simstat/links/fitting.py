@@ -35,6 +35,11 @@ class LinkOptions:
     clip: bool = False
 
     def __post_init__(self) -> None:
+        if self.kind in ("identity", "logit", "log"):
+            raise ValueError(
+                f"link={self.kind!r} is a family's own link, which family= selects; with "
+                "link='linear' the fit is that family's GLM"
+            )
         check_choice("link", self.kind, KINDS)
         check_choice("loss", self.loss, ("squared", "huber"))
         check_choice("extrapolate", self.extrapolate, EXTRAPOLATIONS)

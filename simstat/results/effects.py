@@ -13,6 +13,7 @@ from simstat._types import Floats
 from simstat.design.changes import Steps
 from simstat.design.scenario import shown
 from simstat.estimation import coefficients
+from simstat.estimation.record import Record
 from simstat.inference.averages import Average
 from simstat.results.averaging import Averaging, within_clusters
 from simstat.results.effect_request import NO_LOG, UNDEFINED, Request, Screen
@@ -132,6 +133,8 @@ class MarginalEffects(Reported):
         values[known] = [average.value for average in averages]
         if averages and (among_known := rows.covariance(averages)) is not None:
             cov[np.ix_(known, known)] = among_known
+        if _counts_silent_rows(request):
+            values, cov = _with_silent_rows(record, values, cov)
         reasons, df = [effect.reason for effect in found], record.inference.df
         errors = np.sqrt(np.maximum(cov.diagonal(), 0))
         errors[[bool(reason) for reason in reasons]] = np.nan
@@ -232,6 +235,23 @@ class MarginalEffects(Reported):
         return str(self.summary())
 
 
+def _counts_silent_rows(request: Request) -> bool:
+    """Whether the average is over the whole sample, of which some groups had no information."""
+    rows = request.rows
+    whole = request.at == "overall" and rows.exog is None and rows.is_whole_fit
+    return bool(rows.record.n_uninformative) and whole and not request.logs
+
+
+def _with_silent_rows(record: Record, values: Floats, cov: Floats) -> tuple[Floats, Floats]:
+    """Count those groups with an effect of zero, as their infinite fixed effects imply.
+
+    To leave them out would select on the response, and overstate the population's effect.
+    """
+    kept = len(record.rows().y) / (len(record.rows().y) + record.n_uninformative)
+    groups = max(record.estimate.terms.sizes) / kept
+    return kept * values, kept**2 * cov + np.outer(values, values) * kept * (1 - kept) / groups
+
+
 def _notes(request: Request) -> list[str]:
     rows, notes = request.rows, []
     if request.atexog:
@@ -244,6 +264,9 @@ def _notes(request: Request) -> list[str]:
         notes.append(f"For {rows.nobs} given rows, which count equally and are taken as fixed.")
     elif rows.exog is not None:
         notes.append(f"For {rows.nobs} of the fit's observations, as they were sampled.")
+    if (silent := rows.record.n_uninformative) and not request.logs:
+        how = "count with no effect" if _counts_silent_rows(request) else "are not among these"
+        notes.append(f"The {silent} rows in fixed effects with no information {how}.")
     if rows.left_out:
         notes.append(f"Rows left out for a missing value: {rows.left_out}.")
     return notes

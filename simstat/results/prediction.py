@@ -184,7 +184,7 @@ def link_band(record: Record, index: Any, alpha: float, simultaneous: bool = Fal
 
     across = band_at(grid)
     band = across if index is None else band_at(np.ravel(index))
-    if not link.monotone:
+    if not link.monotone or record.estimate.curve.basis.size == 2:
         return band
     # The link never falls, so a limit also holds for all the points beyond it. This matters in
     # the tails, where the few rows alone would allow a link that turns back.

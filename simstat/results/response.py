@@ -84,6 +84,8 @@ class ResponseResults(Figures):
         X, labels = design_rows(self.record, exog, offset, exposure)
         if which == "index":
             values = self.record.index(X)
+        elif which == "mean" and not self.record.estimate.terms.beyond_link:
+            values = self.record.link(self.record.index(X))
         else:
             level = self.record.means(X).level
             values = level.values if which == "mean" else _linear(self.record.link, level)

@@ -59,7 +59,7 @@ def test_beer_tax_has_the_sign_of_ols(groups):
     effects = fit_of(formula, "AER", "Fatalities", groups).get_margeff()
     assert effects.margeff["beertax"] == pytest.approx(-0.64, abs=0.06)
     missing = effects.margeff_se.isna()
-    assert (missing == (missing.index.str.startswith("state") & bool(groups))).all()
+    assert (missing == (missing.index.str.startswith("C(state)") & bool(groups))).all()
 
 
 @pytest.mark.parametrize(
