@@ -13,7 +13,6 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from simstat._core import passes
 from simstat._types import Floats
@@ -300,12 +299,7 @@ class Linearisation:
 def inverse_root(matrix: Floats) -> Floats:
     """R such that RR' inverts a positive semidefinite matrix where it can, whatever its scales."""
     root = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
-    scaled = matrix / np.outer(root, root)
-    factor, failed = lapack.dpotrf(scaled)
-    inverted = factor if failed else lapack.dtrtri(factor)[0]
-    if not failed and np.sum(inverted * inverted) * len(root) * _SINGULAR < 1:
-        return inverted / root[:, None]
-    values, vectors = np.linalg.eigh(scaled)
+    values, vectors = np.linalg.eigh(matrix / np.outer(root, root))
     keep = values > _SINGULAR * values[-1]
     return vectors[:, keep] / np.sqrt(values[keep]) / root[:, None]
 
