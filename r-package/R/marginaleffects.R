@@ -68,6 +68,11 @@ get_vcov.simfit <- function(model, vcov = NULL, type = NULL, ...) {
   if (!is.null(test <- joint_test_frame())) {
     return(joint_test_vcov(model, joint, test$joint_index, test$hypothesis %||% 0))
   }
+  if (identical(sys.function(sys.parent()), marginaleffects::hypotheses) && !is.null(model$vcov)) {
+    # A rival optimum can differ more in its coefficients than in its predictions.
+    known <- names(which(!is.na(diag(model$vcov))))
+    own[known, known] <- model$vcov[known, known]
+  }
   # There is a `type` unless the hypothesis is about the coefficients.
   why <- c(
     joint$why, if (identical(type, "index")) joint$index_why,

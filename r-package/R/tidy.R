@@ -20,7 +20,7 @@ generics::augment
 #' less the constant; `pseudo.r.squared`, which is McFadden's for the binomial and Poisson families
 #' and otherwise the share of the deviance explained; and three p-values. `p.value` tests that no
 #' predictor matters, `p.value.linear` that the family's GLM is enough, and `p.value.specification`
-#' that the model is. A fit to more than 100,000 values of the predictors leaves the last two until
+#' that the model is. A fit to more than 10,000 values of the predictors leaves the last two until
 #' they are asked for, so without Python they are `NA`, unless it has been through [remove_data()].
 #'
 #' @param x A fit from [simfit()], or for `tidy()` the result of [monotonicity_directions()].

@@ -87,7 +87,7 @@ whole percentage from 50; other levels are worked out by the engine.
 less the constant; \code{pseudo.r.squared}, which is McFadden's for the binomial and Poisson families
 and otherwise the share of the deviance explained; and three p-values. \code{p.value} tests that no
 predictor matters, \code{p.value.linear} that the family's GLM is enough, and \code{p.value.specification}
-that the model is. A fit to more than 100,000 values of the predictors leaves the last two until
+that the model is. A fit to more than 10,000 values of the predictors leaves the last two until
 they are asked for, so without Python they are \code{NA}, unless it has been through \code{\link[=remove_data]{remove_data()}}.
 }
 \examples{

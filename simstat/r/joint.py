@@ -7,6 +7,7 @@ the link, of any curves and of any first stage. Predictions are linear in the wh
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from simstat._types import Floats
 from simstat.estimation.record import Record
 from simstat.inference import influence
+from simstat.inference.means import Means
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
 
@@ -92,7 +94,10 @@ def _in_layout(record: Record, X: Floats, which: str, central: bool) -> tuple[Fl
         gradients[:, : side.size] = found.unit * side.matrix(X)
         return values, gradients - np.outer(values, 0 if found.divisor is None else found.divisor)
     level = record.means(X, central=central).level
-    working, gradients = link.supported(level.working), level.working_jacobian()
+    # As for a single prediction, a link that levels off beyond the data is no surer there.
+    undamped = replace(estimate, link=replace(link, domain=(-np.inf, np.inf)))
+    gradients = Means(undamped, X, central=central).level.working_jacobian()
+    working = link.supported(level.working)
     if which == "linear":
         return link.linear(working), gradients * link.working_unit
     slopes = link.sensitivity(working) * (working == level.working)

@@ -18,7 +18,7 @@ TIDY = ["estimate", "std.error", "statistic", "p.value", "conf.low", "conf.high"
 _ALPHAS = np.r_[np.arange(50, 0, -1) / 100, 0.025, 0.005, 0.001]
 # The link's tests can take as long as the fit. For a design of more cells than this that would be
 # felt, so they wait until they are asked for.
-_MAX_CELLS = 100_000
+_MAX_CELLS = 10_000
 # broom's names for the fit statistics, which follow glm's conventions.
 _STATISTICS = {
     "r.squared": "rsquared",

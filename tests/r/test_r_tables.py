@@ -28,7 +28,7 @@ fit <- simfit(Ozone ~ s(Wind) + Temp + Solar.R + outside(factor(Month)), airqual
 saved <- list(fit, remove_data(fit), marginal_effects(fit, by = ~ Temp > 80))
 stopifnot(all.equal(c(confint(fit, level = 0.9 + 1e-8)), c(confint(fit, level = 0.9)), 1e-6))
 set.seed(1)
-x <- matrix(rnorm(120000), ncol = 4)
+x <- matrix(rnorm(12000), ncol = 4)
 large <- simfit(y ~ ., data.frame(x, y = drop(x %*% 1:4) + rnorm(nrow(x))))
 saveRDS(list(saved, lapply(saved, report), large, glance(large)), "saved.rds")
 """

@@ -87,10 +87,12 @@ test_that("marginaleffects and sandwich serve curves, offsets and instruments", 
     simfit(y ~ s(a) + b + outside(region), d), simfit(y ~ a + log(size) | b ~ z, d),
     simfit(count ~ a + b, d, family = poisson, exposure = size)
   )
+  new <- transform(d[1:3, ], b = c(0, 1, -9))
   for (model in models) {
+    expect_equal(marginaleffects::hypotheses(model)$std.error, unname(se(model)), tolerance = 1e-5)
     for (type in c("response", "link")) {
-      found <- marginaleffects::predictions(model, newdata = d[1:3, ], type = type)
-      expected <- predict(model, d[1:3, ], type = type, se.fit = TRUE)$se.fit
+      found <- marginaleffects::predictions(model, newdata = new, type = type)
+      expected <- predict(model, new, type = type, se.fit = TRUE)$se.fit
       expect_equal(found$std.error, unname(expected), tolerance = 1e-4)
     }
     expect_equal(sqrt(diag(sandwich::vcovHC(model))), se(model))
