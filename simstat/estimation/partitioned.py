@@ -29,6 +29,7 @@ from simstat.families.base import Family
 from simstat.index.estimate import Estimate
 from simstat.index.fit import fit_index
 from simstat.index.options import FitOptions
+from simstat.index.sls import link_of_all
 from simstat.inference.assess import assess
 from simstat.inference.fitted import Fitted
 from simstat.inference.likelihood import Likelihood, likelihood
@@ -98,10 +99,15 @@ def _fit(source: Source, options: FitOptions, normalize: str) -> PartitionedReco
         terms = _centred(read_terms(source.sample, source.nobs, directions), data)
     estimate, _ = fit_index(data, options, terms)
     warn_unless_converged(estimate, 4)
+    fitted = Fitted(estimate, data, None)
+    link, inference = data.rows.together(
+        partial(link_of_all, estimate, fitted.sampled, options),
+        partial(assess, fitted, schema.names),
+    )
     return PartitionedRecord(
         schema,
-        estimate,
-        assess(Fitted(estimate, data, None), schema.names),
+        replace(estimate, link=link),
+        inference,
         normalize,
         source.nobs,
         source.n_missing,

@@ -26,6 +26,9 @@ _TOLERANCE = 0.1
 _FOUND = 0.02
 # The curves' smoothing is chosen again, at most this many times, while their df move by this much.
 _CURVE_ROUNDS, _SETTLED_DF = 4, 0.3
+# The link's noise is measured again while its df move by this much. Each move is a small part of
+# the one before.
+_SETTLED_LINK_DF = 1.0
 
 
 def found_by(sample: Data, fit: Refined) -> bool:
@@ -54,7 +57,7 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
         evidence, weight = Evidence(along, curve.link, other_df), curve.smoothing
         if refinement.smoothing is None and len(evidence.information):
             # The sample's link has not seen the other rows, and so hides none of their noise.
-            weight = evidence.settle(curve.link, np.inf).smoothing
+            weight = evidence.settle(curve.link, np.inf, settled=_SETTLED_LINK_DF).smoothing
         return weight, evidence.df(weight)
 
     (weight, link_df), (moved, bends_df) = data.rows.together(

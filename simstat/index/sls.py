@@ -32,7 +32,10 @@ _Found = tuple[Refined, list[Rival], MarginReport | None]
 
 
 def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Data]:
-    """For expanded, whitened rows. Also returns them with any variance weights that were used."""
+    """For expanded, whitened rows. Also returns them with any variance weights that were used.
+
+    Unless the rows are in memory, the link has the sample's domain; see :func:`link_of_all`.
+    """
     # A smoothing given for another kind of link is on another scale, so it is not used here.
     own_link = options.link.kind in ("spline", "linear")
     smoothing = options.smoothings[0] if own_link else None
@@ -61,7 +64,8 @@ def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Da
             (c if c.direction @ curve.direction > 0 else orientation.mirrored(c), standing)
             for c, standing in others
         ]
-    along, (centre, whitener) = curve.along(data), data.whitening
+    along = curve.along(data if data.rows.held else data.held(data.rows.sample()))
+    centre, whitener = data.whitening
     if own_link:
         link = fitting.smoothed_link(along, options.link, curve, best.link_df)
     else:
@@ -90,6 +94,13 @@ def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Da
         softened=not options.straight_link(data.nobs),
     )
     return estimate if terms.is_plain else _with_terms(estimate, terms, data), data
+
+
+def link_of_all(estimate: Estimate, data: Data, options: FitOptions) -> Link:
+    """The link with the domain and support of all the rows. Its errors need not wait for that."""
+    curve = estimate.curve
+    link = fitting.smoothed_link(curve.along(data), options.link, curve, estimate.link.df)
+    return _lowered(link, float(estimate.outside @ estimate.outside_centre))
 
 
 def _optimum(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:

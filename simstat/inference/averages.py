@@ -65,7 +65,7 @@ def _covariance_of_sums(sources: list[Scores], sampling: Sampling) -> Floats:
         meat = Meat(dependence, counts, len(sources))
         for block in moments.blocks(rows, len(sources)):
             meat.add(np.column_stack([_in_block(scores, block) for scores in sources]), block)
-        return _without_negative_variance(meat.total(1), dependence)
+        return without_negative_variance(meat.total(1), dependence)
     # Groups of independent rows have independent sums.
     groups: dict[int, list[int]] = {}
     for k, scores in enumerate(sources):
@@ -88,7 +88,7 @@ def _in_block(scores: Scores, block: slice) -> Floats:
     return found if scores.noise is None else found + scores.noise[block]
 
 
-def _without_negative_variance(cov: Floats, dependence: Covariance) -> Floats:
+def without_negative_variance(cov: Floats, dependence: Covariance) -> Floats:
     """Two-way clustering subtracts, so a combination can come out negative. Variances are kept."""
     if len(dependence.groups) < 2:
         return cov

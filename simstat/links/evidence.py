@@ -107,7 +107,9 @@ class Evidence:
             return newton.descend(self.data, curve, tolerance, 50).curve
         return newton.moved(curve, newton.newton_step(curve, self.local, Curvature.GAUSS_NEWTON))
 
-    def settle(self, curve: Curve, tolerance: float, enough: float = np.inf) -> Curve:
+    def settle(
+        self, curve: Curve, tolerance: float, enough: float = np.inf, settled: float = _SETTLED_DF
+    ) -> Curve:
         """Alternate between measuring the noise and choosing the penalty, up to ``enough`` df."""
         for _ in range(_MAX_ROUNDS):
             bends, before = self.bends(curve), self.df(curve.smoothing)
@@ -115,7 +117,7 @@ class Evidence:
             # A two-valued response's noise does not depend on the residuals.
             known = self.data.family.two_valued and not self.data.dependence.dependent
             df = self.df(curve.smoothing)
-            if known or abs(df - before) < _SETTLED_DF or df > enough:
+            if known or abs(df - before) < settled or df > enough:
                 break
         return curve
 

@@ -85,7 +85,7 @@ class Reader:
             X, defined = encoder.matrix(variables := _taken(variables, keep))
             variables, keep[keep] = _taken(variables, defined), defined
         else:
-            X = encoders.numeric_matrix(encoders.select(part, self.schema.names))
+            X = np.column_stack([columns.numbers(part[name], name) for name in self.schema.names])
             keep = usable.complete & ~np.isnan(X.sum(axis=1))
             X = _taken(X, keep)
         if not keep.any():

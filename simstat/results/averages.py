@@ -11,7 +11,6 @@ from simstat._types import Floats
 from simstat.estimation.record import Record
 from simstat.inference import bands
 from simstat.inference.averages import Average
-from simstat.inference.effects import OverRows, Rowwise
 from simstat.results import hypotheses
 from simstat.results.averaging import Averaging, within_clusters
 from simstat.results.hypotheses import Joint
@@ -76,16 +75,8 @@ class AveragePrediction:
 
     def __init__(self, rows: Averaging) -> None:
         rows.check_size(1)
-        X, averages, centres = rows.complete, [], []
-        for group in rows.members:
-            means = rows.means(X, group, own=False)
-            averages.append(OverRows(means, group).average(Rowwise.of(means.level)))
-            centres.append(group.shares @ means.X)
         names = pd.Index([label or "mean" for label in rows.groups.labels()])
-        self._record, self._joint = (
-            rows.record,
-            joint_means(rows, names, averages, np.array(centres)),
-        )
+        self._record, self._joint = rows.record, joint_means(rows, names, *rows.levels())
         self.predicted_mean, self.se_mean = (
             self._joint.estimates.values,
             self._joint.estimates.errors,

@@ -17,7 +17,7 @@ from simstat.design.dependence import kept_rows
 from simstat.estimation.record import Record
 from simstat.inference import effects
 from simstat.inference.averages import Average, NestedEffects, Sampling, joint_covariance
-from simstat.inference.effects import Members
+from simstat.inference.effects import Members, OverRows, Rowwise
 from simstat.inference.means import Means
 
 # The joint covariance of this many estimates takes 200 MB.
@@ -73,7 +73,7 @@ class Averaging:
         if not len(self.kept):
             raise ValueError("exog has no complete row")
         self.groups = groups.of_new(self.exog, count, self.kept, by)
-        if recognise and self.labels is not None:
+        if recognise and self.labels is not None and not record.by_partition:
             own = (self.X[self.kept], self.labels[self.kept])
             self.positions = scenario.among_fitted(record.rows(), *own)
 
@@ -175,6 +175,15 @@ class Averaging:
     @cached_property
     def _whole(self) -> Means:
         return self.record.means(own=True)
+
+    def levels(self) -> tuple[list[Average], Floats]:
+        """Each group's average of the mean, and its mean design row."""
+        X, averages, centres = self.complete, [], []
+        for group in self.members:
+            means = self.means(X, group, own=False)
+            averages.append(OverRows(means, group).average(Rowwise.of(means.level)))
+            centres.append(group.shares @ means.X)
+        return averages, np.array(centres)
 
     def covariance(self, averages: list[Average]) -> Floats | None:
         """None if the fit has no standard errors."""

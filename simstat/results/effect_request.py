@@ -71,7 +71,7 @@ class Request:
 
     @cached_property
     def _fitted(self) -> Scenario:
-        return Scenario.of(self.rows.record.rows())
+        return Scenario.of(self.rows.record.examples())
 
     @cached_property
     def scenario(self) -> Scenario:

@@ -31,7 +31,14 @@ _PLACES = {"overall": "averaged over the rows", "mean": "at the means", "median"
 
 
 def marginal_effects(
-    rows: Averaging, at: str, method: str, dummy: bool, count: bool, atexog: Any, variables: Any
+    rows: Averaging,
+    at: str,
+    method: str,
+    dummy: bool,
+    count: bool,
+    atexog: Any,
+    variables: Any,
+    kind: type[Request] = Request,
 ) -> MarginalEffects | RowEffects:
     check_choice("at", at, (*_PLACES, "all"))
     check_choice("method", method, METHODS)
@@ -39,7 +46,7 @@ def marginal_effects(
     check_flag("count", count)
     steps = Steps(bool(dummy), bool(count), method.endswith("ex"))
     atexog = {} if atexog is None else rows.per_row(atexog)
-    request = Request(rows, at, method, steps, atexog, variables)
+    request = kind(rows, at, method, steps, atexog, variables)
     return RowEffects(request) if at == "all" else MarginalEffects(request)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 
 from simstat import families
 from simstat._checks import check_choice, check_flag
-from simstat._types import Floats
+from simstat._types import Floats, Matrix
+from simstat.design.containers import held_by_dask
 from simstat.estimation.record import Record
 from simstat.inference.means import Level
 from simstat.links.link import Link
@@ -70,7 +72,8 @@ class ResponseResults(Figures):
         Returns
         -------
         Series or ndarray
-            A data frame gives a series with its labels, and an array gives an array.
+            A data frame gives a series with its labels, and an array gives an array. A Dask
+            DataFrame, or the rows of a fit to one, give a lazy Dask Series.
 
         Examples
         --------
@@ -81,14 +84,12 @@ class ResponseResults(Figures):
         [0.8, -0.4]
         """
         check_choice("which", which, ("mean", "index", "link", "linear"))
+        if held_by_dask(exog) or (exog is None and self.record.by_partition):
+            from simstat.results import lazy
+
+            return lazy.predictions(self.record, partial(_predicted, which), exog, offset, exposure)
         X, labels = design_rows(self.record, exog, offset, exposure)
-        if which == "index":
-            values = self.record.index(X)
-        elif which == "mean" and not self.record.estimate.terms.beyond_link:
-            values = self.record.link(self.record.index(X))
-        else:
-            level = self.record.means(X).level
-            values = level.values if which == "mean" else _linear(self.record.link, level)
+        values = _predicted(which, self.record, X)
         return values if labels is None else pd.Series(values, index=labels, copy=False)
 
     def get_prediction(
@@ -130,7 +131,7 @@ class ResponseResults(Figures):
         """
         check_flag("average", average)
         if average or by is not None:
-            return AveragePrediction(Averaging(self.record, exog, by, offset, exposure))
+            return AveragePrediction(self._averaging(exog, by, offset, exposure, recognise=False))
         return Prediction(self.record, *design_rows(self.record, exog, offset, exposure))
 
     def get_margeff(
@@ -198,8 +199,30 @@ class ResponseResults(Figures):
         """
         from simstat.results.effects import marginal_effects
 
-        rows = Averaging(self.record, exog, by, offset, exposure, recognise=True)
-        return marginal_effects(rows, at, method, dummy, count, atexog, variables)
+        rows = self._averaging(exog, by, offset, exposure, recognise=True)
+        asked = (rows, at, method, dummy, count, atexog, variables)
+        if exog is not None or not self.record.by_partition:
+            return marginal_effects(*asked)
+        from simstat.results.pooled import PooledRequest
+
+        return marginal_effects(*asked, PooledRequest)
+
+    def _averaging(
+        self, exog: Any, by: Any, offset: Any, exposure: Any, *, recognise: bool
+    ) -> Averaging:
+        given = any(value is not None for value in (exog, offset, exposure))
+        if given or not self.record.by_partition:
+            return Averaging(self.record, exog, by, offset, exposure, recognise=recognise)
+        from simstat.results.pooled import PooledAveraging
+
+        return PooledAveraging(self.record, by)
+
+
+def _predicted(which: str, record: Record, X: Matrix) -> Floats:
+    if which == "index":
+        return record.index(X)
+    level = record.means(X).level
+    return level.values if which == "mean" else _linear(record.link, level)
 
 
 def _linear(link: Link, level: Level) -> Floats:
