@@ -1,8 +1,7 @@
 """Fit ten predictors from Parquet on two small workers, and again while one of them is lost.
 
-Usage: python benchmarks/distributed.py [rows] [--summary] [--in-memory]
-
-The files go to a temporary folder, and take about 90 bytes a row.
+Run as ``python -m benchmarks.distributed [rows] [--summary] [--in-memory]``. The files go to a
+temporary folder, and take about 90 bytes a row.
 """
 
 import argparse

@@ -40,6 +40,7 @@ from simstat.partitions.passes import Passes
 from simstat.partitions.reading import LazyModel
 from simstat.partitions.source import Partitions, Source
 from simstat.sums import moments
+from simstat.sums.histogram import Bins
 from simstat.sums.rows import Chunk, Moments, Sums
 from simstat.sums.sandwich import Covariance
 from simstat.terms.base import Side
@@ -48,8 +49,7 @@ from simstat.terms.spline import Spline
 
 # This shows what the variables are like, which is all that the schema and the directions need.
 _SMALL_SAMPLE = 1000
-# The index's quantiles are read from this many bins, which meet at quantiles of the sample.
-_BINS = 4096
+_LEVELS = np.array(PERCENTS) / 100
 
 
 def _checked(options: FitOptions) -> FitOptions:
@@ -229,10 +229,8 @@ class PartitionedRecord(Record):
         if self.source.is_small:
             values = moments.quantiles(index(sample.X), sample.sample_weight, _LEVELS)
         else:
-            edges = np.unique(np.quantile(index(sample.X), np.linspace(0, 1, _BINS)))
-            weights, sums = self.source.total(partial(_binned, index, edges))
-            at = np.searchsorted(np.cumsum(weights), _LEVELS * weights.sum())
-            values = sums[at] / weights[at]
+            [found] = self.source.total(partial(_binned, index, Bins.around(index(sample.X))))
+            values = found.quantiles(_LEVELS)
         return {f"{p}%": float(value) for p, value in zip(PERCENTS, values, strict=True)}
 
     @kept
@@ -251,9 +249,6 @@ class PartitionedRecord(Record):
         return _directions(self.source)
 
 
-_LEVELS = np.array(PERCENTS) / 100
-
-
 def _response_moments(estimate: Estimate, design: Design, _: Any) -> Sums:
     residuals = design.outcome - Means(estimate, design.X).level.values
     return (Moments.of(np.column_stack([design.outcome, residuals]), design.sample_weight),)
@@ -270,8 +265,5 @@ def _observed(
     return summarize(*goodness.compared(design, estimate.family, mean, scale))
 
 
-def _binned(index: Callable[[Floats], Floats], edges: Floats, design: Design, _: Any) -> Sums:
-    """The weight and the weighted sum of the index between each two edges."""
-    values, weight = index(design.X), design.sample_weight
-    at, weight = np.searchsorted(edges, values), np.ones(len(values)) if weight is None else weight
-    return tuple(np.bincount(at, part, len(edges) + 1) for part in (weight, weight * values))
+def _binned(index: Callable[[Floats], Floats], bins: Bins, design: Design, _: Any) -> Sums:
+    return (bins.count(index(design.X), design.sample_weight),)

@@ -18,12 +18,15 @@ from simstat.links.data import Data
 from simstat.links.evidence import Evidence
 from simstat.links.penalties import TermEvidence
 from simstat.links.smoothing import smooth
+from simstat.sums.histogram import Bins
+from simstat.sums.rows import Chunk
 
 # A last Newton step of this many squared standard errors is taken without a pass to check it. The
 # error that it leaves is about that over the root of the rows.
 _TOLERANCE = 0.1
-# A sample has found the index if the mean square of the angle by which it errs is below this.
-_FOUND = 0.02
+# A sample has found the index if the mean square of the angle by which it errs is below the first.
+# Beyond the second, the link's form is chosen again for the index that all the rows give.
+_FOUND, _NEAR = 0.5, 0.02
 # The curves' smoothing is chosen again, at most this many times, while their df move by this much.
 _CURVE_ROUNDS, _SETTLED_DF = 4, 0.3
 # The link's noise is measured again while its df move by this much. Each move is a small part of
@@ -44,10 +47,7 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
     curve, straight = fit.curve, fit.curve.basis.size == 2
     along, other_df = curve.along(data), curve.slopes - 1 + fit.bends_df.sum()
     if not straight:
-        knots = basis.for_index(along, refinement.kind)
-        if knots.monotone:
-            breaks = basis.follow_curve(knots.breaks, curve.link.__call__, along.rows.sample())
-            knots = basis.from_breaks(breaks, refinement.kind)
+        knots = _knots(along, curve.link, refinement.kind)
         begun = smooth(curve.along(sample), knots, refinement.smoothing, start=curve.link)
         curve = curve.with_link(begun.curve)
 
@@ -68,7 +68,21 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
         last = _descend(data, moved.curve._replace(smoothing=weight), refinement.maxiter)
     steps = fit.iterations + moved.iterations + (0 if last is moved else last.iterations)
     ending = (last.loss, last.dispersion, steps, last.converged)
-    return Refined(last.curve, fit.family, link_df, bends_df, *ending)
+    found = Refined(last.curve, fit.family, link_df, bends_df, *ending)
+    turn = found.curve.direction - fit.curve.direction
+    near = last.converged and turn @ turn < _NEAR
+    return found if near or straight else refinement.resume(found)
+
+
+def _knots(along: Data, link: Curve, kind: str) -> basis.Basis:
+    """The outer ones lie where the sample has no rows, so they are placed on a histogram of all."""
+    bins = Bins.around(along.rows.sample().X)
+    [histogram] = along.rows.total(lambda chunk: (bins.count(chunk.X, chunk.counts),))
+    values, counts = histogram.values()
+    knots = basis.for_index(along.held(rows := Chunk(0 * values, values, counts=counts)), kind)
+    if not knots.monotone:
+        return knots
+    return basis.from_breaks(basis.follow_curve(knots.breaks, link.__call__, rows), kind)
 
 
 def _descend(data: Data, curve: Curve, maxiter: int) -> newton.Descent:
