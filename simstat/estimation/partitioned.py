@@ -266,4 +266,4 @@ def _observed(
 
 
 def _binned(index: Callable[[Floats], Floats], bins: Bins, design: Design, _: Any) -> Sums:
-    return (bins.count(index(design.X), design.sample_weight),)
+    return (bins.histogram(index(design.X), design.sample_weight),)

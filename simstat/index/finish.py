@@ -77,7 +77,7 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
 def _knots(along: Data, link: Curve, kind: str) -> basis.Basis:
     """The outer ones lie where the sample has no rows, so they are placed on a histogram of all."""
     bins = Bins.around(along.rows.sample().X)
-    [histogram] = along.rows.total(lambda chunk: (bins.count(chunk.X, chunk.counts),))
+    [histogram] = along.rows.total(lambda chunk: (bins.histogram(chunk.X, chunk.counts),))
     values, counts = histogram.values()
     knots = basis.for_index(along.held(rows := Chunk(0 * values, values, counts=counts)), kind)
     if not knots.monotone:

@@ -24,7 +24,7 @@ class Bins(NamedTuple):
         low, centre, high = np.quantile(sample, [0.1, 0.5, 0.9])
         return cls(centre, (high - low) / 2 or np.ptp(sample) or 1.0)
 
-    def count(self, values: Floats, weights: Floats | None) -> Histogram:
+    def histogram(self, values: Floats, weights: Floats | None) -> Histogram:
         place = np.clip(np.arcsinh((values - self.centre) / self.spread), -_REACH, _REACH) + _REACH
         at, size = (place * _BINS_PER_UNIT).astype(np.intp), 2 * _REACH * _BINS_PER_UNIT + 1
         sums = np.bincount(at, values if weights is None else values * weights, size)
