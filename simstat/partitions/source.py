@@ -143,7 +143,10 @@ class Source:
         table = self.model.table()
         meta = pd.Series(index=table._meta.index, dtype=np.float64)
         return table.map_partitions(
-            _ByRow(self.reader, self._piece, values), meta=meta, enforce_metadata=False
+            _ByRow(self.reader, self._piece, values),
+            meta=meta,
+            token="fitted",
+            enforce_metadata=False,
         )
 
 

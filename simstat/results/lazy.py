@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Floats
-from simstat.design import joining, offsets
+from simstat.design import encoders, joining, offsets
 from simstat.design.columns import check_magnitude
 from simstat.design.design import Design
 from simstat.estimation.record import Record
@@ -34,9 +34,12 @@ def predictions(record: Record, values: Values, exog: Any, offset: Any, exposure
     predict = _Predict(record.for_workers(), values, arguments)
     needed = {name for term in record.schema.terms for name in term.variables}
     if getattr(record.schema.encoder, "named", True):
+        terms = (term for term in record.schema.terms if term.kind != "offset")
+        predictors = dict.fromkeys(name for term in terms for name in term.variables)
+        encoders.select(encoders.named_frame(frame._meta), tuple(predictors))
         # Columns that nothing names are then never read.
         frame = frame[[c for c in frame.columns if str(c) in {*needed, *arguments.values()}]]
-    return frame.map_partitions(predict, meta=predict(frame._meta))
+    return frame.map_partitions(predict, meta=predict(frame._meta), token="predict")
 
 
 def residuals(record: Record) -> Any:

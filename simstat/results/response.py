@@ -84,7 +84,8 @@ class ResponseResults(Figures):
         [0.8, -0.4]
         """
         check_choice("which", which, ("mean", "index", "link", "linear"))
-        if held_by_dask(exog) or (exog is None and self.record.by_partition):
+        is_dask_frame = held_by_dask(exog) and hasattr(exog, "divisions")
+        if is_dask_frame or (exog is None and self.record.by_partition):
             from simstat.results import lazy
 
             return lazy.predictions(self.record, partial(_predicted, which), exog, offset, exposure)

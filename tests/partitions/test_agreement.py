@@ -150,3 +150,13 @@ def test_a_curve_is_centred_in_all_the_rows(data):
 
 def test_a_signal_too_weak_for_the_sample(data):
     assert_agree(*both(data.assign(y=0.06 * (data.a - data.c) + data.e), "y ~ a + b + c"))
+
+
+def test_other_dask_inputs_are_still_computed(data):
+    frame, predictors = dd.from_pandas(data[:900].dropna(), 2), ["a", "b"]
+    fit = SIM(frame["y"], frame[predictors]).fit("margin", C=1)
+    expected = fit.predict(frame[predictors].compute())
+    pd.testing.assert_series_equal(fit.fittedvalues, expected)
+    np.testing.assert_allclose(fit.predict(frame[predictors].to_dask_array()), expected)
+    with pytest.raises(ValueError, match="no column 'b'"):
+        fit.predict(frame[["a"]])
