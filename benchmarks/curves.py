@@ -1,6 +1,6 @@
 """Curves inside the index on real data, beside mgcv's additive model and boosting.
 
-Run as ``python -m benchmarks.curves [shuffles]``; it needs R, mgcv and rpy2.
+Run as ``python -m benchmarks.curves [shuffles [samples]]``; it needs R, mgcv and rpy2.
 """
 
 import sys
@@ -75,10 +75,14 @@ def continuous(X):
     return [j for j, column in enumerate(X.T) if len(np.unique(column)) >= CONTINUOUS]
 
 
-def fit_index(X, y, shape=None):
+def fitted(X, y, shape=None):
     terms = {j: f's(x{j}, shape="{shape}")' for j in continuous(X)} if shape else {}
     formula = "y ~ " + " + ".join(terms.get(j, f"x{j}") for j in range(X.shape[1]))
-    fit = simstat.SIM.from_formula(formula, columns(X) | {"y": y}).fit(progress=False)
+    return simstat.SIM.from_formula(formula, columns(X) | {"y": y}).fit(progress=False)
+
+
+def fit_index(X, y, shape=None):
+    fit = fitted(X, y, shape)
     return lambda new: np.asarray(fit.predict(columns(new)))
 
 
@@ -136,10 +140,47 @@ def few_rows(name, rows, samples=40):
     return name, rows, *(f"{value:.3f}" for value in np.mean(errors, axis=0))
 
 
-def main(shuffles=2):
+def bands_hold(fit, truth, X):
+    """Whether each band holds the population's curve, at nine deciles of its variable."""
+    for curve in fit.record.curves():
+        if not curve.reason:
+            at = np.quantile(X[:, int(curve.name[3:-1])], np.arange(1, 10) / 10)
+            values, gradients = fit.record.curve(curve.name, at)
+            errors = np.sqrt(((gradients @ fit.record.inference.cov) * gradients).sum(axis=1))
+            yield np.abs(values - truth.record.curve(curve.name, at)[0]) <= 1.96 * errors
+
+
+def on_population(name, samples):
+    """Coverage of OLS, of the effects and of the curves, as in ``benchmarks.populations``."""
+    whole = simstat.SIM.from_formula(*populations.read(DATA_SETS[name])[::-1])
+    X, y, rng = whole.exog, whole.endog, np.random.default_rng(0)
+    truth, linear = fitted(X, y, "free"), populations.least_squares(simstat.SIM(y, X))
+    effects, held = truth.get_margeff().margeff, ([], [], [])
+    for rows in rng.integers(len(y), size=(samples, populations.SAMPLE_ROWS)):
+        fit, ols = (
+            fitted(X[rows], y[rows], "free"),
+            populations.least_squares(simstat.SIM(y[rows], X[rows])),
+        )
+        held[0].extend(populations.covered(ols.effects, linear.effects["value"]))
+        held[1].extend(populations.covered(fit.get_margeff().conf_int(), effects))
+        held[2].extend(bands_hold(fit, truth, X))
+    return [np.nanmean(part) for part in held]
+
+
+def coverage(names, samples):
+    table = {name: on_population(name, samples) for name in names}
+    table["mean"] = np.mean(list(table.values()), axis=0)
+    return ([name, *(f"{value:.3f}" for value in row)] for name, row in table.items())
+
+
+def main(shuffles=2, samples=100):
     headers = ["data", "rows", *METHODS, "curved over the better of straight and mgcv"]
     print_table("Used in development", headers, accuracy(DEVELOPMENT, shuffles))
     print_table("Kept aside", headers, accuracy(KEPT_ASIDE, shuffles))
+    for title, names in (("development", DEVELOPMENT), ("kept aside", KEPT_ASIDE)):
+        large = [name for name in names if len(populations.read(names[name])[0]) > 4000]
+        headers = ["population", "OLS", "effects", "curves"]
+        print_table(f"Coverage on populations: {title}", headers, coverage(large, samples))
     names = ("cars", "boston", "concrete", "computers", "diamonds", "homes")
     found = (few_rows(name, rows) for name in names for rows in (100, 200))
     print_table("Few rows", ["data", "rows", "straight", "free curves", "verdicts"], found)

@@ -134,6 +134,6 @@ def _rougher_terms(evidence: TermEvidence) -> Iterator[Floats]:
     own = evidence.optimum(curve)
     for j, penalty in enumerate(curve.penalties):
         if bends := evidence.bends(curve, j):
-            rough = reweighted(curve, j, bends, bends.variance_limits(_PLAUSIBLE)[1])
+            rough = reweighted(curve, j, bends, _MORE_ROWS * bends.variance_limits(_PLAUSIBLE)[1])
             if rough.penalties[j].weights[0] < penalty.weights[0]:
                 yield evidence.optimum(rough) - own

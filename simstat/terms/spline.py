@@ -17,8 +17,9 @@ from simstat.sums import moments
 from simstat.terms.base import Term
 
 SIGNS = {"free": 0, "increasing": 1, "decreasing": -1}
-# Pieces grow with the fifth root of the rows, as the link's do, within these limits.
-_INTERVALS = (4, 12)
+# Pieces grow with the fifth root of the rows, within these limits, and each spans this many values.
+# A finer curve follows the lumps in a real variable, where its average slope means little.
+_INTERVALS, _VALUES_PER_INTERVAL = (4, 7), 3
 # A bend this much rougher than the gentlest is one that next to no rows can see.
 _MAX_ROUGHNESS = 1e7
 # Beyond the data a curve changes its slope over this share of their range, and so has no corner.
@@ -41,7 +42,8 @@ class Spline(Term):
         cls, column: int, shape: str, values: Floats, sample_weight: Floats | None, nobs: float
     ) -> Spline:
         distinct = np.unique(values)
-        intervals = min(int(np.clip(round(2 * nobs**0.2), *_INTERVALS)), max(len(distinct) - 2, 1))
+        intervals = np.clip(round(2 * nobs**0.2), *_INTERVALS)
+        intervals = int(np.clip(len(distinct) // _VALUES_PER_INTERVAL, 1, intervals))
         # Quantiles of the distinct values keep the knots apart where many rows are tied.
         breaks = basis.spaced(np.quantile(distinct, np.linspace(0, 1, intervals + 1)))
         low, span = breaks[0], breaks[-1] - breaks[0]
