@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from simstat._core import hinges
 from simstat._types import Bools, Floats, Ints
+from simstat.directions import tables
 from simstat.directions.candidates import Candidates, propose
 from simstat.directions.contrasts import OwnSpline, clearly_monotone
 from simstat.directions.enrichment import enrich
@@ -18,7 +20,7 @@ from simstat.directions.sample import PilotSample
 from simstat.directions.selection import Partialled, Selection, select
 from simstat.directions.ties import find_ties
 from simstat.sums import moments
-from simstat.sums.rows import Block, Moments
+from simstat.sums.rows import Chunk, Moments
 
 #: The most terms for one predictor, which bounds the work for each row.
 MAX_TERMS = 40
@@ -36,8 +38,6 @@ _FENCE = np.pi
 # The fence moves out until it trims at most this share, and then just past the row that is on it.
 _MAX_TRIMMED = 0.05
 _CLEARANCE = 1.0001
-#: Matrix products need long blocks, so passes over the terms take this many times the usual rows.
-BLOCK_FACTOR = 8
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,20 @@ class Adjustment:
     #: The most terms that the rows allowed for one predictor.
     limit: int
 
-    def evaluate(self, block: Block, expansion: Expansion) -> tuple[Floats, Bools]:
-        """The predictors, the terms and the response, one to a row, and the rows that count."""
-        X = block.X if len(self.columns) == block.X.shape[1] else block.X[:, self.columns]
-        Z = np.subtract(X.T, self.centre[:-1, None], order="C")
-        Z /= self.scale[:-1, None]
-        inside = _inside(Z, self.low, self.high)
-        Z[:, ~inside] = 0
-        return expansion.evaluate(Z, (block.y - self.centre[-1]) / self.scale[-1]), inside
+    def standardise(self, chunk: Chunk, rows: slice, height: int) -> tuple[Floats, Floats, Floats]:
+        """A table that starts with the predictors, the response, and 1 for the rows that count."""
+        y = (chunk.y[rows] - self.centre[-1]) / self.scale[-1]
+        inputs = np.empty((height, len(y)))
+        bounds = self.centre, self.scale, self.low, self.high
+        return inputs, y, hinges.standardise(chunk.X[rows], self.columns, *bounds, inputs)
+
+    def owners(self) -> Ints:
+        """For each term, the one predictor that uses it, or -1 if several do."""
+        owner, users = np.zeros((2, len(self.expansion)), dtype=np.intp)
+        for j, terms in [*self.terms.items(), *((j, s.terms) for j, s in self.splines.items())]:
+            owner[terms] = j
+            users[terms] += 1
+        return np.where(users == 1, owner, -1)
 
 
 def plan_adjustment(pilot: Pilot, joint: Moments, columns: Ints, targets: Ints) -> Adjustment:
@@ -112,7 +118,7 @@ def _add_terms(plan: Adjustment, sample: PilotSample, seen: Ints, targets: Ints)
     df_resid = sample.nobs - len(seen) - 1
 
     def choose(candidates: Candidates) -> tuple[Partialled, dict[int, Selection]]:
-        partialled = _partial_out(sample, candidates.expansion)
+        partialled = _partial_out(sample, candidates)
         offered = candidates.offers(searched)
         found = select(partialled, searched, offered, candidates.screened, df_resid, plan.limit)
         return partialled, dict(zip(searched.tolist(), found, strict=True))
@@ -171,23 +177,27 @@ def _fences(Z: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return low - margin, high + margin
 
 
-def _partial_out(sample: PilotSample, expansion: Expansion) -> Partialled:
-    d = len(sample.Z)
-    width = d + len(expansion) + 1
-    first, second = np.zeros(width), np.zeros((width, width))
-    for rows in moments.blocks(len(sample.y), width // BLOCK_FACTOR):
-        values = expansion.evaluate(sample.Z[:, rows], sample.y[rows])
-        root = np.sqrt(sample.weights[rows])
-        values *= root
-        first += values @ root
-        second += values @ values.T
-    cov = second - np.outer(first, first)
+def _partial_out(sample: PilotSample, candidates: Candidates) -> Partialled:
+    d, products = len(sample.Z), tables.Products(candidates.expansion, candidates.owner)
+    weights = sample.weights / sample.weights.max()
+    for rows in tables.blocks(len(weights), products.width):
+        inputs = np.empty((products.terms.inputs, rows.stop - rows.start))
+        inputs[:d] = sample.Z[:, rows]
+        products.add(inputs, sample.y[rows], weights[rows])
+    _, cov = tables.mean_and_cov(products.total())
     return Partialled.of(cov, moments.whitener(np.linalg.cholesky(cov[:d, :d])))
 
 
 def _own_spline(sample: PilotSample, candidates: Candidates, j: int) -> OwnSpline:
     knots = candidates.own_knots[j]
-    basis = spline_basis(sample.Z[j], knots)
-    ramps = (basis[1:-1] - basis[2:]) / np.diff(knots)[:, None] + 1
-    hats = -np.diff(ramps, axis=0, prepend=1, append=0) * sample.weights
-    return OwnSpline(candidates.own_hinges(j), hats @ basis.T / hats.sum(axis=1)[:, None])
+    widths = np.diff(knots)[:, None]
+    sums, totals = np.zeros((len(knots), len(knots) + 1)), np.zeros((len(knots), 1))
+    for rows in moments.blocks(len(sample.y), 2 * len(knots)):
+        basis = spline_basis(sample.Z[j, rows], knots)
+        # Each ramp rises from 0 at one knot to 1 at the next, and a hat is the difference of two.
+        ramps = np.zeros_like(basis)
+        ramps[0], ramps[1:-1] = 1, (basis[1:-1] - basis[2:]) / widths + 1
+        hats = (ramps[:-1] - ramps[1:]) * sample.weights[rows]
+        sums += hats @ basis.T
+        totals += hats.sum(axis=1, keepdims=True)
+    return OwnSpline(candidates.own_hinges(j), sums / totals)

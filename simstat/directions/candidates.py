@@ -78,10 +78,9 @@ def propose(sample: PilotSample, targets: Ints) -> Candidates:
         tested = nonbinary[leading | (sample.nobs * curvature > _CURVED)]
     tested = np.intersect1d(tested, targets)
 
-    owners, indexes = _indexes(sample, targets, coef, precision)
+    owners, indexes, common = _indexes(sample, targets, coef, precision)
     levels = KNOT_LEVELS if len(targets) <= _MAX_SPLINES else _COARSE_LEVELS
-    for i, index in enumerate(indexes):
-        values = index @ Z
+    for i, (index, values) in enumerate(zip(indexes, indexes @ Z, strict=True)):
         sd = np.sqrt(sample.mean_square(values) + _EMPTY_INDEX)
         index /= sd
         knots[d + i] = sample.quantiles(values / sd, levels)
@@ -94,6 +93,7 @@ def propose(sample: PilotSample, targets: Ints) -> Candidates:
         + [[Hinge(j)] * 2 for j in smooth]
         + [[Hinge(j), Hinge(k)] for j, k in _products(sample, resid).tolist()]
         + [[Hinge(j)] * 3 for j in smooth],
+        common,
     )
     first, second, _ = expansion.sources.T
     owner = np.concatenate([np.full(d, -1), owners])[first]
@@ -107,19 +107,21 @@ def propose(sample: PilotSample, targets: Ints) -> Candidates:
 
 def _indexes(
     sample: PilotSample, targets: Ints, coef: Floats, precision: Floats
-) -> tuple[Ints, Floats]:
-    """Indexes of a target's other predictors, one for y and one for the target; and whose they are.
+) -> tuple[Ints, Floats, Floats]:
+    """Indexes of a target's other predictors, one for y and one for the target.
 
-    With two predictors such an index is just the other predictor, so there are none.
+    They come after their owners, and before the index of all the predictors for y. With two
+    predictors such an index is just the other predictor, so there are none.
     """
     if len(coef) <= 2:
-        return targets[:0], precision[:0]
+        return targets[:0], precision[:0], np.zeros(len(coef))
     strength = np.abs(coef[targets]) / np.sqrt(np.diag(precision)[targets])
     strongest = targets[np.argsort(-strength, kind="stable")[:_MAX_INDEXED]]
-    for_response = np.tile(refine_index(sample, coef), (len(strongest), 1))
+    common = refine_index(sample, coef)
+    for_response = np.tile(common, (len(strongest), 1))
     owners, indexes = np.tile(strongest, 2), np.vstack([for_response, precision[strongest]])
     indexes[np.arange(len(owners)), owners] = 0
-    return owners, indexes
+    return owners, indexes, common
 
 
 def _curvature(sample: PilotSample, values: Floats, resid: Floats) -> Floats:

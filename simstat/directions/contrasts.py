@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
-from simstat._types import Floats, Ints
+from simstat._types import Bools, Floats, Ints
 from simstat.directions.selection import Partialled
 from simstat.sums import moments
 
@@ -56,10 +57,7 @@ def estimate(
 ) -> list[Contrast]:
     """Predictor j's slope adjusted for the terms ``others``, and any turn in its ``spline``."""
     terms = others if spline is None else np.concatenate([others, spline.terms])
-    independent, factor = moments.ordered_cholesky(
-        partialled.cov[np.ix_(terms, terms)], partialled.floor[terms]
-    )
-    kept, whitener = np.isin(np.arange(len(terms)), independent), moments.whitener(factor)
+    kept, whitener = _whiten(partialled.cov[terms[:, None], terms], partialled.floor[terms])
     terms, k = terms[kept], kept[: len(others)].sum()
     coef, loading = whitener @ partialled.cov[terms, -1], -whitener @ partialled.slopes[j, terms]
     # The whitener is triangular, so its leading block serves the regression without the spline.
@@ -90,6 +88,16 @@ def estimate(
                 turn = float(step[at]), gaps[at], change[at]
                 found.append(Contrast(j, kind, terms, whitener, coef, *turn, len(own) - 1))
     return found
+
+
+def _whiten(cov: Floats, floor: Floats) -> tuple[Bools, Floats]:
+    """The terms that earlier ones do not make redundant, and their inverse Cholesky factor."""
+    kept = np.ones(len(cov), dtype=bool)
+    factor, failed = lapack.dpotrf(cov, lower=True)
+    if failed or not (factor.diagonal() ** 2 > floor).all():
+        independent, factor = moments.ordered_cholesky(cov, floor)
+        kept = np.isin(np.arange(len(cov)), independent)
+    return kept, moments.whitener(factor)
 
 
 def clearly_monotone(

@@ -14,6 +14,7 @@ from simstat._types import Floats, Ints
 from simstat.directions.expansion import Expansion, Hinge
 from simstat.directions.sample import TINY, PilotSample
 from simstat.directions.selection import Selection
+from simstat.directions.tables import evaluate
 
 # The round repeats the selection, so it is run only if one term explains this share of a
 # predictor's linear residual, with a chi-squared statistic that chance does not reach.
@@ -86,7 +87,7 @@ def enrich(
 
 def _residual(sample: PilotSample, j: int, expansion: Expansion, terms: Ints) -> Floats:
     """What the other predictors and ``terms`` leave of predictor j, scaled to unit variance."""
-    design = expansion.take(np.sort(terms)).evaluate(sample.Z, sample.y)[:-1]
+    design = evaluate(expansion.take(np.sort(terms)), sample.Z)
     design[j] = 1
     resid = sample.Z[j] - sample.regress(sample.Z[j], design) @ design
     return resid / np.sqrt(sample.mean_square(resid) + _EXACT_RESIDUAL)

@@ -1,4 +1,4 @@
-"""Nonlinear terms in the predictors, and their values."""
+"""Nonlinear terms in the predictors."""
 
 from __future__ import annotations
 
@@ -36,33 +36,21 @@ class Expansion:
     sources: Ints
     knots: Floats
     steps: Bools
+    #: An index of which many of the others are multiples, but for one predictor; or zeros.
+    common: Floats
 
     @classmethod
-    def of(cls, indexes: Floats, terms: Sequence[list[Hinge]]) -> Expansion:
+    def of(
+        cls, indexes: Floats, terms: Sequence[list[Hinge]], common: Floats | None = None
+    ) -> Expansion:
         padded = [term + [Hinge(-1)] * (_DEGREE - len(term)) for term in sorted(terms, key=len)]
         fields = np.array([x for term in padded for hinge in term for x in hinge], dtype=float)
         sources, knots, steps = fields.reshape(-1, _DEGREE, len(Hinge._fields)).transpose(2, 0, 1)
-        return cls(indexes, sources.astype(np.intp), knots, steps > 0)
+        common = np.zeros(indexes.shape[1]) if common is None else common
+        return cls(indexes, sources.astype(np.intp), knots, steps > 0, common)
 
     def __len__(self) -> int:
         return len(self.sources)
-
-    def evaluate(self, Z: Floats, y: Floats) -> Floats:
-        """The predictors, then the terms, then the response."""
-        values = np.empty((len(Z) + len(self) + 1, len(y)))
-        values[: len(Z)], terms, values[-1] = Z, values[len(Z) : -1], y
-        sources = np.vstack([Z, self.indexes @ Z])
-        # The terms from `start` on have a hinge in this slot, and those from `end` on no knot.
-        for slot, start in enumerate((self.sources < 0).sum(axis=0)):
-            hinge = sources.take(self.sources[start:, slot], 0, None if slot else terms, "clip")
-            end = np.flatnonzero(np.isfinite(self.knots[start:, slot])).max(initial=-1) + 1
-            knots, steps = self.knots[start : start + end, slot, None], self.steps[start:, slot]
-            np.maximum(hinge[:end], knots, out=hinge[:end])
-            hinge[:end] -= np.where(np.isfinite(knots), knots, 0)
-            hinge[steps] = hinge[steps] > 0
-            if slot:
-                terms[start:] *= hinge
-        return values
 
     def involves(self) -> Bools:
         """For each term and predictor, whether the one depends on the other."""
@@ -79,7 +67,8 @@ class Expansion:
         d, sources = self.indexes.shape[1], self.sources[terms]
         used = np.unique(sources[sources >= d])
         renumbered = np.where(sources >= d, d + np.searchsorted(used, sources), sources)
-        return Expansion(self.indexes[used - d], renumbered, self.knots[terms], self.steps[terms])
+        hinges = renumbered, self.knots[terms], self.steps[terms]
+        return Expansion(self.indexes[used - d], *hinges, self.common)
 
     def join(self, other: Expansion) -> tuple[Expansion, Ints]:
         """Both expansions as one, and each term's position in this one followed by the other."""
@@ -90,13 +79,14 @@ class Expansion:
             np.vstack([self.sources, later]),
             np.vstack([self.knots, other.knots]),
             np.vstack([self.steps, other.steps]),
+            self.common,
         )
         order = np.argsort((both.sources >= 0).sum(axis=1), kind="stable")
         return both.take(order), order
 
     def widen(self, columns: Ints, d: int) -> Expansion:
         """The same terms, when these predictors are the ``columns`` among ``d``."""
-        indexes = np.zeros((len(self.indexes), d))
-        indexes[:, columns] = self.indexes
+        indexes, common = np.zeros((len(self.indexes), d)), np.zeros(d)
+        indexes[:, columns], common[columns] = self.indexes, self.common
         numbers = np.concatenate([columns, d + np.arange(len(indexes)), [-1]])
-        return replace(self, indexes=indexes, sources=numbers[self.sources])
+        return replace(self, indexes=indexes, sources=numbers[self.sources], common=common)

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from simstat._core import hinges
 from simstat._types import Floats, Ints
 from simstat.sums.rows import Chunk, Moments, Rows, Sums
 
@@ -41,9 +42,8 @@ class Pilot:
         keys = np.concatenate([self.keys, other.keys])
         table, sums = np.vstack([self.table, other.table]), np.vstack([self.sums, other.sums])
         if len(keys) > self.size:
-            keys, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-            sums = np.column_stack([np.bincount(copies, column) for column in sums.T])
-            keys, table, sums = keys[: self.size], table[first[: self.size]], sums[: self.size]
+            keys, first, sums = _distinct(keys, sums, self.size)
+            table = table[first]
         return Pilot(self.size, keys, table, sums)
 
 
@@ -68,25 +68,28 @@ def draw_pilot(rows: Rows, joint: Moments, columns: Ints) -> Pilot:
 def _draw(
     size: int, columns: Ints, mean: Floats, sd: Floats, direction: Floats, chunk: Chunk
 ) -> Sums:
-    pilot = Pilot(size, np.zeros(0), np.zeros((0, len(mean))), np.zeros((0, 2)))
-    waiting: list[tuple[Floats, Floats, Floats]] = []
-    square, limit, held = 0.0, 1.0, 0
-    for block in chunk.blocks(len(mean)):
-        table = np.empty((len(block.y), len(mean)))
-        table[:, :-1] = block.X if len(columns) == block.X.shape[1] else block.X[:, columns]
-        table[:, -1] = block.y
-        table -= mean
-        table /= sd
-        # Unlike BLAS, einsum rounds equal rows alike wherever they stand.
-        projection = np.einsum("ij,j->i", table, direction)
-        square += block.sample_weight @ projection**2
-        keys = (projection + np.euler_gamma) % 1
-        drawn = keys <= limit
-        sums = np.column_stack([block.sample_weight, block.sample_weight * block.weights])
-        waiting.append((keys[drawn], table[drawn], sums[drawn]))
-        held += int(drawn.sum())
-        if held > size or block.rows.stop == len(chunk.y):
-            pilot += Pilot(size, *map(np.concatenate, zip(*waiting, strict=True)))
-            waiting, held = [], 0
-            limit = pilot.keys.max() if len(pilot.keys) == size else 1.0
-    return pilot, square
+    projection = hinges.projections(chunk.X, columns, mean, direction / sd)
+    projection += (chunk.y - mean[-1]) * (direction[-1] / sd[-1])
+    keys = projection + np.euler_gamma
+    keys -= np.floor(keys)
+    weights = np.ones(len(keys)) if chunk.weights is None else chunk.weights
+    sample_weight = weights if chunk.counts is None else weights * chunk.counts
+    drawn = np.arange(len(keys))
+    if len(keys) > size:
+        drawn = np.flatnonzero(keys <= np.unique(keys)[:size][-1])
+    keys, sums = keys[drawn], sample_weight[drawn, None] * np.c_[np.ones(len(drawn)), weights[drawn]]
+    if len(chunk.y) > size:
+        keys, first, sums = _distinct(keys, sums, size)
+        drawn = drawn[first]
+    table = np.column_stack([chunk.X[drawn][:, columns], chunk.y[drawn]])
+    table -= mean
+    table /= sd
+    return Pilot(size, keys, table, sums), sample_weight @ projection**2
+
+
+def _distinct(keys: Floats, sums: Floats, size: int) -> tuple[Floats, Ints, Floats]:
+    """The ``size`` smallest distinct keys, a row that has each, and the sums of those that do."""
+    order = np.argsort(keys)
+    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    first = np.minimum.reduceat(order, starts)[:size]
+    return keys[first], first, np.add.reduceat(sums[order], starts)[:size]

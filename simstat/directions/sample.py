@@ -33,11 +33,16 @@ class PilotSample:
         Z = self.Z
         return ((Z.min(axis=1)[:, None] < Z) & (Z.max(axis=1)[:, None] > Z)).any(axis=1)
 
+    @cached_property
+    def uneven_weights(self) -> Floats | None:
+        """The weights, or None if they are all the same."""
+        return self.weights if np.ptp(self.weights) else None
+
     def mean_square(self, values: Floats) -> Floats:
         return values**2 @ self.weights
 
     def quantiles(self, values: Floats, levels: Floats) -> Floats:
-        return moments.quantiles(values, self.weights if np.ptp(self.weights) else None, levels)
+        return moments.quantiles(values, self.uneven_weights, levels)
 
     def regress(self, y: Floats, design: Floats, ridge: float = _RIDGE) -> Floats:
         """The weighted least-squares coefficients of ``y`` on the rows of ``design``."""
