@@ -17,9 +17,9 @@ def fill_terms(
 def add_products(table: Floats, first: Ints, second: Ints, sums: Floats) -> None: ...
 def contrast_sums(
     rest: Floats,
-    fitted: Floats,
-    whitened: Floats,
-    influence: Floats,
+    Z: Floats,
+    mapped: Floats,
+    predictors: Ints,
     starts: Ints,
     terms: Ints,
     maps: Floats,
@@ -27,5 +27,5 @@ def contrast_sums(
     corrected: bool,
     limit: float,
     sums: Floats,
-    scores: Floats | None,
+    kept: Floats | None,
 ) -> float: ...

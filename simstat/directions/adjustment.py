@@ -60,10 +60,10 @@ class Adjustment:
     #: The most terms that the rows allowed for one predictor.
     limit: int
 
-    def standardise(self, chunk: Chunk, rows: slice, height: int) -> tuple[Floats, Floats, Floats]:
-        """A table that starts with the predictors, the response, and 1 for the rows that count."""
+    def standardise(self, chunk: Chunk, rows: slice, terms: tables.Terms) -> tuple[Floats, Floats, Floats]:
+        """The inputs of ``terms``, predictors filled in; the response; 1 for rows that count."""
         y = (chunk.y[rows] - self.centre[-1]) / self.scale[-1]
-        inputs = np.empty((height, len(y)))
+        inputs = np.empty((terms.inputs, len(y)), terms.common.dtype)
         bounds = self.centre, self.scale, self.low, self.high
         return inputs, y, hinges.standardise(chunk.X[rows], self.columns, *bounds, inputs)
 

@@ -8,6 +8,7 @@ a second gives their standard errors.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -15,9 +16,9 @@ import numpy as np
 from scipy.special import stdtr
 
 from simstat._types import Floats, Ints
-from simstat.directions import tables
+from simstat.directions import precision, tables
 from simstat.directions.adjustment import Adjustment, plan_adjustment
-from simstat.directions.contrasts import EXACT, estimate
+from simstat.directions.contrasts import EXACT, Contrast, estimate
 from simstat.directions.pilot import draw_pilot
 from simstat.directions.scores import Scores
 from simstat.directions.selection import Partialled
@@ -68,8 +69,25 @@ def run_check(
 ) -> Check:
     """Check the columns ``targets``, adjusting for all the linearly independent ``columns``."""
     plan = plan_adjustment(draw_pilot(rows, joint, columns), joint, columns, targets)
-    sums, nobs, trimmed = rows.total(partial(_gram, plan))
-    check = replace(Check.empty(len(joint.mean) - 1), limit=plan.limit, trimmed=round(trimmed))
+    width, variance = len(joint.mean) - 1, np.diag(joint.cov)[np.append(columns, -1)]
+    # A variable whose variance the sample missed has values that could overflow.
+    single = precision.worthwhile(joint.total_weight, len(columns))
+    if single and precision.enough_left(plan.scale**2 / variance):
+        with suppress(_ImpreciseError):
+            return _measure(rows, plan, width, covariance, single=True)
+    return _measure(rows, plan, width, covariance, single=False)
+
+
+class _ImpreciseError(ArithmeticError):
+    """These rows need double precision."""
+
+
+def _measure(
+    rows: Rows, plan: Adjustment, width: int, covariance: Covariance, single: bool
+) -> Check:
+    columns = plan.columns
+    sums, nobs, trimmed = rows.total(partial(_gram, plan, single))
+    check = replace(Check.empty(width), limit=plan.limit, trimmed=round(trimmed))
     check.tied[columns[list(plan.tied)]] = columns[list(plan.tied.values())]
     d, sum_weights = len(columns), sums[-1, -1]
     mean, cov = tables.mean_and_cov(sums)
@@ -85,11 +103,19 @@ def run_check(
         if j in plan.terms and j not in plan.tied
         for contrast in estimate(partialled, j, plan.terms[j], plan.splines.get(j), nobs)
     ]
+    if single and not (len(independent) == d and _well_conditioned(cov, partialled, contrasts)):
+        raise _ImpreciseError
     if not contrasts:
         return check
 
-    scores = Scores(plan, sum_weights, mean, whitener, partialled, contrasts, covariance.maxlags)
-    unit_variance, fourth, squares, pinned, robust, clustered = scores.spread(rows)
+    scores = Scores(plan, sum_weights, mean, partialled, contrasts, covariance.maxlags, single)
+    unit_variance, fourth, squares, pinned, robust, drift, clustered, leverage = scores.spread(rows)
+    estimates = np.array([c.estimate for c in contrasts])
+    if single:
+        if not leverage < precision.MAX_LEVERAGE:
+            raise _ImpreciseError
+        # One step of iterative refinement takes the first pass's rounding out of the estimates.
+        estimates += drift / sum_weights
     df_resid = nobs - len(independent) - 1 - np.array([len(c.terms) for c in contrasts])
     divisor = np.maximum(df_resid, 1)
     robust = robust * ((nobs - 1) / divisor if clustered else 1)
@@ -102,24 +128,38 @@ def run_check(
     if covariance.maxlags:
         df = np.minimum(df, _BARTLETT_DF * nobs / (covariance.maxlags + 1))
     df[pinned > PINNED_SHARE * unit_variance] = 0
-    for contrast, se, own_df in zip(contrasts, bse, df, strict=True):
+    for contrast, value, se, own_df in zip(contrasts, estimates, bse, df, strict=True):
         j = contrast.predictor
         column, unit = columns[j], plan.scale[-1] / plan.scale[j]
         if contrast.kind == "slope":
-            check.slope[column], check.bse[column] = contrast.estimate * unit, se * unit
+            check.slope[column], check.bse[column] = value * unit, se * unit
             check.df[column], check.terms[column] = own_df, len(contrast.terms)
         else:
-            tail = stdtr(max(own_df, 1), -abs(contrast.estimate) / se)
+            tail = stdtr(max(own_df, 1), -abs(value) / se)
             turns = check.rise if contrast.kind == "rise" else check.fall
             turns[column] = min(contrast.comparisons * tail, 1)
     return check
 
 
-def _gram(plan: Adjustment, chunk: Chunk) -> Sums:
-    products = tables.Products(plan.expansion, plan.owners())
+def _well_conditioned(cov: Floats, partialled: Partialled, contrasts: list[Contrast]) -> bool:
+    """Whether every regression leaves enough of each predictor, each term and the response."""
+    d = len(partialled.precision)
+    # Variables were standardised on the sample, so rounding is relative to at least one.
+    variance = np.maximum(np.diag(cov), 1)
+    shares = [1 / (variance[:d] * np.diag(partialled.precision))]
+    for c in contrasts:
+        of_terms = 1 / (np.diag(cov)[d + c.terms] * (c.whitener**2).sum(axis=0))
+        inflation = c.own**2 * partialled.precision[c.predictor, c.predictor] + c.loading @ c.loading
+        of_response = (partialled.cov[-1, -1] - c.coef @ c.coef) / variance[-1]
+        shares.append(np.append(of_terms, [1 / (variance[c.predictor] * inflation), of_response]))
+    return precision.enough_left(np.concatenate(shares))
+
+
+def _gram(plan: Adjustment, single: bool, chunk: Chunk) -> Sums:
+    products = tables.Products(plan.expansion, plan.owners(), precision.of(chunk, single))
     weights, nobs = chunk.sample_weight, 0.0
     for rows in tables.blocks(len(chunk.y), products.width):
-        inputs, y, inside = plan.standardise(chunk, rows, products.terms.inputs)
+        inputs, y, inside = plan.standardise(chunk, rows, products.terms)
         products.add(inputs, y, inside if weights is None else inside * weights[rows])
         nobs += inside.sum() if chunk.counts is None else inside @ chunk.counts[rows]
     return products.total(), nobs, chunk.nobs - nobs

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from simstat._types import Bools, Floats, Ints
+from simstat.directions import precision, tables
 from simstat.sums import moments
 from simstat.sums.clusters import PINNED_SHARE, cluster_support
 from simstat.sums.moments import whitener
@@ -20,6 +21,8 @@ from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
 _ROUNDING = 1e-12
 # A column takes part in an exact linear relation if its standardised weight there is this large.
 _RELATION_WEIGHT = 1e-5
+# The median of this many rows is near enough to the centre to sum about, and is no outlier.
+_ORIGIN_ROWS = 15
 
 
 @dataclass(frozen=True)
@@ -69,16 +72,19 @@ def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
     if not len(kept) or nobs <= max(len(kept) + 1, varying.sum()):
         return replace(LinearFit.empty(nobs), constant=constant), joint
     white = whitener(factor)
-    precision = white.T @ white
+    inverse = white.T @ white
     coef = white.T @ (white @ joint.cov[kept, d])
-    meat, noise, pinned = rows.total(partial(_scores, joint, kept, white, coef, covariance))
+    sd, unit = np.sqrt(np.diag(joint.cov)[kept]), _unit(joint)
+    left = np.append(1 / (np.diag(inverse) * sd**2), 1 - coef @ joint.cov[kept, d] / unit**2)
+    single = precision.worthwhile(nobs, len(kept)) and precision.enough_left(left)
+    meat, noise, pinned = rows.total(partial(_scores, joint, kept, white, coef, covariance, single))
     bread = white / joint.total_weight
-    cov = bread.T @ meat.total(len(kept) + 1) @ bread
-    cov[np.diag_indices_from(cov)] += _ROUNDING**2 * joint.cov[d, d] * np.diag(precision)
-    pinned = pinned > PINNED_SHARE * np.diag(precision)
-    unit_cov = bread.T @ noise @ bread if np.ndim(noise) else precision / nobs
+    cov = bread.T @ meat.total(len(kept) + 1) @ bread * unit**2
+    cov[np.diag_indices_from(cov)] += _ROUNDING**2 * joint.cov[d, d] * np.diag(inverse)
+    pinned = pinned > PINNED_SHARE * np.diag(inverse)
+    unit_cov = bread.T @ noise @ bread if np.ndim(noise) else inverse / nobs
     aliased = np.setdiff1d(np.flatnonzero(varying), kept)
-    alias = _aliases(joint.cov, precision, kept, aliased)
+    alias = _aliases(joint.cov, inverse, kept, aliased)
     clusters = np.array([len(totals) for totals in meat.totals[:2]], dtype=np.intp)
     df = None
     if len(clusters) and covariance.counts_clusters:
@@ -86,7 +92,6 @@ def fit_linear(rows: Rows, covariance: Covariance) -> tuple[LinearFit, Moments]:
         to_white[kept] = white.T
         support = cluster_support(rows, joint.mean[:d], to_white)
         df, pinned = support.df[kept], support.lone_columns(white.T)
-    sd = np.sqrt(np.diag(joint.cov)[kept])
     cov = _blank(cov, pinned)
     fit = LinearFit(nobs, kept, sd, coef, cov, unit_cov, pinned, alias, constant, clusters, df=df)
     return fit, joint
@@ -98,49 +103,75 @@ def _blank(cov: Floats, pinned: Bools) -> Floats:
     return np.where(invalid[:, None] | invalid, np.nan, cov)
 
 
-def _aliases(cov: Floats, precision: Floats, kept: Ints, aliased: Ints) -> Ints:
+def _aliases(cov: Floats, inverse: Floats, kept: Ints, aliased: Ints) -> Ints:
     if not len(aliased):
         return np.full(len(kept), -1)
     sd = np.sqrt(np.diag(cov))
-    weights = precision @ cov[np.ix_(kept, aliased)] * sd[kept, None] / sd[aliased]
+    weights = inverse @ cov[np.ix_(kept, aliased)] * sd[kept, None] / sd[aliased]
     involved = np.abs(weights) > _RELATION_WEIGHT
     return np.where(involved.any(axis=1), aliased[involved.argmax(axis=1)], -1)
 
 
 def joint_moments(chunk: Chunk) -> Sums:
     """The moments of (X, y), and the number of observations."""
-    joint, nobs = Moments(), 0.0
-    weighted = chunk.weights is not None or chunk.counts is not None
-    # `covariance` splits its rows again, so these blocks can be several times the usual size.
-    for block in chunk.blocks(chunk.X.shape[1] // 8 + 1):
-        if (sample_weight := block.sample_weight).any():
-            table = np.column_stack([block.X, block.y])
-            joint += Moments.of(table, sample_weight if weighted else None)
-            nobs += block.counts.sum()
-    return joint, nobs
+    (n, d), weights = chunk.X.shape, chunk.sample_weight
+    counted = np.arange(n) if weights is None else np.flatnonzero(weights)
+    if not len(counted):
+        return Moments(), 0.0
+    # Summing about a value from the data keeps a column's digits when it sits far from zero.
+    some = counted[:: max(1, len(counted) // _ORIGIN_ROWS)]
+    origin = np.median(np.column_stack([chunk.X[some], chunk.y[some]]), axis=0)
+    columns, sums = np.arange(d), np.zeros((d + 2, d + 2))
+    for rows in tables.blocks(n, d + 2):
+        table = np.empty((d + 2, rows.stop - rows.start))
+        tables.transpose(chunk.X[rows], columns, origin, np.ones(d), table)
+        table[d], table[-1] = chunk.y[rows] - origin[-1], 1
+        if weights is not None:
+            table *= np.sqrt(weights[rows])
+        sums += table @ table.T
+    mean, cov = tables.mean_and_cov(sums)
+    return Moments(sums[-1, -1], origin + mean, cov), chunk.nobs
 
 
 def _scores(
-    joint: Moments, kept: Ints, white: Floats, coef: Floats, covariance: Covariance, chunk: Chunk
+    joint: Moments,
+    kept: Ints,
+    white: Floats,
+    coef: Floats,
+    covariance: Covariance,
+    single: bool,
+    chunk: Chunk,
 ) -> Sums:
-    """The meat for whitened predictors, that for unit noise, and the pinning rows'."""
-    k = len(kept)
+    """The meat for whitened X and standardised y, that for unit noise, and the pinning rows'."""
+    k, dtype = len(kept), precision.of(chunk, single)
     meat, pinned = chunk.meat(covariance, k), np.zeros(k)
     noise: Floats | float = 0.0
-    centre, columns = joint.mean[kept], slice(None) if k == chunk.X.shape[1] else kept
-    for block in chunk.blocks(2 * k):
-        centred = block.X[:, columns] - centre
-        resid = block.y - joint.mean[-1] - centred @ coef
-        scores = centred @ white.T
-        leverage = (1 + np.einsum("ij,ij->i", scores, scores)) * block.weights / joint.total_weight
+    centre, sd, unit = joint.mean[kept], np.sqrt(np.diag(joint.cov)[kept]), _unit(joint)
+    # From standardised predictors to their whitened values, and then the fitted value.
+    matrix = (np.vstack([white, coef / unit]) * sd).astype(dtype)
+    for rows in tables.blocks(len(chunk.y), 2 * k):
+        Z = np.empty((k, rows.stop - rows.start), dtype)
+        tables.transpose(chunk.X[rows], kept, centre, sd, Z)
+        mapped = matrix @ Z
+        scores, resid = mapped[:-1], (chunk.y[rows] - joint.mean[-1]) / unit - mapped[-1]
+        weights = np.ones(len(resid)) if chunk.weights is None else chunk.weights[rows]
+        leverage = (1 + np.einsum("ij,ij->j", scores, scores)) * weights / joint.total_weight
+        if dtype is np.float32 and not leverage.max() < precision.MAX_LEVERAGE:
+            return _scores(joint, kept, white, coef, covariance, False, chunk)
         if (alone := leverage > LEVERAGE_LIMIT).any():
-            pinned += block.weights[alone] / joint.total_weight @ (scores[alone] @ white) ** 2
+            pinned += weights[alone] / joint.total_weight @ (scores[:, alone].T @ white) ** 2
             resid[alone], leverage[alone] = 0, 0
         if chunk.weights is not None:
-            noise = noise + (scores.T * (block.sample_weight * block.weights)) @ scores
-        scores *= (resid * block.weights / (1 - leverage) ** covariance.leverage_power)[:, None]
-        meat.add(scores, block.rows)
+            counts = 1 if chunk.counts is None else chunk.counts[rows]
+            noise = noise + (scores * (counts * weights**2)) @ scores.T
+        scores *= (resid * weights / (1 - leverage) ** covariance.leverage_power).astype(dtype)
+        meat.add(scores.T, rows)
     return meat, noise, pinned
+
+
+def _unit(joint: Moments) -> float:
+    """The response's standard deviation, or one if it is constant."""
+    return float(np.sqrt(max(joint.cov[-1, -1], 0))) or 1.0
 
 
 def bootstrap_linear(

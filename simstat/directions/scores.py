@@ -8,12 +8,15 @@ import numpy as np
 
 from simstat._core import hinges
 from simstat._types import Floats
-from simstat.directions import tables
+from simstat.directions import precision, tables
 from simstat.directions.adjustment import Adjustment
 from simstat.directions.contrasts import Contrast
 from simstat.directions.selection import Partialled
 from simstat.sums.rows import Chunk, Rows, Sums
 from simstat.sums.sandwich import LEVERAGE_LIMIT, Covariance
+
+# The kernel gives the leading fields of `Spread`.
+_SUMS = 6
 
 
 class Spread(NamedTuple):
@@ -29,7 +32,10 @@ class Spread(NamedTuple):
     pinned: Floats
     #: The meat: clustered if there are groups, else HC2 with any lags.
     robust: Floats
+    #: Of the influence times the residual, which is zero but for rounding in the first pass.
+    drift: Floats
     clustered: bool
+    largest_leverage: float
 
 
 class Scores:
@@ -40,72 +46,71 @@ class Scores:
         plan: Adjustment,
         sum_weights: float,
         mean: Floats,
-        whitener: Floats,
         partialled: Partialled,
         contrasts: list[Contrast],
         maxlags: int,
+        single: bool,
     ) -> None:
-        d = len(whitener)
+        d = len(plan.columns)
         used = np.unique(np.concatenate([contrast.terms for contrast in contrasts]))
         with_response = np.append(used, len(partialled.cov) - 1)
         self.plan, self.sum_weights, self.maxlags = plan, sum_weights, maxlags
-        self.terms = tables.Terms(plan.expansion.take(used), np.arange(len(used)))
-        # One product with the predictors and a constant gives the part of the terms and of the
-        # response that they explain, their whitened values, and their part in each influence.
-        own = [c.own * partialled.precision[c.predictor] for c in contrasts]
-        slopes = np.vstack([partialled.slopes[:, with_response].T, whitener, *own])
-        self.linear = np.column_stack([slopes, -slopes @ mean[:d]])
-        self.linear[: len(with_response), -1] += mean[d + with_response]
-        self.ends = len(with_response), len(with_response) + d
+        self.expansion, self.single = plan.expansion.take(used), single
+        self.centre = mean[:d, None]
+        # One product with the centred predictors and a constant gives the parts of the terms and of
+        # the response that they explain, and their influence on the linear coefficients.
+        slopes = np.vstack([partialled.slopes[:, with_response].T, partialled.precision])
+        self.linear = np.column_stack([slopes, np.append(mean[d + with_response], np.zeros(d))])
+        self.predictors = np.array([c.predictor for c in contrasts], dtype=np.intp)
         self.starts = np.cumsum([0, *(len(c.terms) for c in contrasts)], dtype=np.intp)
-        # A last entry keeps these from being empty, as the kernel takes their addresses.
+        # A last entry lets the kernel take the address of a contrast's terms even if it has none.
         self.positions = np.concatenate([*(np.searchsorted(used, c.terms) for c in contrasts), [0]])
-        self.maps = np.concatenate([*map(_packed, contrasts), [0.0]])
+        self.maps = np.concatenate([*map(_packed, contrasts)])
 
     def spread(self, rows: Rows) -> Spread:
-        meat, by_cluster, sums = rows.total(self._summarize)
-        unit_variance, fourth, squares, pinned, robust = sums.T
+        meat, by_cluster, sums, leverages = rows.total(self._summarize)
+        unit_variance, fourth, squares, pinned, robust, drift = sums.T
         if by_cluster.totals:
             # With two ways of clustering, the one with fewer effective clusters counts.
             fourth = np.max([(totals**2).sum(axis=0) for totals in by_cluster.totals[:2]], axis=0)
         if meat.totals or self.maxlags:
             robust = np.diag(meat.total(1))
-        return Spread(unit_variance, fourth, squares, pinned, robust, bool(meat.totals))
+        found = unit_variance, fourth, squares, pinned, robust, drift
+        return Spread(*found, bool(meat.totals), max(leverages))
 
     def _summarize(self, chunk: Chunk) -> Sums:
-        """The meat and each cluster's squared influence if rows are dependent, and the sums."""
-        d, width, (first, second) = len(self.plan.columns), len(self.starts) - 1, self.ends
+        """The meat and each cluster's squared influence, the sums, and the largest leverage."""
+        d, width, count = len(self.centre), len(self.predictors), len(self.expansion)
+        dtype = precision.of(chunk, self.single)
+        terms = tables.Terms(self.expansion, np.arange(count), dtype)
+        centre, linear, maps = (v.astype(dtype) for v in (self.centre, self.linear, self.maps))
+        layout = self.predictors, self.starts, self.positions, maps
         meat = chunk.meat(Covariance("HC0", maxlags=self.maxlags), width)
-        by_cluster, sums = chunk.meat(Covariance(), width), np.zeros((width, 5))
-        dependent = bool(chunk.groups or self.maxlags)
-        for rows in tables.blocks(len(chunk.y), 2 * len(self.linear)):
-            inputs, y, inside = self.plan.standardise(chunk, rows, self.terms.inputs)
-            rest, predictors = np.empty((first, len(y))), np.empty((d + 1, len(y)))
-            self.terms.fill(inputs, rest)
-            rest[-1], predictors[:d], predictors[d] = y, inputs[:d], 1
-            mapped = self.linear @ predictors
-            influence = mapped[second:]
-            weights = np.empty((3, len(y)))
+        by_cluster, sums, largest = chunk.meat(Covariance(), width), np.zeros((width, _SUMS)), 0.0
+        for rows in tables.blocks(len(chunk.y), 2 * len(linear)):
+            inputs, y, inside = self.plan.standardise(chunk, rows, terms)
+            rest, Z, weights = (np.empty((k, len(y)), dtype) for k in (count + 1, d + 1, 3))
+            terms.fill(inputs, rest)
+            np.subtract(inputs[:d], centre, out=Z[:d])
+            rest[-1], Z[-1] = y, 1
             weights[0] = inside if chunk.weights is None else inside * chunk.weights[rows]
             weights[1] = 1 if chunk.counts is None else chunk.counts[rows]
             weights[2] = weights[0] / self.sum_weights
-            scores = np.empty_like(influence) if dependent else None
-            values = rest, mapped[:first], mapped[first:second], influence
-            layout = self.starts, self.positions, self.maps
-            hinges.contrast_sums(
-                *values, *layout, weights, not chunk.groups, LEVERAGE_LIMIT, sums, scores
-            )
-            if scores is not None:
-                meat.add(scores.T, rows)
-            if chunk.groups:
-                by_cluster.add((influence**2).T, rows)
-        return meat, by_cluster, sums
+            kept = np.empty((width, 2, len(y)), dtype) if chunk.groups or self.maxlags else None
+            settings = weights, not chunk.groups, LEVERAGE_LIMIT
+            leverage = hinges.contrast_sums(rest, Z[:d], linear @ Z, *layout, *settings, sums, kept)
+            largest = max(largest, leverage)
+            if kept is not None:
+                meat.add(kept[:, 0].T.astype(np.float64), rows)
+                if chunk.groups:
+                    by_cluster.add(kept[:, 1].T.astype(np.float64) ** 2, rows)
+        return meat, by_cluster, sums, [largest]
 
 
 def _packed(contrast: Contrast) -> Floats:
-    """For each term, its row of the whitener up to the diagonal, its coefficient and its loading."""
+    """The contrast in the order that the kernel reads it."""
     k = len(contrast.terms)
     whole = np.column_stack([contrast.whitener, contrast.coef, contrast.loading])
     wanted = np.tri(k, k + 2, dtype=bool)
     wanted[:, k:] = True
-    return whole[wanted]
+    return np.append(contrast.own, whole[wanted])

@@ -9,11 +9,13 @@ typedef double lanes __attribute__((vector_size(32), aligned(8)));
 #define LANES 4
 #define lane_sum(v) (((v)[0] + (v)[2]) + ((v)[1] + (v)[3]))
 #define lane_zero() ((lanes){0, 0, 0, 0})
+#define prefetch(address) __builtin_prefetch(address, 0, 2)
 #else
 typedef double lanes;
 #define LANES 1
 #define lane_sum(v) (v)
 #define lane_zero() 0.0
+#define prefetch(address) ((void)0)
 #endif
 
 /* Cython repeats a method's return type in its table of pointers, where function attributes mean
