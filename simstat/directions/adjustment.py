@@ -60,7 +60,9 @@ class Adjustment:
     #: The most terms that the rows allowed for one predictor.
     limit: int
 
-    def standardise(self, chunk: Chunk, rows: slice, terms: tables.Terms) -> tuple[Floats, Floats, Floats]:
+    def standardise(
+        self, chunk: Chunk, rows: slice, terms: tables.Terms
+    ) -> tuple[Floats, Floats, Floats]:
         """The inputs of ``terms``, predictors filled in; the response; 1 for rows that count."""
         y = (chunk.y[rows] - self.centre[-1]) / self.scale[-1]
         inputs = np.empty((terms.inputs, len(y)), terms.common.dtype)

@@ -149,7 +149,9 @@ def _well_conditioned(cov: Floats, partialled: Partialled, contrasts: list[Contr
     shares = [1 / (variance[:d] * np.diag(partialled.precision))]
     for c in contrasts:
         of_terms = 1 / (np.diag(cov)[d + c.terms] * (c.whitener**2).sum(axis=0))
-        inflation = c.own**2 * partialled.precision[c.predictor, c.predictor] + c.loading @ c.loading
+        inflation = (
+            c.own**2 * partialled.precision[c.predictor, c.predictor] + c.loading @ c.loading
+        )
         of_response = (partialled.cov[-1, -1] - c.coef @ c.coef) / variance[-1]
         shares.append(np.append(of_terms, [1 / (variance[c.predictor] * inflation), of_response]))
     return precision.enough_left(np.concatenate(shares))

@@ -165,7 +165,7 @@ def _scores(
             counts = 1 if chunk.counts is None else chunk.counts[rows]
             noise = noise + (scores * (counts * weights**2)) @ scores.T
         scores *= (resid * weights / (1 - leverage) ** covariance.leverage_power).astype(dtype)
-        meat.add(scores.T, rows)
+        meat.add(scores.T.astype(np.float64, copy=False) if chunk.groups else scores.T, rows)
     return meat, noise, pinned
 
 

@@ -77,7 +77,10 @@ def _draw(
     drawn = np.arange(len(keys))
     if len(keys) > size:
         drawn = np.flatnonzero(keys <= np.unique(keys)[:size][-1])
-    keys, sums = keys[drawn], sample_weight[drawn, None] * np.c_[np.ones(len(drawn)), weights[drawn]]
+    keys, sums = (
+        keys[drawn],
+        sample_weight[drawn, None] * np.c_[np.ones(len(drawn)), weights[drawn]],
+    )
     if len(chunk.y) > size:
         keys, first, sums = _distinct(keys, sums, size)
         drawn = drawn[first]

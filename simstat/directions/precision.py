@@ -7,6 +7,8 @@ others, or where a row's leverage is near one. Both are checked, and double prec
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from simstat._types import Floats
@@ -16,8 +18,8 @@ from simstat.sums.rows import Chunk
 _MANY_CELLS = 10_000_000
 # With this share of every variance left, standard errors keep at least three digits; usually six.
 _LEAST_SHARE = 1e-4
-#: Up to this leverage, its rounding error does not grow in the correction of a residual.
-MAX_LEVERAGE = 0.1
+#: Up to this leverage, the correction of a residual does not magnify its rounding error.
+MAX_LEVERAGE = 0.5
 
 
 def worthwhile(nobs: float, columns: int) -> bool:
@@ -29,7 +31,7 @@ def enough_left(shares: Floats) -> bool:
     return bool((shares > _LEAST_SHARE).all())
 
 
-def of(chunk: Chunk, single: bool) -> type:
+def of(chunk: Chunk, single: bool) -> type[Any]:
     """The type for a chunk's tables. Weights may span more than single precision's range."""
     plain = chunk.weights is None and chunk.counts is None
     return np.float32 if single and plain else np.float64

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def transpose(X: Floats, columns: Ints, centre: Floats, scale: Floats, table: Fl
 class Terms:
     """An expansion made ready for many blocks. Term t goes to row ``places[t]`` of a table."""
 
-    def __init__(self, expansion: Expansion, places: Ints, dtype: type = np.float64) -> None:
+    def __init__(self, expansion: Expansion, places: Ints, dtype: type[Any] = np.float64) -> None:
         indexes, common = expansion.indexes, expansion.common
         d = len(common)
         # Most indexes are multiples of the common one less a predictor, and need no product with Z.
@@ -79,7 +80,7 @@ class Products:
     terms of different owners, so their product is not summed.
     """
 
-    def __init__(self, expansion: Expansion, owner: Ints, dtype: type = np.float64) -> None:
+    def __init__(self, expansion: Expansion, owner: Ints, dtype: type[Any] = np.float64) -> None:
         d, count = len(expansion.common), len(owner)
         # The table holds the shared terms, the response, the constant, the predictors, and then
         # the owned terms. The indexes stand apart, so the predictors are copied from among them.

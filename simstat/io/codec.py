@@ -24,6 +24,8 @@ class Section(dict[str, Any]):
 
 #: What sets the name of a type apart from a section's key.
 TAG = "$"
+#: Types that JSON holds as they are. Row labels can be millions of them, so they take no call.
+_PLAIN = frozenset({str, int, float, bool, type(None)})
 #: Types that are rebuilt from their own text.
 _SPELLED = {"decimal": decimal.Decimal, "fraction": fractions.Fraction, "uuid": uuid.UUID}
 
@@ -38,7 +40,7 @@ def can_encode(value: Any) -> bool:
 
 def labels(values: Iterable[Any]) -> list[Any]:
     """Row labels or levels, with text in place of any that the format cannot hold."""
-    return [v if isinstance(v, str) or can_encode(v) else str(v) for v in values]
+    return [v if type(v) in _PLAIN or can_encode(v) else str(v) for v in values]
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
@@ -48,7 +50,10 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
     """
 
     def each(parts: Iterable[Any]) -> list[Any]:
-        return [encode(part, arrays, f"{path}.{i}") for i, part in enumerate(parts)]
+        return [
+            part if type(part) in _PLAIN else encode(part, arrays, f"{path}.{i}")
+            for i, part in enumerate(parts)
+        ]
 
     def tagged(tag: str, *parts: Any) -> dict[str, Any]:
         return {TAG + tag: each(parts)}
@@ -99,7 +104,7 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
             codes, distinct = value.factorize(use_na_sentinel=False)
             return tagged("repeats", distinct.rename(value.name), codes)
         case pd.Index():
-            values = labels(None if v is pd.NA or v is pd.NaT else v for v in value)
+            values = labels(None if v is pd.NA or v is pd.NaT else v for v in value.tolist())
             return tagged("index", values, _dtype_name(value.dtype), *labels([value.name]))
         case pd.api.typing.NaTType() | pd.api.typing.NAType():
             return None
@@ -186,7 +191,7 @@ _BUILDERS: dict[str, Any] = {
 
 def decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     if isinstance(value, list):
-        return [decode(item, arrays) for item in value]
+        return [item if type(item) in _PLAIN else decode(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
     if not (key := next(iter(value), "")).startswith(TAG):

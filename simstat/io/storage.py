@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from simstat._version import __version__
 from simstat.estimation import retention
@@ -18,6 +19,8 @@ from simstat.io import codec, document, version1
 
 FORMAT, VERSION = "simstat fit", 2
 File = str | os.PathLike[str] | IO[bytes]
+# A piece of this many bytes is still in a core's cache when its checksum has been taken.
+_PIECE_BYTES = 1 << 18
 
 
 def save(record: Record, file: File, remove_data: bool) -> None:
@@ -31,7 +34,7 @@ def save(record: Record, file: File, remove_data: bool) -> None:
     codec.decode(header, arrays)
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
     if not isinstance(file, str | os.PathLike):
-        np.savez(file, **arrays)
+        _write(file, arrays)
         return
     path = Path(file).resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -39,12 +42,45 @@ def save(record: Record, file: File, remove_data: bool) -> None:
         with draft.open("xb") as stream:
             with contextlib.suppress(FileNotFoundError):
                 draft.chmod(path.stat().st_mode)
-            np.savez(stream, **arrays)
+            _write(stream, arrays)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _write(stream: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
+    """What ``np.savez`` writes, without its copies of each array in pieces too large to cache."""
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                if array.nbytes <= _PIECE_BYTES or not array.flags.forc or array.dtype.names:
+                    npy.write_array(member, array, allow_pickle=False)
+                    continue
+                npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
+                content = np.asarray(array).ravel("A").view(np.uint8).data
+                for start in range(0, len(content), _PIECE_BYTES):
+                    member.write(content[start : start + _PIECE_BYTES])
+
+
+def _read(stream: IO[bytes]) -> dict[str, np.ndarray]:
+    """Every array, read once and checked against its checksum."""
+    arrays = {}
+    with zipfile.ZipFile(stream) as archive:
+        for entry in archive.infolist():
+            with archive.open(entry) as member:
+                try:
+                    array = npy.read_array(member, allow_pickle=False)
+                except MemoryError:
+                    # A damaged shape can ask for any amount.
+                    if archive.testzip() is None:
+                        raise
+                    raise zipfile.BadZipFile(f"{entry.filename} fails its checksum") from None
+                # The checksum is tested at the end, and NumPy stops where the array's header says.
+                member.read()
+            arrays[entry.filename.removesuffix(".npy")] = array
+    return arrays
 
 
 def load(file: File, scope: Mapping[str, Any]) -> Record:
@@ -70,15 +106,12 @@ def load(file: File, scope: Mapping[str, Any]) -> Record:
 
 def _sections(stream: IO[bytes]) -> Mapping[str, Any]:
     """The file's contents, in the current version's terms."""
-    with np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
-        # NumPy stops where an array's header says that it ends, which can be short of the checksum.
-        if damaged := arrays.zip.testzip():  # type: ignore[union-attr]
-            raise zipfile.BadZipFile(f"{damaged} fails its checksum")
-        header = json.loads(arrays["header"].tobytes())
-        if header["format"] != FORMAT or header["version"] < 1:
-            raise ValueError("the header is not simstat's")
-        if header["version"] > VERSION:
-            raise document.NewerError(f"format version {header['version']}")
-        if header["version"] == 1:
-            return version1.migrate(header, arrays)
-        return codec.decode(header, arrays)
+    arrays = _read(stream)
+    header = json.loads(arrays["header"].tobytes())
+    if header["format"] != FORMAT or header["version"] < 1:
+        raise ValueError("the header is not simstat's")
+    if header["version"] > VERSION:
+        raise document.NewerError(f"format version {header['version']}")
+    if header["version"] == 1:
+        return version1.migrate(header, arrays)
+    return codec.decode(header, arrays)

@@ -112,11 +112,11 @@ def test_a_failed_save_leaves_the_old_file(fit, tmp_path, monkeypatch):
     path = tmp_path / "fit.sim"
     path.write_bytes(b"old")
 
-    def full_disk(stream, **_):
+    def full_disk(stream, *_, **__):
         stream.write(b"half")
         raise OSError("no space left")
 
-    monkeypatch.setattr(np, "savez", full_disk)
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
     with pytest.raises(OSError, match="no space"):
         fit.save(path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]

@@ -21,7 +21,7 @@ cdef enum:
     # Observations taken at once: their partial sums fill a few vector registers.
     STRIP = 32
     QUARTER = 8  # of a strip
-    # Rows of X that are transposed at once, which fill a cache line or two of the table.
+    # Rows of X that are transposed at once, which fill whole cache lines of the table.
     TRANSPOSED = 16
     LINE = 64  # bytes in a cache line
     # The sums that `contrast_sums` gives for each contrast.
