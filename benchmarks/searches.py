@@ -57,12 +57,17 @@ def draw(n, d):
 
 def search_row(n, d):
     X, y = draw(n + NEW_ROWS, d)
-    ours = simstat.SIMRegressor(method="margin", n_jobs=1)
     search = GridSearchCV(LinearSVR(random_state=0), {"C": SVR_COSTS})
-    models = ours, make_pipeline(StandardScaler(), search)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        times = [seconds(lambda model=model: model.fit(X[:n], y[:n]), 2) for model in models]
-    errors = [f"{nrmse(y[n:], model.predict(X[n:])):.3f}" for model in models]
+    jobs = [
+        lambda: simstat.SIM(y[:n], X[:n]).fit("margin", n_jobs=1, progress=False),
+        lambda: make_pipeline(StandardScaler(), search).fit(X[:n], y[:n]),
+    ]
+    times, errors = [], []
+    for job in jobs:
+        fits = []
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            times.append(seconds(lambda job=job, fits=fits: fits.append(job()), 2))
+        errors.append(f"{nrmse(y[n:], fits[0].predict(X[n:])):.3f}")
     return [f"{n:,} × {d:,}", *map(shown, times), f"{times[1] / times[0]:.1f}×", *errors]
 
 
