@@ -185,6 +185,24 @@ class Averaging:
             centres.append(group.shares @ means.X)
         return averages, np.array(centres)
 
+    def along(self, name: str, grid: pd.Series) -> tuple[list[list[Average]], Floats]:
+        """The same for the fit's own rows, with a variable at each of these values in turn."""
+        fitted, names = scenario.Scenario.of(self.record.rows()), self.record.schema.names
+        entered = fitted.entered_by([name])[1]
+        over = [OverRows(self.means(fitted.X, group, own=True), group) for group in self.members]
+        averages: list[list[Average]] = [[] for _ in over]
+        centres = np.array([[group.shares @ group.means.X] * len(grid) for group in over])
+        for k in range(len(grid)):
+            table = fitted.columns_at(name, grid.iloc[k : k + 1])
+            check_magnitude(table, tuple(names[j] for j in entered))
+            if np.isnan(table).any():
+                raise ValueError(f"the formula is undefined at {name} = {grid.iloc[k]}")
+            for group, found, centre in zip(over, averages, centres, strict=True):
+                own = group.own(table)
+                found.append(group.average(Rowwise.of(group.means.changed(entered, own))))
+                centre[k, entered] = own[0] if len(own) == 1 else group.shares @ own
+        return averages, centres
+
     def covariance(self, averages: list[Average]) -> Floats | None:
         """None if the fit has no standard errors."""
         record = self.record

@@ -31,7 +31,7 @@ def _caption(ax: Any, text: str, width: int) -> None:
 def effect(record: Record, table: pd.DataFrame, ax: Any, alpha: float, simultaneous: bool) -> Any:
     """Draw what ``effect_curve`` gives."""
     *by, name = table.index.names
-    variable = Variable(Scenario.of(record.rows()), name, Steps())
+    variable = Variable(Scenario.of(record.examples()), name, Steps())
     along = variable.seen.dtype.kind in "iufmM" and not (variable.is_factor or variable.is_pair)
     codes = table.index.droplevel(-1).factorize()[0] if by else np.zeros(len(table))
     parts = [table[codes == k] for k in np.unique(codes)]

@@ -17,7 +17,6 @@ from simstat.design.scenario import Scenario
 from simstat.estimation.record import Record
 from simstat.inference.averages import Average
 from simstat.inference.bands import pointwise_alpha, unseen_bend
-from simstat.inference.effects import OverRows, Rowwise
 from simstat.results.averages import joint_means, mean_limits
 from simstat.results.averaging import Averaging
 from simstat.results.effect_request import Screen, predictor_named
@@ -53,10 +52,10 @@ def term_curves(record: Record, alpha: float, simultaneous: bool) -> pd.DataFram
 
 
 def effect_curve(
-    record: Record, variable: str, by: Any, values: Any, alpha: float, simultaneous: bool
+    rows: Averaging, variable: str, values: Any, alpha: float, simultaneous: bool
 ) -> pd.DataFrame:
     check_probability("alpha", alpha)
-    fitted, rows = Scenario.of(record.rows()), Averaging(record, None, by)
+    record, fitted = rows.record, Scenario.of(rows.record.examples())
     name = predictor_named(fitted, variable, "variable")
     if fitted.sets_effect(name):
         raise ValueError(f"{name!r} has no response curve: {NAMES_EFFECTS}")
@@ -69,26 +68,15 @@ def effect_curve(
         raise ValueError("values must hold at least one value")
     rows.check_size(len(grid))
     entered, X = fitted.entered_by([name])[1], fitted.X
-    groups = [OverRows(rows.means(X, group, own=True), group) for group in rows.members]
-    averages: list[list[Average]] = [[] for _ in groups]
-    centres = np.array([[group.shares @ group.means.X] * len(grid) for group in groups])
-    for k in range(len(grid)):
-        table = fitted.columns_at(name, grid.iloc[k : k + 1])
-        columns.check_magnitude(table, tuple(record.schema.names[j] for j in entered))
-        if np.isnan(table).any():
-            raise ValueError(f"the formula is undefined at {name} = {grid.iloc[k]}")
-        for group, found, centre in zip(groups, averages, centres, strict=True):
-            own = group.own(table)
-            found.append(group.average(Rowwise.of(group.means.changed(entered, own))))
-            centre[k, entered] = own[0] if len(own) == 1 else group.shares @ own
+    averages, centres = rows.along(name, grid)
     if reason := Screen(record).unidentified(entered[np.ptp(X[:, entered], axis=0) > 0]):
         raise ValueError(f"{name!r} has no response curve: it is {reason}")
     parts = [
         _with_band(rows, found, centre, alpha, simultaneous)
         for found, centre in zip(averages, centres, strict=True)
     ]
-    keys = rows.groups.keys.iloc[np.repeat(np.arange(len(groups)), len(grid))]
-    along = grid.array.take(np.tile(np.arange(len(grid)), len(groups)))
+    keys = rows.groups.keys.iloc[np.repeat(np.arange(len(averages)), len(grid))]
+    along = grid.array.take(np.tile(np.arange(len(grid)), len(averages)))
     if not keys.shape[1]:
         return parts[0].set_axis(pd.Index(along, name=name))
     levels = [column.array for _, column in keys.items()]

@@ -9,6 +9,7 @@ import pandas as pd
 from simstat._checks import check_flag
 from simstat.estimation.record import Record
 from simstat.results import plots
+from simstat.results.averaging import Averaging
 from simstat.results.prediction import link_band
 
 
@@ -16,6 +17,16 @@ class Figures:
     """That part of :class:`simstat.SIMResults`."""
 
     record: Record
+
+    def _averaging(
+        self, exog: Any, by: Any, offset: Any = None, exposure: Any = None, recognise: bool = False
+    ) -> Averaging:
+        given = any(value is not None for value in (exog, offset, exposure))
+        if given or not self.record.by_partition:
+            return Averaging(self.record, exog, by, offset, exposure, recognise=recognise)
+        from simstat.results.pooled import PooledAveraging
+
+        return PooledAveraging(self.record, by)
 
     def link_band(
         self, index: Any = None, alpha: float = 0.05, *, simultaneous: bool = False
@@ -95,7 +106,7 @@ class Figures:
         from simstat.results.curves import effect_curve
 
         check_flag("simultaneous", simultaneous)
-        return effect_curve(self.record, variable, by, values, alpha, simultaneous)
+        return effect_curve(self._averaging(None, by), variable, values, alpha, simultaneous)
 
     def term_curves(self, *, alpha: float = 0.05, simultaneous: bool = False) -> pd.DataFrame:
         """Each ``s()`` term at 100 points across its variable's range, with a band.

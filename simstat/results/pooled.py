@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -60,21 +60,22 @@ class PooledAveraging(Averaging):
             raise in_memory_only("atexog with a value for each row")
         return super().per_row(values)
 
-    def pooled(self, measure: Measure, count: int) -> list[list[Average]]:
-        """In one pass, each group's ``count`` averages. Their ``scores`` are positions."""
+    def pooled(self, measure: Measure, count: int) -> tuple[list[list[Average]], Floats]:
+        """In one pass, each group's ``count`` averages and rows. The ``scores`` are positions."""
         covariance = self.source.covariance
         task = _Pool(self.local, measure, count, self.by, self.groups.keys, covariance)
-        weights, sums, gradients, meat = self.source.total(task, self.by)
+        weights, sums, gradients, centres, meat = self.source.total(task, self.by)
         values = sums / weights[:, None]
         # An average's score is that of its sum, less the average times that of the total weight.
         pairs = zip(weights, np.nan_to_num(values), strict=True)
         to_scores = block_diag(*(np.column_stack([np.eye(count), -own]) / w for w, own in pairs))
         cov = without_negative_variance(to_scores @ meat.total(1) @ to_scores.T, covariance)
         self._by_rows, positions = cov, np.arange(values.size).reshape(values.shape)
-        return [
+        averages = [
             list(map(Average, *parts))
             for parts in zip(values, gradients / weights[:, None, None], positions, strict=True)
         ]
+        return averages, centres / weights[:, None, None]
 
     def covariance(self, averages: list[Average]) -> Floats | None:
         if (cov := self.record.inference.cov) is None or self.record.link_reason:
@@ -83,13 +84,15 @@ class PooledAveraging(Averaging):
         return gradients @ cov @ gradients.T + self._by_rows[np.ix_(at, at)]  # type: ignore[arg-type]
 
     def levels(self) -> tuple[list[Average], Floats]:
-        found = self.pooled(_levels, 1)
-        [centres] = self.source.total(partial(_centres, self.by, self.groups.keys), self.by)
-        return [average for [average] in found], centres[:, 1:] / centres[:, :1]
+        averages, centres = self.pooled(_levels, 1)
+        return [average for [average] in averages], centres[:, 0]
+
+    def along(self, name: str, grid: pd.Series) -> tuple[list[list[Average]], Floats]:
+        return self.pooled(lambda rows: rows.along(name, grid), len(grid))
 
 
-#: For some rows, yields each of their groups' averages: first all of one kind, then the next.
-Measure = Callable[[Averaging], Iterator[list[Average | None]]]
+#: For some rows, gives each group's averages, or None where there is none, and their design rows.
+Measure = Callable[[Averaging], tuple[Any, Floats]]
 
 
 def _names(record: PartitionedRecord, by: Any) -> list[str]:
@@ -118,13 +121,6 @@ def _places(by: list[str], keys: pd.DataFrame, design: Design) -> Ints:
     return pd.MultiIndex.from_frame(keys).get_indexer(own)
 
 
-def _centres(by: list[str], keys: pd.DataFrame, design: Design, _: Any) -> Sums:
-    places, weight = _places(by, keys, design) + 1, design.sample_weight
-    weight = np.ones(len(places)) if weight is None else weight
-    sums = [np.bincount(places, weight * x, len(keys) + 1)[1:] for x in (1, *design.X.T)]
-    return (np.column_stack(sums),)
-
-
 @dataclass(frozen=True)
 class _Pool:
     """Turns a piece's own averages into sums, with the variance that they owe to the rows."""
@@ -139,7 +135,7 @@ class _Pool:
     def __call__(self, design: Design, clusters: tuple[Ints, ...]) -> Sums:
         shape, n = (len(self.keys), self.count), len(design.y)
         weights: Floats = np.zeros(shape[0])
-        sums = np.zeros(shape)
+        sums, centres = np.zeros(shape), np.zeros((*shape, design.X.shape[1]))
         gradients = np.zeros((*shape, self.record.estimate.layout.size))
         places, scores = _places(self.by, self.keys, design), np.zeros((n, self.count + 1))
         if (places >= 0).any():
@@ -148,9 +144,10 @@ class _Pool:
             weights = np.bincount(places + 1, whole, shape[0] + 1)[1:]
             by = np.where(places < 0, np.nan, places) if self.by else None
             rows = Averaging(replace(self.record, design=design), None, by)
-            for j, averages in enumerate(self.measure(rows)):
-                for own, average in zip(rows.groups.members, averages, strict=True):
-                    k = places[own[0]]
+            for own, averages, centre in zip(rows.groups.members, *self.measure(rows), strict=True):
+                k = places[own[0]]
+                centres[k] = weights[k] * centre
+                for j, average in enumerate(averages):
                     sums[k, j] = np.nan if average is None else weights[k] * average.value
                     if average is not None and np.isfinite(average.value):
                         gradients[k, j] = weights[k] * average.gradient
@@ -161,11 +158,12 @@ class _Pool:
         for block in moments.blocks(n, width):
             member = places[block, None] == np.arange(shape[0])
             meat.add((member[:, :, None] * scores[block, None]).reshape(-1, width), block)
-        return weights, sums, gradients, meat
+        return weights, sums, gradients, centres, meat
 
 
-def _levels(rows: Averaging) -> Iterator[list[Average | None]]:
-    yield [*rows.levels()[0]]
+def _levels(rows: Averaging) -> tuple[list[list[Average]], Floats]:
+    averages, centres = rows.levels()
+    return [[average] for average in averages], centres[:, None]
 
 
 class _PieceRequest(Request):
@@ -188,13 +186,14 @@ class _PieceRequest(Request):
 
 def _effects(
     examples: Design, arguments: tuple[Any, ...], names: list[str], rows: Averaging
-) -> Iterator[list[Average | None]]:
+) -> tuple[list[list[Average | None]], Floats]:
     request = _PieceRequest(examples, rows, *arguments)
-    found, over = {}, request.groups()
+    over = request.groups()
+    found: list[dict[str, Average]] = [{} for _ in over]
     for _, change in request.changes():
-        if not change.reason:
-            found[change.name] = [g.effect(g.own_change(change), request.logs) for g in over]
-    return iter([[*found.get(name, [None] * len(over))] for name in names])
+        for group, own in zip(over, found, strict=True) if not change.reason else ():
+            own[change.name] = group.effect(group.own_change(change), request.logs)
+    return [[own.get(name) for name in names] for own in found], np.zeros(len(over))
 
 
 class PooledRequest(Request):
@@ -217,7 +216,7 @@ class PooledRequest(Request):
         arguments = (self.at, self.method, self.steps, self.atexog, self.variables)
         measure = partial(_effects, self.rows.source.examples, arguments, names)
         [members] = Averaging(self.rows.local, None, None).members
-        pooled = self.rows.pooled(measure, len(names))
+        pooled = self.rows.pooled(measure, len(names))[0]
         return [_Pooled(members, dict(zip(names, found, strict=True))) for found in pooled]
 
 

@@ -17,7 +17,7 @@ from simstat.estimation.record import Record
 from simstat.inference.means import Level
 from simstat.links.link import Link
 from simstat.results.averages import AveragePrediction
-from simstat.results.averaging import Averaging, design_rows
+from simstat.results.averaging import design_rows
 from simstat.results.figures import Figures
 from simstat.results.prediction import Prediction
 
@@ -132,7 +132,7 @@ class ResponseResults(Figures):
         """
         check_flag("average", average)
         if average or by is not None:
-            return AveragePrediction(self._averaging(exog, by, offset, exposure, recognise=False))
+            return AveragePrediction(self._averaging(exog, by, offset, exposure))
         return Prediction(self.record, *design_rows(self.record, exog, offset, exposure))
 
     def get_margeff(
@@ -207,16 +207,6 @@ class ResponseResults(Figures):
         from simstat.results.pooled import PooledRequest
 
         return marginal_effects(*asked, PooledRequest)
-
-    def _averaging(
-        self, exog: Any, by: Any, offset: Any, exposure: Any, *, recognise: bool
-    ) -> Averaging:
-        given = any(value is not None for value in (exog, offset, exposure))
-        if given or not self.record.by_partition:
-            return Averaging(self.record, exog, by, offset, exposure, recognise=recognise)
-        from simstat.results.pooled import PooledAveraging
-
-        return PooledAveraging(self.record, by)
 
 
 def _predicted(which: str, record: Record, X: Matrix) -> Floats:

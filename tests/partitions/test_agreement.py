@@ -92,6 +92,7 @@ def test_effects_and_averages_owe_the_same_to_the_rows(data):
     for ask in (
         lambda fit: fit.get_margeff(method="eydx", by="g").cov_params(),
         lambda fit: fit.get_margeff(at="mean", exog=data[2001:2100]).summary_frame(),
+        lambda fit: fit.effect_curve("b", by="g", values=[-1.0, 0.0, 2.0]),
         lambda fit: fit.get_prediction(by="g").summary_frame(),
         lambda fit: fit.get_prediction(data[:5]).summary_frame(),
     ):
