@@ -25,6 +25,26 @@ def gaussian_mixture(
     The predictors are an even mixture of unit Gaussians centred at ±(``a1``, 1). The directions
     are (+1, -1), but the population's linear slopes are
     ``(a1**4 + 9*a1**2 + 6, -2*a1**3 - a1**2 - 2) / (2 + a1**2)``, both positive at ``a1 = -3``.
+
+    Parameters
+    ----------
+    nobs : int
+        The number of rows.
+    a1 : float
+        The first coordinate of one centre.
+    noise : float
+        The noise's standard deviation.
+    seed : int or Generator
+
+    Returns
+    -------
+    DataFrame
+        The predictors, then ``y``.
+
+    Examples
+    --------
+    >>> gaussian_mixture(100).columns.tolist()
+    ['x1', 'x2', 'y']
     """
     check_count("nobs", nobs, 1)
     rng = np.random.default_rng(seed)
@@ -41,6 +61,26 @@ def unit_square(
     the sign of ``f``, reversed with that probability. The directions are (-1, +1). The
     population's linear slopes are ∓1.068479 for the first response and ∓2(1 - 2 flip) for the
     second.
+
+    Parameters
+    ----------
+    nobs : int
+        The number of rows.
+    noise : float
+        The noise's standard deviation.
+    flip : float, optional
+        The probability of a reversed sign, below 0.5. It excludes ``noise``.
+    seed : int or Generator
+
+    Returns
+    -------
+    DataFrame
+        The predictors, then ``y``.
+
+    Examples
+    --------
+    >>> sorted(set(unit_square(100, flip=0.1)["y"]))
+    [-1.0, 1.0]
     """
     check_count("nobs", nobs, 1)
     rng = np.random.default_rng(seed)
@@ -81,12 +121,19 @@ def mahalanobis(
         - ``"polynomial_ratio"``: s^p / (1 + as)^(q + 1), with ``shape=(p, q)``; (0, d/2 + 4) by
           default.
         - ``"uniform"``: constant on an ellipsoid.
+    shape : (float, float), optional
+        The parameters of the two families that have some.
     mixture : sequence of (weight, variance)
         The appendix's linear combination: each row's covariance is scaled by one of these
         variances. Both are relative, so the overall covariance stays ``cov``.
     noise, flip : float, optional
         As in :func:`unit_square`.
     seed : int or Generator
+
+    Returns
+    -------
+    DataFrame
+        The predictors, then ``y``.
 
     Examples
     --------

@@ -45,6 +45,10 @@ def fit_link(
     clip : bool
         Keep predictions within the range of ``y``.
 
+    Returns
+    -------
+    Link
+
     Examples
     --------
     >>> link = fit_link([1, 2, 2, 2, 3], [0, 5, 5, 5, 1], kind="isotonic")

@@ -196,7 +196,19 @@ class SIM:
 
     @cached_property
     def schema(self) -> Schema:
-        """What the design's columns mean. For a Dask DataFrame that takes a pass, or a fit."""
+        """What the design's columns mean. For a Dask DataFrame that takes a pass, or a fit.
+
+        Returns
+        -------
+        Schema
+
+        Examples
+        --------
+        >>> data = {"y": [1, 3, 2, 5], "x": [1, 2, 4, 8]}
+        >>> model = SIM.from_formula("y ~ log2(x)", data)
+        >>> list(model.schema.names)
+        ['log2(x)']
+        """
         from simstat.estimation.partitioned import read_schema
 
         assert self._lazy is not None
@@ -204,7 +216,20 @@ class SIM:
 
     @property
     def data(self) -> SimpleNamespace:
-        """Where statsmodels' ``summary_col`` looks for the coefficients' names."""
+        """Where statsmodels' ``summary_col`` looks for the coefficients' names.
+
+        Returns
+        -------
+        object
+            With ``param_names``.
+
+        Examples
+        --------
+        >>> data = {"y": [1, 3, 2, 5], "x": [1, 2, 4, 8]}
+        >>> model = SIM.from_formula("y ~ log2(x)", data)
+        >>> model.data.param_names
+        ['log2(x)']
+        """
         straight = (self.schema.columns_of(kind, curved=False) for kind in PREDICTORS)
         return SimpleNamespace(param_names=[self.schema.names[j] for at in straight for j in at])
 
@@ -226,7 +251,19 @@ class SIM:
 
     @property
     def endog(self) -> Floats:
-        """The response in the kept rows: 0 and 1 for two labels, and the share for trials."""
+        """The response in the kept rows: 0 and 1 for two labels, and the share for trials.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> data = {"y": [1, None, 2, 5], "x": [1, 2, 4, 8]}
+        >>> model = SIM.from_formula("y ~ log2(x)", data)
+        >>> model.endog.tolist()
+        [1.0, 2.0, 5.0]
+        """
         return self.rows().outcome
 
     @property
@@ -235,23 +272,70 @@ class SIM:
 
         A curve's column holds the values that it is a curve of. Offsets, fixed effects and
         instruments have no columns here.
+
+        Returns
+        -------
+        ndarray or SciPy sparse array
+
+        Examples
+        --------
+        >>> data = {"y": [1, None, 2, 5], "x": [1, 2, 4, 8]}
+        >>> model = SIM.from_formula("y ~ log2(x)", data)
+        >>> model.exog.tolist()
+        [[0.0], [2.0], [3.0]]
         """
         X, width = self.rows().X, len(self.exog_names)
         return X if width == X.shape[1] else X[:, :width]
 
     @property
     def endog_names(self) -> str:
-        """The name of the response."""
+        """The name of the response.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> data = {"y": [1, None, 2, 5], "x": [1, 2, 4, 8]}
+        >>> model = SIM.from_formula("y ~ log2(x)", data)
+        >>> model.endog_names
+        'y'
+        """
         return self.schema.response
 
     @property
     def exog_names(self) -> list[str]:
-        """The names of the columns of ``exog``."""
+        """The names of the columns of ``exog``.
+
+        Returns
+        -------
+        list of str
+
+        Examples
+        --------
+        >>> data = {"y": [1, None, 2, 5], "x": [1, 2, 4, 8]}
+        >>> model = SIM.from_formula("y ~ log2(x)", data)
+        >>> model.exog_names
+        ['log2(x)']
+        """
         return [self.schema.names[j] for j in self.schema.columns_of(*PREDICTORS)]
 
     @property
     def formula(self) -> str | None:
-        """The formula, if the model was built from one."""
+        """The formula, if the model was built from one.
+
+        Returns
+        -------
+        str or None
+
+        Examples
+        --------
+        >>> data = {"y": [1, None, 2, 5], "x": [1, 2, 4, 8]}
+        >>> model = SIM.from_formula("y ~ log2(x)", data)
+        >>> model.formula
+        'y ~ log2(x)'
+        """
         return self._lazy.formula if self._lazy else self.schema.formula
 
     def fit(
@@ -291,7 +375,7 @@ class SIM:
             search over ``C`` or ``smoothing`` was asked for.
         C : float, sequence of float or "cherkassky", optional
             The margin problem's cost, or the costs to choose among. By default it is chosen
-            along a path by cross-validation.
+            along a path by cross-validation. ``"cherkassky"`` is a grid from 0.75 to 12.
         power : {1, 2}
             The power of the margin problem's loss.
         epsilon : float
@@ -337,8 +421,8 @@ class SIM:
         maxiter : int
             The most Newton steps that the refinement may take.
         n_jobs : int
-            Threads for the folds and for passes over many rows, as in joblib. No result depends
-            on their number.
+            Threads for the folds and for passes over many rows, as in joblib. By default they
+            are all the cores, or ``OMP_NUM_THREADS``. No result depends on their number.
         progress : bool
             Show a progress bar on a solve or a search that lasts, and on passes over Dask data.
 

@@ -27,6 +27,15 @@ def to_pandas(value: Any) -> pd.DataFrame | pd.Series:
     :class:`simstat.SIM`, ``predict`` and :func:`simstat.monotonicity_directions` do this for any
     R object that they are given.
 
+    Parameters
+    ----------
+    value : rpy2 object
+
+    Returns
+    -------
+    DataFrame or Series
+        A Series for a vector.
+
     Examples
     --------
     >>> from rpy2 import robjects

@@ -35,6 +35,10 @@ def sign_stability(kappa: ArrayLike, d: int, nobs: float, *, bound: str = "gauss
     bound : {"gaussian", "chebyshev"}
         The Gaussian tail, or Chebyshev's inequality, which does not need normality.
 
+    Returns
+    -------
+    float
+
     Examples
     --------
     >>> round(sign_stability(0.1, d=2, nobs=900), 4)
@@ -49,7 +53,17 @@ def sign_stability(kappa: ArrayLike, d: int, nobs: float, *, bound: str = "gauss
 def required_nobs(kappa: ArrayLike, d: int, eta: float = 0.05, *, bound: str = "gaussian") -> float:
     """The fewest rows at which :func:`sign_stability` reaches ``1 - eta``.
 
-    The result is an ``int``, or infinity if a κ is zero.
+    Parameters
+    ----------
+    kappa, d, bound
+        As for :func:`sign_stability`.
+    eta : float
+        The chance of a wrong sign that is allowed.
+
+    Returns
+    -------
+    int or float
+        Infinite if a κ is zero.
 
     Examples
     --------

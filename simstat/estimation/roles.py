@@ -30,7 +30,24 @@ class ByName(dict[str, int]):
     """Constraints by column name, as scikit-learn and XGBoost take them."""
 
     def for_columns(self, columns: Iterable[Any]) -> ByPosition:
-        """The constraints in the order of ``columns``, as LightGBM takes them; 0 for the others."""
+        """The constraints in the order of ``columns``, as LightGBM takes them; 0 for the others.
+
+        Parameters
+        ----------
+        columns : iterable of str
+            The columns of the frame that the library will be given.
+
+        Returns
+        -------
+        tuple of int
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.gaussian_mixture(2000))
+        >>> found.monotone_constraints().for_columns(["x2", "other", "x1"])
+        (-1, 0, 1)
+        """
         names = list(map(str, columns))
         if absent := [name for name, sign in self.items() if sign and name not in names]:
             raise ValueError(f"{absent[0]!r} has a constraint, but is not among the columns")

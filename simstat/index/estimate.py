@@ -20,7 +20,24 @@ from simstat.terms.model import Terms
 
 @dataclass(frozen=True)
 class MarginReport:
-    """The margin problem that was solved, and the search that led to it."""
+    """The margin problem that was solved, and the search that led to it.
+
+    Attributes
+    ----------
+    C, power, epsilon, solver
+        As for :meth:`simstat.SIM.fit`.
+    pivots, gap
+        As in :class:`~simstat.margin.solve.MarginSolution`.
+    rows : int
+        The number of rows in the problem.
+
+    Examples
+    --------
+    >>> from simstat import SIM, datasets
+    >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+    >>> print(fit.model.fit("margin", C=10).margin.gap < 1e-7)
+    True
+    """
 
     C: float
     power: int

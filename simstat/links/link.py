@@ -34,6 +34,13 @@ class Link:
         The weight of the roughness penalty; NaN for ``"isotonic"``.
     domain : tuple of float
         The lowest and highest index values in the data.
+
+    Examples
+    --------
+    >>> from simstat import fit_link
+    >>> link = fit_link([0, 1, 2, 3], [0, 2, 4, 8], kind="isotonic")
+    >>> link
+    <Link isotonic, 4.0 df, fitted on [0, 3]>
     """
 
     kind: str
@@ -62,11 +69,43 @@ class Link:
     monotone: bool = True
 
     def __call__(self, index: ArrayLike) -> Any:
-        """The mean response at ``index``, in the same shape. NaN stays NaN."""
+        """The mean response at ``index``, in the same shape. NaN stays NaN.
+
+        Parameters
+        ----------
+        index : float or array_like
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> from simstat import fit_link
+        >>> link = fit_link([0, 1, 2, 3], [0, 2, 4, 8], kind="isotonic")
+        >>> link([0.5, 2.5]).round(6).tolist()
+        [1.0, 6.0]
+        """
         return self.respond(self.working(index)[0]).reshape(np.shape(index))[()]
 
     def deriv(self, index: ArrayLike) -> Any:
-        """The slope of the link at ``index``."""
+        """The slope of the link at ``index``.
+
+        Parameters
+        ----------
+        index : float or array_like
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> from simstat import fit_link
+        >>> link = fit_link([0, 1, 2, 3], [0, 2, 4, 8], kind="isotonic")
+        >>> link.deriv([0.5, 2.5]).round(6).tolist()
+        [2.0, 4.0]
+        """
         value, slope = self.working(index, slope=True)
         slope[np.abs(self.supported(value) - value) > 0] = 0
         return (slope * self.sensitivity(value) / self.unit).reshape(np.shape(index))[()]

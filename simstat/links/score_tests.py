@@ -27,7 +27,20 @@ _SQUASH = 3.0
 
 
 class TestResult(NamedTuple):
-    """A test's outcome. If it could not be run the numbers are NaN and ``reason`` says why."""
+    """A test's outcome. If it could not be run the numbers are NaN and ``reason`` says why.
+
+    Attributes
+    ----------
+    statistic, df, pvalue : float
+    reason : str
+
+    Examples
+    --------
+    >>> from simstat import SIM, datasets
+    >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+    >>> print(fit.tests["signal"].pvalue < 0.001)
+    True
+    """
 
     statistic: float
     df: float

@@ -56,6 +56,13 @@ class MarginSolution:
         stands for ``slack >= 0``.
     multipliers : ndarray of shape (m,)
         Their dual variables.
+
+    Examples
+    --------
+    >>> from simstat import solve_margin
+    >>> solution = solve_margin([[0.0], [1.0], [2.0]], [0, 1, 2], C=10)
+    >>> solution.w.round(6).tolist(), solution.converged
+    ([1.0], True)
     """
 
     w: Floats
@@ -135,9 +142,23 @@ def solve_path(
     *,
     cancel: Event | None = None,
 ) -> Iterator[MarginSolution]:
-    """Yield `solve_margin` for each C in `costs`, lazily, each starting from the one before.
+    """Yield :func:`simstat.solve_margin` for each cost, lazily, each starting from the one before.
 
-    Arguments are checked at once. Any order of costs works; ascending is the fastest.
+    Parameters
+    ----------
+    X, y, power, epsilon, weights, solver, cancel
+        As for :func:`simstat.solve_margin`. They are checked at once.
+    costs : array_like
+        The values of ``C``. Any order works; ascending is the fastest.
+
+    Returns
+    -------
+    iterator of MarginSolution
+
+    Examples
+    --------
+    >>> [step.C for step in solve_path([[0.0], [1.0], [2.0]], [0, 1, 2], [1, 10])]
+    [1.0, 10.0]
     """
     values = real_array(costs, "costs", 1).tolist()
     problem = Problem.from_arguments(X, y, power, epsilon, weights)

@@ -51,6 +51,15 @@ def from_r(fit: Any) -> SIMResults:
     R goes on evaluating the formula when new data is given, so a fit with factors or
     transformations needs rpy2 for as long as it is used, and is kept by ``pickle``, not ``save``.
 
+    Parameters
+    ----------
+    fit : rpy2 object
+        Of class ``simfit``.
+
+    Returns
+    -------
+    SIMResults
+
     Examples
     --------
     >>> from rpy2 import robjects
@@ -76,6 +85,14 @@ def from_r(fit: Any) -> SIMResults:
 
 def to_r(results: SIMResults) -> Any:
     """The R object of class ``simfit`` for a Python fit. It is plain R data.
+
+    Parameters
+    ----------
+    results : SIMResults
+
+    Returns
+    -------
+    rpy2.robjects.ListVector
 
     Examples
     --------

@@ -51,7 +51,7 @@ def mean_limits(
 
 
 class AveragePrediction:
-    """What :meth:`SIMResults.get_prediction` returns with ``average=True`` or ``by``.
+    """What :meth:`.SIMResults.get_prediction` returns with ``average=True`` or ``by``.
 
     Attributes
     ----------
@@ -160,7 +160,7 @@ class AveragePrediction:
         Parameters
         ----------
         r_matrix : str, array_like or tuple
-            As for :meth:`SIMResults.t_test`.
+            As for :meth:`.SIMResults.t_test`.
 
         Returns
         -------

@@ -21,7 +21,21 @@ if TYPE_CHECKING:
 
 
 class CovarianceSplit(NamedTuple):
-    """The two parts of Lemma 3.10's covariance, which add up to ``cov_params()``."""
+    """The two parts of Lemma 3.10's covariance, which add up to ``cov_params()``.
+
+    Attributes
+    ----------
+    noise, nonlinearity : DataFrame
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from simstat import datasets, monotonicity_directions
+    >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+    >>> noise, nonlinearity = found.cov_split(sigma2=0.04)
+    >>> np.allclose(noise + nonlinearity, found.cov_params())
+    True
+    """
 
     noise: pd.DataFrame
     nonlinearity: pd.DataFrame
@@ -40,6 +54,13 @@ class DirectionResults:
         The probability that the verdicts include a false one.
     cov_type : str
         The kind of covariance behind :attr:`bse`.
+
+    Examples
+    --------
+    >>> from simstat import datasets, monotonicity_directions
+    >>> found = monotonicity_directions("y ~ x1 + x2", datasets.gaussian_mixture(2000))
+    >>> found.signs.tolist(), found.verdict.tolist()
+    ([1, 1], [1, -1])
     """
 
     def __init__(self, fit: DirectionFit) -> None:
@@ -53,40 +74,141 @@ class DirectionResults:
 
     @property
     def nobs(self) -> int:
-        """The number of observations used."""
+        """The number of observations used.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> found.nobs
+        500
+        """
         return self._fit.linear.nobs
 
     @property
     def params(self) -> pd.Series:
-        """The least-squares slopes; NaN for an aliased column."""
+        """The least-squares slopes; NaN for an aliased column.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> found.params.round().to_dict()
+        {'x1': -1.0, 'x2': 1.0}
+        """
         return self._series(self._estimates.values)
 
     @property
     def bse(self) -> pd.Series:
-        """Their robust standard errors; NaN where the data cannot show one."""
+        """Their robust standard errors; NaN where the data cannot show one.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> found.bse.round(2).to_dict()
+        {'x1': 0.04, 'x2': 0.04}
+        """
         return self._series(self._estimates.errors)
 
     @property
     def tvalues(self) -> pd.Series:
-        """Their z-statistics."""
+        """Their z-statistics.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> (found.tvalues.abs() > 10).tolist()
+        [True, True]
+        """
         return self._series(self._estimates.statistics)
 
     @property
     def pvalues(self) -> pd.Series:
-        """Their two-sided p-values, uncorrected: Gaussian or, with clusters, from Student's t."""
+        """Their two-sided p-values, uncorrected: Gaussian or, with clusters, from Student's t.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> (found.pvalues < 0.001).tolist()
+        [True, True]
+        """
         return self._series(self._estimates.pvalues)
 
     @property
     def signs(self) -> pd.Series:
-        """Their signs, whether significant or not; 0 for an aliased column."""
+        """Their signs, whether significant or not; 0 for an aliased column.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> found.signs.to_dict()
+        {'x1': -1, 'x2': 1}
+        """
         return np.sign(self.params).fillna(0).astype(int)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals for the slopes, in the columns 0 and 1."""
+        """Intervals for the slopes, in the columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the confidence level.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> found.conf_int().loc["x2"].round(1).tolist()
+        [0.9, 1.1]
+        """
         return pd.DataFrame(self._estimates.limits(alpha), self._names)
 
     def cov_params(self) -> pd.DataFrame:
-        """The slopes' covariance (Lemma 3.10)."""
+        """The slopes' covariance (Lemma 3.10).
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> found.cov_params().shape
+        (2, 2)
+        """
         return self._square(self._fit.linear.cov)
 
     def cov_split(
@@ -103,6 +225,18 @@ class DirectionResults:
             The known variance of additive noise.
         flip : float, optional
             For a two-valued response, the known probability that a label was flipped.
+
+        Returns
+        -------
+        CovarianceSplit
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> noise, nonlinearity = found.cov_split(sigma2=0.04)
+        >>> print(noise.loc["x1", "x1"] > nonlinearity.loc["x1", "x1"])
+        True
         """
         if flip is None and sigma2 is not None:
             if not 0 <= sigma2 < np.inf:
@@ -122,6 +256,20 @@ class DirectionResults:
         """Wald tests that a term with several columns, such as a factor, has no linear effect.
 
         Columns without a standard error are left out of their term's test.
+
+        Returns
+        -------
+        DataFrame
+            The ``statistic``, ``df`` and ``pvalue`` of each such term.
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data["group"] = data.index % 3
+        >>> found = monotonicity_directions("y ~ x1 + C(group)", data)
+        >>> found.joint_tests()["df"].to_dict()
+        {'C(group)': 2}
         """
         linear, rows = self._fit.linear, {}
         statistics = self._estimates.statistics[linear.kept]
@@ -140,7 +288,19 @@ class DirectionResults:
 
     @property
     def kappa(self) -> pd.Series:
-        """Each slope's z-statistic per square root of an observation, in absolute value."""
+        """Each slope's z-statistic per square root of an observation, in absolute value.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(100, flip=0.3))
+        >>> found.kappa.round(1).to_dict()
+        {'x1': 0.4, 'x2': 0.3}
+        """
         return self._series(np.abs(self._estimates.statistics) / np.sqrt(self.nobs))
 
     @property
@@ -148,18 +308,68 @@ class DirectionResults:
         """An estimated lower bound on the chance that every sign is the population linear fit's.
 
         This is Theorem 3.11, over the slopes that have a standard error.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(500, noise=0.2))
+        >>> round(found.sign_stability, 3)
+        1.0
         """
         return self.stability_at(self.nobs)
 
     def stability_at(self, nobs: float, *, bound: str = "gaussian") -> float:
-        """:attr:`sign_stability` at another sample size, or with ``bound="chebyshev"``."""
+        """:attr:`sign_stability` at another sample size, or with ``bound="chebyshev"``.
+
+        Parameters
+        ----------
+        nobs : float
+            The number of observations.
+        bound : {"gaussian", "chebyshev"}
+            The Gaussian tail, or Chebyshev's inequality, which does not need normality.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(100, flip=0.3))
+        >>> found.stability_at(400) > found.sign_stability
+        True
+        """
         kappa = self.kappa.dropna()
         return (
             planning.sign_stability(kappa, len(kappa), nobs, bound=bound) if len(kappa) else np.nan
         )
 
     def required_nobs(self, eta: float = 0.05, *, bound: str = "gaussian") -> float:
-        """The observations at which :attr:`sign_stability` reaches ``1 - eta`` (Corollary 3.12)."""
+        """The observations at which :attr:`sign_stability` reaches ``1 - eta`` (Corollary 3.12).
+
+        Parameters
+        ----------
+        eta : float
+            The chance of a wrong sign that is allowed.
+        bound : {"gaussian", "chebyshev"}
+            The Gaussian tail, or Chebyshev's inequality, which does not need normality.
+
+        Returns
+        -------
+        int or float
+            Infinite if a slope is zero, and NaN if none has a standard error.
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.unit_square(100, flip=0.3))
+        >>> found.stability_at(found.required_nobs(eta=0.01)) >= 0.99
+        True
+        """
         check_probability("eta", eta)
         kappa = self.kappa.dropna()
         return planning.required_nobs(kappa, len(kappa), eta, bound=bound) if len(kappa) else np.nan
@@ -168,12 +378,37 @@ class DirectionResults:
 
     @property
     def verdict(self) -> pd.Series:
-        """+1 for increasing, -1 for decreasing, and 0 where :attr:`reason` says why neither."""
+        """+1 for increasing, -1 for decreasing, and 0 where :attr:`reason` says why neither.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.gaussian_mixture(2000))
+        >>> found.verdict.to_dict()
+        {'x1': 1, 'x2': -1}
+        """
         return pd.Series(self._fit.verdicts.direction, self._names)
 
     @property
     def reason(self) -> pd.Series:
-        """Why a verdict is 0; empty where it is not."""
+        """Why a verdict is 0; empty where it is not.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data["z"] = data.index % 7
+        >>> monotonicity_directions("y ~ x1 + z", data).reason.to_dict()
+        {'x1': '', 'z': 'not significant'}
+        """
         return pd.Series(self._fit.verdicts.reason, self._names)
 
     def monotone_constraints(self) -> Constraints:
@@ -182,6 +417,18 @@ class DirectionResults:
         A decreasing transform such as ``I(1 / x)`` reverses its column's verdict. A factor gets 0,
         and so does a variable whose only term is not monotone in it. The result goes by name, or
         by position if the predictors were an array.
+
+        Returns
+        -------
+        dict or tuple
+            The dict's ``for_columns`` gives the same by position.
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.gaussian_mixture(2000))
+        >>> found.monotone_constraints()
+        {'x1': 1, 'x2': -1}
         """
         return self._fit.roles.constraints(self._fit.verdicts.direction)
 
@@ -191,6 +438,17 @@ class DirectionResults:
         ``check_pvalue_adj`` is corrected for multiplicity. ``disagree`` marks a linear sign that
         is opposite to the verdict, or that has no verdict although it is significant after the
         same correction.
+
+        Returns
+        -------
+        DataFrame
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.gaussian_mixture(2000))
+        >>> found.summary_frame()["disagree"].to_dict()
+        {'x1': False, 'x2': True}
         """
         check, decided = self._fit.check, self._fit.verdicts
         signs, pvalues = self.signs.to_numpy(), self.pvalues.to_numpy()
@@ -251,14 +509,44 @@ class DirectionResults:
         return direction_table(self._fit, self.summary_frame(), self.joint_tests(), shown)
 
     def summary(self) -> Report:
-        """The linear signs beside the verdicts, as a statsmodels ``Summary``."""
+        """The linear signs beside the verdicts, as a statsmodels ``Summary``.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.gaussian_mixture(2000))
+        >>> "decreasing (!)" in found.summary().as_text()
+        True
+        """
         from simstat.results.direction_table import overview_table
         from simstat.results.tables import Report
 
         return Report([overview_table(self._fit, self.sign_stability), self.table()])
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw both estimates with their intervals, and the verdicts. Returns the axes."""
+        """Draw both estimates with their intervals, and the verdicts.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from simstat import datasets, monotonicity_directions
+        >>> from matplotlib.figure import Figure
+        >>> found = monotonicity_directions("y ~ x1 + x2", datasets.gaussian_mixture(2000))
+        >>> ax = found.plot(Figure().subplots())
+        >>> [label.get_text() for label in ax.get_yticklabels()]
+        ['x1', 'x2']
+        """
         from simstat.results.direction_plot import plot_directions
 
         return plot_directions(self._fit, self.summary_frame(), ax)

@@ -87,7 +87,7 @@ def _effects(request: Request) -> Iterator[_Effect]:
 
 
 class MarginalEffects(Reported):
-    """What :meth:`SIMResults.get_margeff` returns.
+    """What :meth:`.SIMResults.get_margeff` returns.
 
     It has a fit's ``params``, ``bse``, ``tvalues``, ``pvalues``, ``conf_int``, ``cov_params``,
     ``t_test``, ``wald_test`` and ``ratio``, and table makers take it as they take a fit. With
@@ -99,14 +99,6 @@ class MarginalEffects(Reported):
         statsmodels' names for ``params`` and ``bse``.
     reasons : Series
         Why an effect or its standard error is NaN; empty where neither is.
-    discrete : Series
-        Whether each effect is a change between two values rather than a derivative.
-    baselines : Series
-        The level or range from which each such change is taken; empty for a step in a count.
-    variables, terms : Series
-        The data's variable behind each effect, and the effect's label without its group.
-    groups : DataFrame
-        Each effect's values of the columns of ``by``. It has no columns without ``by``.
     at, method : str
     record
         The fit.
@@ -160,27 +152,118 @@ class MarginalEffects(Reported):
 
     @property
     def variables(self) -> pd.Series:
+        """The data's variable behind each effect.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data["side"] = data["x1"].gt(0.5).map({False: "left", True: "right"})
+        >>> fit = SIM.from_formula("y ~ x2 + side", data).fit()
+        >>> fit.get_margeff().variables.to_dict()
+        {'x2': 'x2', 'side[T.right]': 'side'}
+        """
         return self._column(0)
 
     @property
     def terms(self) -> pd.Series:
+        """Each effect's label, without its group.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data["side"] = data["x1"].gt(0.5).map({False: "left", True: "right"})
+        >>> fit = SIM.from_formula("y ~ x2 + side", data).fit()
+        >>> fit.get_margeff(variables="x2", by="side").terms.to_dict()
+        {'x2 | side=left': 'x2', 'x2 | side=right': 'x2'}
+        """
         return self._column(1)
 
     @property
     def discrete(self) -> pd.Series:
+        """Whether each effect is a change between two values rather than a derivative.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data["side"] = data["x1"].gt(0.5).map({False: "left", True: "right"})
+        >>> fit = SIM.from_formula("y ~ x2 + side", data).fit()
+        >>> fit.get_margeff().discrete.to_dict()
+        {'x2': False, 'side[T.right]': True}
+        """
         return self._column(2).astype(bool)
 
     @property
     def baselines(self) -> pd.Series:
+        """The level or range from which each discrete change is taken.
+
+        Returns
+        -------
+        Series
+            Empty for a derivative, and for a step in a count.
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data["side"] = data["x1"].gt(0.5).map({False: "left", True: "right"})
+        >>> fit = SIM.from_formula("y ~ x2 + side", data).fit()
+        >>> fit.get_margeff().baselines["side[T.right]"]
+        'left'
+        """
         return self._column(3)
 
     @property
     def groups(self) -> pd.DataFrame:
+        """Each effect's values of the columns of ``by``.
+
+        Returns
+        -------
+        DataFrame
+            It has no columns without ``by``.
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data["side"] = data["x1"].gt(0.5).map({False: "left", True: "right"})
+        >>> fit = SIM.from_formula("y ~ x2 + side", data).fit()
+        >>> fit.get_margeff(variables="x2", by="side").groups["side"].tolist()
+        ['left', 'right']
+        """
         return self._keys.iloc[self._places].set_axis(self._joint.names)
 
     @property
     def nobs(self) -> int:
-        """The number of observations over which the effects are taken."""
+        """The number of observations over which the effects are taken.
+
+        Returns
+        -------
+        int
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> data = datasets.unit_square(500, noise=0.2)
+        >>> data["side"] = data["x1"].gt(0.5).map({False: "left", True: "right"})
+        >>> fit = SIM.from_formula("y ~ x2 + side", data).fit()
+        >>> fit.get_margeff(exog=data.head(100)).nobs
+        100
+        """
         return self._nobs
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

@@ -150,7 +150,7 @@ class Figures:
         alpha: float = 0.05,
         simultaneous: bool = False,
     ) -> Any:
-        """Draw :meth:`effect_curve`: lines with bands, or points with intervals for levels.
+        """Draw :meth:`.effect_curve`: lines with bands, or points with intervals for levels.
 
         Parameters
         ----------
@@ -180,7 +180,7 @@ class Figures:
     def plot_terms(
         self, fig: Any = None, *, alpha: float = 0.05, simultaneous: bool = False
     ) -> Any:
-        """Draw :meth:`term_curves`, one panel for each curve.
+        """Draw :meth:`.term_curves`, one panel for each curve.
 
         Parameters
         ----------

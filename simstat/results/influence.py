@@ -15,7 +15,7 @@ _EXACT = 1e-10
 
 
 class RowInfluence:
-    """What :meth:`SIMResults.get_influence` returns: an array entry for each row of the fit.
+    """What :meth:`.SIMResults.get_influence` returns: an array entry for each row of the fit.
 
     With ``freq_weights`` each is for one of the observations that the row stands for.
 

@@ -39,7 +39,7 @@ def mean_frame(mean: Floats, errors: Floats, limits: Floats, index: Any) -> pd.D
 
 
 class Prediction:
-    """What :meth:`SIMResults.get_prediction` returns for single rows.
+    """What :meth:`.SIMResults.get_prediction` returns for single rows.
 
     Attributes
     ----------

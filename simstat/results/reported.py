@@ -213,6 +213,7 @@ class Reported(Tabulated):
         r_matrix : str, array_like or tuple
             Text such as ``"educ = 2 * exper, age = 0"``, in which any name may stand in backticks;
             a matrix ``R``, for ``R @ params = 0``; or ``(R, q)``, for ``R @ params = q``.
+            A frame's columns are matched by name. A dict maps text to its value.
 
         Returns
         -------

@@ -15,7 +15,7 @@ _NO_ERRORS = "at='all' gives no standard errors; for one row's, pass that row as
 
 
 class RowEffects:
-    """What :meth:`SIMResults.get_margeff` returns for ``at="all"``.
+    """What :meth:`.SIMResults.get_margeff` returns for ``at="all"``.
 
     As in statsmodels, these effects have no standard errors.
 
@@ -27,7 +27,7 @@ class RowEffects:
     reasons : Series
         Why an effect is NaN in other rows; empty where it is not.
     discrete, baselines, variables : Series
-        As in :class:`MarginalEffects`.
+        As in :class:`.MarginalEffects`.
     at, method : str
 
     Examples

@@ -61,7 +61,20 @@ class Tabulated(FitStatistics):
 
     @cached_property
     def model(self) -> Any:
-        """Where ``summary_col`` looks for labels. A fit has its :class:`simstat.SIM` here."""
+        """Where ``summary_col`` looks for labels. A fit has its :class:`simstat.SIM` here.
+
+        Returns
+        -------
+        object
+            With ``endog_names`` and ``exog_names``.
+
+        Examples
+        --------
+        >>> from simstat import SIM, datasets
+        >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+        >>> fit.get_margeff().model.exog_names
+        ['x1', 'x2']
+        """
         names = list(self._joint.names)
         return SimpleNamespace(endog_names=self.record.schema.response, exog_names=names)
 

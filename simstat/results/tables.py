@@ -161,7 +161,18 @@ class Table(SimpleTable):
 
 
 class Report(Summary):
-    """A statsmodels ``Summary`` made of :class:`Table` parts, which ``report[key]`` finds."""
+    """A statsmodels ``Summary``, whose tables ``report[key]`` finds.
+
+    Names are escaped in HTML and LaTeX. In CSV, one that a spreadsheet would run as a formula gets
+    a leading apostrophe.
+
+    Examples
+    --------
+    >>> from simstat import SIM, datasets
+    >>> fit = SIM.from_formula("y ~ x1 + x2", datasets.unit_square(500, noise=0.2)).fit()
+    >>> "Average effects on y" in fit.summary()["effects"].as_text()
+    True
+    """
 
     def __init__(self, tables: Sequence[Table]) -> None:
         super().__init__()
