@@ -13,6 +13,7 @@ copyright = "2027, the simstat developers"
 release = simstat.__version__
 
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+nitpicky = True
 myst_heading_anchors = 3
 # Quotation marks and dashes in arguments' values must stay as they are typed.
 smartquotes = False
