@@ -24,6 +24,8 @@ NEW_ROWS = pd.DataFrame(
         "proxy": [-1.0, 0.0, 1.0, 2.0, 3.0],
         "square": [9.0, 2.25, 0.0, 1.0, 9.0],
         "twice": [0.8, 2.4, 6.0, 9.0, 18.0],
+        "year": [0, 1, 2, 3, 7],
+        "weight": [0.5, 1.0, 1.5, 2.0, 3.0],
     }
 )
 
@@ -64,8 +66,9 @@ def sample_fits():
     """Each sample's name, its fit, and whether its file keeps the data."""
     data = sample_data()
 
-    def fit(formula, *, weights=None, freq_weights=None, **options):
-        model = SIM.from_formula(formula, data, weights=weights, freq_weights=freq_weights)
+    def fit(formula, *, weights=None, freq_weights=None, family="auto", **options):
+        given = {"weights": weights, "freq_weights": freq_weights, "family": family}
+        model = SIM.from_formula(formula, data, **given)
         return model.fit(progress=False, **options)
 
     def robust(kind, **keywords):
@@ -84,6 +87,10 @@ def sample_fits():
             "splines": fit(f"y ~ {splines} + C(g) * union", method="sls"),
             "never_negative": fit("spending ~ a + b"),
             "weak": fit("weak ~ a + b + union"),
+            "curves": fit('u_shape ~ s(a, shape="increasing") + s(b) + outside(union)'),
+            "rate_panel": fit("spending ~ a + b + offset(log(weight)) | year", family="poisson"),
+            "instrument": fit("y ~ a + [proxy ~ square] + b", family="gamma"),
+            "falling": fit("u_shape ~ b + union", monotone=False),
         }
         yield from ((name + suffix, each, with_data) for name, each in fits.items())
     yield "counts", fit(f"y ~ {terms}", freq_weights="count", cov_type="HC1"), True

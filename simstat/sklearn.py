@@ -18,6 +18,7 @@ except ImportError as error:
 
 import pandas as pd
 
+from simstat import families
 from simstat._types import Floats
 from simstat.bridge import door
 from simstat.design import columns
@@ -210,7 +211,7 @@ class SIMRegressor(RegressorMixin, _SIMEstimator):
         tags = super().__sklearn_tags__()
         with contextlib.suppress(TypeError, ValueError):
             # A family that is not known is reported by fit().
-            tags.target_tags.positive_only = read_family(self.family) in ("poisson", "gamma")
+            tags.target_tags.positive_only = families.links().get(read_family(self.family)) == "log"
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from simstat import families
 from simstat._checks import check_choice
 from simstat._types import INTERCEPT_NAMES, Matrix
 from simstat.design import columns, containers, encoders, limits, offsets, threads
@@ -105,7 +106,7 @@ def _read_table(exog: Any, frame: pd.DataFrame | None) -> tuple[Any, tuple[str, 
 
 
 def read_offsets(offset: Any, exposure: Any, family: str) -> dict[str, Any]:
-    if exposure is not None and family not in ("poisson", "gamma"):
+    if exposure is not None and families.links().get(family) != "log":
         raise ValueError(
             "exposure multiplies the mean, so it needs family='poisson' or 'gamma'; got "
             f"family={family!r}"

@@ -8,21 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from simstat import families
 from simstat._checks import check_choice
 from simstat._types import Bools, Floats
 from simstat.design import columns, text
 from simstat.design.rows import CallerRows
-
-#: Each family's own link, by statsmodels' name for it.
-_LINKS = {"gaussian": "identity", "binomial": "logit", "poisson": "log", "gamma": "log"}
+from simstat.families.base import LogLinked
 
 
 def read_family(family: Any) -> str:
     """The name of a family that is given by name, or as one of statsmodels' objects."""
     if not isinstance(family, str):
         family = _from_statsmodels(family)
-    name = family.lower() if family.lower() in _LINKS else family
-    check_choice("family", name, ("auto", *_LINKS))
+    name = family.lower() if family.lower() in families.links() else family
+    check_choice("family", name, ("auto", *families.links()))
     return name
 
 
@@ -34,7 +33,7 @@ def _from_statsmodels(family: Any) -> str:
     if not isinstance(family, Family):
         raise TypeError(f"family must be a name or one of statsmodels' families; got {family!r}")
     name, link = type(family).__name__, type(family.link).__name__
-    own = _LINKS.get(name.lower())
+    own = families.links().get(name.lower())
     if own is not None and link.lower() != own:
         raise ValueError(
             f"family {name} has the link {link}, but the learned link works on the {own} scale; "
@@ -55,7 +54,7 @@ class Coded(NamedTuple):
         if self.family == "binomial":
             ends = (0, 1) if self.levels is None else (self.y.min(), self.y.max())
             return [self.y == end for end in ends]
-        return [self.y == 0] if self.family == "poisson" else []
+        return [self.y == 0] if families.named(self.family).separable else []
 
 
 @dataclass(frozen=True)
@@ -95,12 +94,9 @@ class Response:
         if self.outcomes is not None:
             least = rows.take(self.outcomes).min(axis=1)
             self._check(least, least >= 0, "counts that are not negative", rows)
-        if family in ("poisson", "gamma"):
+        if family != "auto" and isinstance(own := families.named(family), LogLinked):
             y = self._numbers(values)
-            if family == "gamma":
-                self._check(y, y > 0, "positive values", rows)
-            else:
-                self._check(y, y >= 0, "values that are not negative", rows)
+            self._check(y, *own.in_range(y), rows)
             if not y.any():
                 raise ValueError(f"the response {self.name!r} is zero in all the rows used")
             return Coded(columns.code_response(pd.Series(y), self.name)[0], None, family)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from simstat import families
 from simstat._types import Floats, Ints
 from simstat.design import limits
 from simstat.design.design import Design, Term
@@ -21,7 +22,6 @@ from simstat.sums.rows import Chunk
 _MAX_LEVELS, _MAX_DUMMY_CELLS = 300, 50_000_000
 # An interaction is followed through a factor's levels one fit at a time, for at most this many.
 _MAX_PARTNER_LEVELS = 25
-_LOG_LINKS = ("poisson", "gamma")
 
 
 @dataclass(frozen=True)
@@ -76,18 +76,19 @@ class Predictors:
         if not len(self.offsets):
             return rows
         offset = X[:, self.offsets].sum(axis=1)
-        if self.family not in _LOG_LINKS:
+        if families.links().get(self.family) != "log":
             return replace(rows, y=rows.y - offset)
         exposure, weights = np.exp(offset), rows.weights
         # A count's rate has a variance of one over the exposure. A gamma rate's is free of it.
-        if self.family == "poisson":
+        if not families.named(self.family).free_scale:
             weights = exposure if weights is None else weights * exposure
         return replace(rows, y=rows.y / exposure, weights=weights)
 
     def describe_response(self, name: str) -> str:
         if not len(self.offsets):
             return name
-        return f"{name} / exposure" if self.family in _LOG_LINKS else f"{name} - offset"
+        logged = families.links().get(self.family) == "log"
+        return f"{name} / exposure" if logged else f"{name} - offset"
 
 
 def operand_name(term: Term) -> str:

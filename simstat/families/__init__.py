@@ -22,3 +22,8 @@ def for_response(y: Floats, loss: str, name: str = "auto", *, shares: bool = Fal
     if loss == "huber" and name != "gaussian":
         raise ValueError(f"loss='huber' is for the Gaussian family, not the {name}")
     return Huber() if loss == "huber" else Fraction() if name == "binomial" else named(name)
+
+
+def links() -> dict[str, str]:
+    """Each family's own link."""
+    return {name: family.link for name, family in Family.registry.items()}

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from simstat._core import passes
-from simstat._types import Floats
+from simstat._types import Bools, Floats
 from simstat.sums import moments
 
 
@@ -30,14 +30,17 @@ class Family:
     #: Each family by name. A subclass that keeps its parent's name is a variant of it.
     registry: ClassVar[dict[str, type[Family]]] = {}
     name: ClassVar[str]
+    #: Its own link, by statsmodels' name, and how a summary calls a straight learned link.
+    link: ClassVar[str] = "identity"
+    straight: ClassVar[str] = "linear"
+    #: Whether its distribution's variance has a free factor, as a count's has not.
+    free_scale: ClassVar[bool] = True
     #: The loss's number in ``losses.pxi``, if it has a compiled one.
     kernel: ClassVar[int | None] = None
     #: Whether one Newton step fits a curve exactly.
     quadratic: ClassVar[bool] = False
     #: Whether the response has two values, so that its variance is known and its classes may part.
     two_valued: ClassVar[bool] = False
-    #: Whether the working scale is that of the mean, which can then leave the response's range.
-    identity: ClassVar[bool] = True
     #: Whether responses at the edge of the range can draw the working value to infinity.
     separable: ClassVar[bool] = False
     #: Whether absorbed effects that rest on a few rows each bias the other estimates.
@@ -51,6 +54,11 @@ class Family:
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
             cls.registry[cls.name] = cls
+
+    @property
+    def identity(self) -> bool:
+        """Whether the working scale is the mean's, which can then leave the response's range."""
+        return self.link == "identity"
 
     @property
     def robust(self) -> bool:
@@ -86,6 +94,24 @@ class Family:
         """A robust family with its cutoff set from residuals, whose variance is to be inflated."""
         return self
 
+    def unit_variance(self, mean: Floats) -> Floats:
+        raise NotImplementedError
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        raise NotImplementedError
+
+    def log_density(
+        self, y: Floats, mean: Floats, weights: Floats, trials: Floats, scale: float
+    ) -> Floats:
+        """By statsmodels' rule: weights multiply a count's, and divide a continuous variance."""
+        raise NotImplementedError
+
+    def glm_log_density(
+        self, y: Floats, mean: Floats, weights: Floats, trials: Floats, scale: float
+    ) -> Floats:
+        """By the rule of R's ``glm``, where that differs."""
+        return self.log_density(y, mean, weights, trials, scale)
+
     def variance(
         self, mean: Floats, residuals: Floats, sample_weight: Floats | None
     ) -> tuple[float, float]:
@@ -113,7 +139,20 @@ class Family:
 class LogLinked(Family):
     """A response that is never negative, fitted on the log of its mean."""
 
-    identity = False
+    link = "log"
+
+    def in_range(self, y: Floats) -> tuple[Bools, str]:
+        """Which values the family allows, and those in words. Zeros can separate the rows."""
+        return (
+            (y >= 0, "values that are not negative")
+            if self.separable
+            else (y > 0, "positive values")
+        )
+
+    def variance(
+        self, mean: Floats, residuals: Floats, sample_weight: Floats | None
+    ) -> tuple[float, float]:
+        return 0.0, moments.mean((residuals / mean) ** 2, sample_weight)
 
     def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
         mean = moments.mean(y, sample_weight)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, gammaln, logit, xlog1py, xlogy
 
 from simstat._types import Floats
 from simstat.families.base import Family, Prepared
@@ -14,7 +14,21 @@ class Binomial(Family):
     name = "binomial"
     kernel = 2
     two_valued = separable = incidental_bias = True
-    identity = False
+    link = straight = "logit"
+    free_scale = False
+
+    def unit_variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * (xlogy(y, y) - xlogy(y, mean) + xlog1py(1 - y, -y) - xlog1py(1 - y, -mean))
+
+    def log_density(
+        self, y: Floats, mean: Floats, weights: Floats, trials: Floats, scale: float
+    ) -> Floats:
+        hits, misses = trials * y, trials * (1 - y)
+        ways = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(misses + 1)
+        return weights * (ways + xlogy(hits, mean) + xlog1py(misses, -mean))
 
     def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
         low, high = float(y.min()), float(y.max())

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import gammaln, xlogy
 
 from simstat._types import Floats
 from simstat.families.base import LogLinked
@@ -11,7 +12,19 @@ from simstat.sums import moments
 class Poisson(LogLinked):
     name = "poisson"
     kernel = 4
-    separable = True
+    straight = "log (Poisson regression)"
+    separable, free_scale = True, False
+
+    def unit_variance(self, mean: Floats) -> Floats:
+        return mean
+
+    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * (xlogy(y, y) - xlogy(y, mean) - y + mean)
+
+    def log_density(
+        self, y: Floats, mean: Floats, weights: Floats, trials: Floats, scale: float
+    ) -> Floats:
+        return weights * (xlogy(y, mean) - mean - gammaln(y + 1))
 
     def softened(
         self, y: Floats, sample_weight: Floats | None, nobs: float, offset: Floats | None

@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit, gammaln, logit, xlog1py, xlogy
+from scipy.special import expit, logit
 
+from simstat import families
 from simstat._types import Floats
 from simstat.sums.rows import Sums
 
-#: The families whose variance has a free factor, which ``glm`` counts as a parameter.
-_FREE_SCALE = ("gaussian", "gamma")
 # A count rebuilt from a share and its trials is whole only to about this much, as in R's dbinom.
 _WHOLE = 1e-7
 
@@ -45,7 +44,7 @@ class Likelihood:
 
     def statistics(self) -> dict[str, float]:
         """Every fit statistic, under statsmodels' names and, after ``glm_``, as R would give it."""
-        k, free_scale = self.parameters, self.family in _FREE_SCALE
+        k, free_scale = self.parameters, families.named(self.family).free_scale
         dispersion, penalty = _per_df(self.pearson_chi2, self.nobs - k), np.log(self.nobs)
         explained = 1 - self.deviance / self.null_deviance if self.null_deviance else np.nan
         # McFadden's ratio of log densities would change with a continuous response's units.
@@ -114,57 +113,26 @@ class Observed(NamedTuple):
         return self.weights * self.trials
 
     def pearson_residuals(self, mean: Floats) -> Floats:
-        power = {"gaussian": 0, "poisson": 1, "gamma": 2}.get(self.family)
-        variance = mean * (1 - mean) if power is None else mean**power
+        variance = families.named(self.family).unit_variance(mean)
         # A mean at the edge of the range has no variance, and is either exact or infinitely wrong.
         with np.errstate(divide="ignore", invalid="ignore"):
             scaled = (self.y - mean) * np.sqrt(self.precision / variance)
         return np.where(self.y == mean, 0.0, scaled)
 
     def unit_deviances(self, mean: Floats) -> Floats:
-        y = self.y
-        if self.family == "gaussian":
-            return (y - mean) ** 2
-        if self.family == "gamma":
-            return 2 * (y / mean - 1 - np.log(y / mean))
-        divergence = xlogy(y, y) - xlogy(y, mean)
-        if self.family == "poisson":
-            return 2 * (divergence - y + mean)
-        return 2 * (divergence + xlog1py(1 - y, -y) - xlog1py(1 - y, -mean))
+        return families.named(self.family).unit_deviance(self.y, mean)
 
     def deviance(self, mean: Floats) -> float:
         return float((self.precision * self.counts) @ self.unit_deviances(mean))
 
-    def log_likelihood(self, mean: Floats, scale: float) -> float:
-        """Weights multiply a count's log probability, and divide a continuous variance."""
-        y, weights = self.y, self.weights
-        if self.family in _FREE_SCALE and not scale > 0:
+    def log_likelihood(self, mean: Floats, scale: float, *, glm: bool = False) -> float:
+        """By statsmodels' conventions or those of ``glm``, whose scale is the mean deviance."""
+        family, events = families.named(self.family), self.y * self.trials
+        fractional = glm and np.abs(events - events.round()).max() > _WHOLE
+        if not scale > 0 if family.free_scale else fractional:
             return np.nan
-        if self.family == "gaussian":
-            rows = -(weights * (y - mean) ** 2 / scale + np.log(2 * np.pi * scale / weights)) / 2
-        elif self.family == "gamma":
-            rows = _log_gamma_density(y, mean, weights / scale)
-        elif self.family == "poisson":
-            rows = weights * (xlogy(y, mean) - mean - gammaln(y + 1))
-        else:
-            hits, misses = self.trials * y, self.trials * (1 - y)
-            ways = gammaln(self.trials + 1) - gammaln(hits + 1) - gammaln(misses + 1)
-            rows = weights * (ways + xlogy(hits, mean) + xlog1py(misses, -mean))
-        return float(self.counts @ rows)
-
-    def glm_log_likelihood(self, mean: Floats, scale: float) -> float:
-        """``scale`` is the deviance per observation."""
-        if self.family == "gamma" and scale > 0:
-            return float((self.weights * self.counts) @ _log_gamma_density(self.y, mean, 1 / scale))
-        events = self.y * self.trials
-        if self.family not in _FREE_SCALE and np.abs(events - events.round()).max() > _WHOLE:
-            return np.nan
-        return self.log_likelihood(mean, scale)
-
-
-def _log_gamma_density(y: Floats, mean: Floats, shape: Floats | float) -> Floats:
-    scaled = shape * y / mean
-    return shape * np.log(scaled) - scaled - gammaln(shape) - np.log(y)
+        density = family.glm_log_density if glm else family.log_density
+        return float(self.counts @ density(self.y, mean, self.weights, self.trials, scale))
 
 
 #: Adds up, over all the rows, a function of some rows' response, fitted mean and offset.
@@ -198,8 +166,8 @@ def likelihood(total: Total, family: str, parameters: float, unit: float = 1.0) 
             # statsmodels maximises over a Gaussian's variance, and otherwise uses the fit's scale.
             rows.log_likelihood(mean, deviance / nobs if family == "gaussian" else scale),
             rows.log_likelihood(constant, scale),
-            rows.glm_log_likelihood(mean, deviance / nobs),
-            rows.glm_log_likelihood(constant, null_deviance / nobs),
+            rows.log_likelihood(mean, deviance / nobs, glm=True),
+            rows.log_likelihood(constant, null_deviance / nobs, glm=True),
         )
 
     misfit = (deviance, null_deviance, pearson, float(unit * np.sqrt(squares / weight)))
@@ -220,16 +188,20 @@ def _null_mean(
 
     if low == high:
         return lambda offset: np.full(len(offset), response)
-    if family == "gaussian":
+    own = families.named(family)
+    if own.identity:
         constant = average(lambda y, offset: y - offset)
         return lambda offset: offset + constant
-    if family == "binomial":
+    if own.link == "logit":
         # The constant is where the means add up to the responses, which the offset brackets.
         bracket = logit(response) - high - 1, logit(response) - low + 1
         constant = brentq(lambda c: average(lambda y, offset: expit(offset + c) - y), *bracket)
         return lambda offset: expit(offset + constant)
-    if family == "gamma":
-        rate = average(lambda y, offset: y / np.exp(offset - high))
-    else:
-        rate = response / average(lambda _, offset: np.exp(offset - high))
+
+    def weight_of(offset: Floats) -> Floats:
+        """A row's weight in the rate, for a variance that is a power of the mean."""
+        return np.exp(offset - high) / own.unit_variance(np.exp(offset - high))
+
+    rate = average(lambda y, offset: y * weight_of(offset))
+    rate /= average(lambda _, offset: np.exp(offset - high) * weight_of(offset))
     return lambda offset: rate * np.exp(offset - high)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from simstat import families
 from simstat._types import Floats
 
 # With more steps than this below the mean, a count is as good as continuous.
@@ -31,7 +32,7 @@ def limits(
     else:
         relative = (1 + max(square, 0)) * (1 + (errors / mean) ** 2) - 1
         steps = np.full_like(mean, max(linear, 0))
-        if family == "poisson":
+        if not families.named(family).free_scale:
             # The data fix the whole variance far better than its two parts, and too small a step
             # would rule out a count of zero. So steps are whole wherever the variance allows.
             whole = (steps < 1) & (steps + relative * mean >= 1)

@@ -23,6 +23,8 @@ _CUT, _SUFFICIENT, _EXACT_CUTS, _SAFE_CUTS = 0.35, 1e-4, 4, 25
 # The factor on the curvature of an increment that is pressed against zero. It stays there, so the
 # model need not be convex in it.
 _PRESSED = 100
+# A sum over rows is good to this share of itself, and one row's loss in an exact fit to the second.
+_ROUNDING, _EXACT = 1e-13, 1e-19
 #: The tolerance and the most steps for a refit that only serves to measure an error.
 REFIT = (1e-2, 100)
 
@@ -199,7 +201,7 @@ def descend(
         # Nothing can be seen below the rounding in a sum over rows, or in a stiff penalty.
         sizes = np.abs(curve.coef)
         penalty_size = curve.smoothing * sizes @ np.abs(curve.basis.penalty) @ sizes
-        rounding = 1e-13 * abs(current) + 1e-15 * penalty_size
+        rounding = _ROUNDING * abs(current) + _ROUNDING / 100 * penalty_size + _EXACT * data.nobs
         if step.promised <= tolerance * local.dispersion + rounding:
             fall = local.score @ step.parameters + (local.profile.gain if local.profile else 0)
             loss = local.loss - 0.5 * float(fall)

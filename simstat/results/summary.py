@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from simstat import families
 from simstat._checks import check_choice, check_probability
 from simstat.estimation.record import Record
 from simstat.results import summary_terms
@@ -22,14 +23,6 @@ from simstat.results.prediction import link_band
 from simstat.results.selection import Patterns, Selection
 from simstat.results.summary_effects import Effects, effects_table
 from simstat.results.tables import MAX_LISTED, Report, Table, column_format, figures
-
-# What a straight link amounts to in each family.
-_STRAIGHT = {
-    "gaussian": "linear",
-    "binomial": "logit",
-    "poisson": "log (Poisson regression)",
-    "gamma": "log (gamma regression)",
-}
 
 
 def summarise(
@@ -159,7 +152,8 @@ def _link(record: Record, alpha: float) -> Table:
     notes = [
         f"{link.df:.1f} effective df{smoothing}; {link.extrapolate} beyond the data{clipped}.",
         pvalue_note(
-            f"Test that the link is {_STRAIGHT[record.estimate.family]}", tests["linear_link"]
+            f"Test that the link is {families.named(record.estimate.family).straight}",
+            tests["linear_link"],
         ),
         pvalue_note("Specification test", tests["specification"]),
     ]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from simstat import families
 from simstat.estimation.coefficients import ABSORBED, ALIASED
 from simstat.results.fit_statistics import FitStatistics, fit_statistics
 from simstat.results.hypotheses import Joint
@@ -142,7 +143,7 @@ class Tabulated(FitStatistics):
 
     @property
     def __maketables_default_stat_keys__(self) -> list[str]:
-        discrete = self.record.estimate.family in ("binomial", "poisson")
+        discrete = not families.named(self.record.estimate.family).free_scale
         keys = ["N", "pseudo_r2", "ll"] if discrete else ["N", "r2"]
         return [*keys, "fstat_1st"] if self.record.inference.first_stages else keys
 
