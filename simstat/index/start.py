@@ -24,6 +24,9 @@ _START_COST, _START_ROWS = 10.0, (100, 300)
 _FENCE_LEVELS = (0.05, 0.95)
 # A pilot of this size fixes the direction well enough for Newton's method on all the rows.
 _PILOT_ROWS, _PILOT_ROWS_PER_COLUMN = 3000, 60
+# In ordering rows, the index is too small to reach across a two-valued response's gap, and the
+# mixture is smaller again, though far above rounding.
+_BY_INDEX, _BY_MIXTURE = 1 / 64, 1e-4
 # A link that may fall is also started from this many principal Hessian directions. In finding them
 # a row counts for half at this many times the usual squared length.
 _HESSIAN_STARTS, _FAR_OUT = 2, 4
@@ -65,7 +68,7 @@ def row_order(data: Data, direction: Floats) -> Ints:
     """The sample's rows by response and then by an index, which no recoding of columns changes."""
     sample = data.rows.sample()
     # The response comes first, the index breaks its ties, and a mixture breaks those of both.
-    mix = direction / 64 + 1e-4 * ordering.mixture(len(direction))
+    mix = _BY_INDEX * direction + _BY_MIXTURE * ordering.mixture(len(direction))
     return np.argsort(data.family.observed(sample.y) + data.whitening.project(sample.X, mix))
 
 

@@ -25,6 +25,8 @@ MAX_INTERVALS = 24
 MAX_SMOOTHING_KNOTS = 100
 # Knots closer than this share of the typical spacing are merged: they are ties in all but name.
 _MIN_SPACING = 1e-2
+# A gap below this share of the range is a tie, and does not count towards that spacing.
+_TIED = 1e-7
 #: Cubics follow a sigmoid closely once no piece holds more than this share of its rise.
 MAX_RISE = 0.15
 # A piece is halved only if each half keeps enough rows to show a slope.
@@ -131,7 +133,7 @@ def follow_curve(breaks: Floats, curve: Callable[[Floats], Floats], sample: Chun
 def spaced(breaks: Floats) -> Floats:
     """Sorted ``breaks`` without their ties and near-ties."""
     gaps = np.diff(breaks)
-    real = np.sort(gaps[gaps > 1e-7 * (breaks[-1] - breaks[0])])
+    real = np.sort(gaps[gaps > _TIED * (breaks[-1] - breaks[0])])
     if not len(real):
         return breaks[0] + np.array([0.0, 1.0])
     kept = breaks[np.concatenate([[True], gaps > _MIN_SPACING * real[len(real) // 2]])]

@@ -26,8 +26,8 @@ from simstat.sums.rows import NOTHING, Beyond, Block, Chunk, Sums
 
 # With a standardised response, noise below this variance is rounding.
 MIN_DISPERSION = 1e-14
-# An eigenvalue below this share of the largest is rounding.
-_SINGULAR = 1e-13
+#: An eigenvalue below this share of the largest is rounding.
+SINGULAR = 1e-13
 _HANKEL = np.add.outer(np.arange(4), np.arange(4))
 _EMPTY = np.empty(0)
 
@@ -300,7 +300,7 @@ def inverse_root(matrix: Floats) -> Floats:
     """R such that RR' inverts a positive semidefinite matrix where it can, whatever its scales."""
     root = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
     values, vectors = np.linalg.eigh(matrix / np.outer(root, root))
-    keep = values > _SINGULAR * values[-1]
+    keep = values > SINGULAR * values[-1]
     return vectors[:, keep] / np.sqrt(values[keep]) / root[:, None]
 
 

@@ -26,7 +26,10 @@ from simstat.sums.rows import Block, Sums
 _EVIDENCE = 3.0
 # Steps along a logarithmic scale.
 _GRID = np.linspace(0, 1, 100)
-# A penalty this many times the greatest information leaves a straight line.
+# The bends' variance is sought from this share of the least noise, which is as good as none, to
+# this multiple of the largest square.
+_NEGLIGIBLE, _AMPLE = 1e-4, 100
+#: A penalty this many times the greatest information leaves a straight line.
 STRAIGHT = 1e5
 # A bend must improve the fit even without this many rows, those that it suits best. A moving index
 # can single out an outlier or two, which the link then fits exactly.
@@ -47,8 +50,8 @@ class Bends(NamedTuple):
 
     def variance_limits(self, slack: float) -> tuple[float, float]:
         """The range of the bends' variance whose deviance is within ``slack`` of the least."""
-        low = 1e-4 * self.noise.min()
-        grid = low * (100 * (self.noise + self.estimate**2).max() / low) ** _GRID
+        low = _NEGLIGIBLE * self.noise.min()
+        grid = low * (_AMPLE * (self.noise + self.estimate**2).max() / low) ** _GRID
         total = self.noise + grid[:, None]
         deviance = (np.log(total) + self.estimate**2 / total).sum(axis=1)
         excess = deviance - deviance.min() - slack
@@ -84,7 +87,7 @@ class Evidence:
         self.gram = smoothing.with_mean_curvature(self.local, data, curve).hessian
         unit, share, vectors = smoothing.diagonalise(self.gram, curve.basis.penalty)
         # A bend that no row feels has no estimate.
-        felt = share > 1e-13
+        felt = share > criterion.SINGULAR
         self.information = (unit * share / (1 - share))[felt]
         self.to_bends = (vectors * np.sqrt(unit / (1 - share)))[:, felt] / self.information
         self.estimate = (self.local.score + self.gram @ curve.coef) @ self.to_bends
@@ -104,7 +107,7 @@ class Evidence:
     def refit(self, penalty: float, tolerance: float) -> Curve:
         curve = self.curve._replace(smoothing=penalty)
         if not self.data.family.quadratic:
-            return newton.descend(self.data, curve, tolerance, 50).curve
+            return newton.descend(self.data, curve, tolerance, smoothing.MAX_STEPS).curve
         return newton.moved(curve, newton.newton_step(curve, self.local, Curvature.GAUSS_NEWTON))
 
     def settle(
@@ -152,7 +155,7 @@ def fit_curve(
     *,
     start: Curve | None = None,
     index_df: float = 0,
-    tolerance: float = 1e-8,
+    tolerance: float = smoothing.TOLERANCE,
 ) -> Smoothed:
     """Choose the knots and, unless it is given, the penalty, and fit the curve.
 

@@ -24,6 +24,8 @@ from simstat.sums.rows import Block, Sums
 _SUPPORT_STEPS = 30
 # Huber's isotonic fit is found by reweighting, which converges slowly but surely.
 _REWEIGHTINGS = 200
+# Both are done once the standardised fit moves by less than this.
+_SETTLED = 1e-9
 _OWN_EXTRAPOLATION = {"isotonic": "constant", "linear": "linear"}
 
 
@@ -97,7 +99,7 @@ def _supported(link: Link, data: Data) -> Link:
         if rank < 2:
             break
         coef += step
-        if np.abs(step).max() < 1e-9:
+        if np.abs(step).max() < _SETTLED:
             offset = link.offset + link.spread * coef[0]
             return replace(link, offset=offset, spread=link.spread * coef[1])
     # No such line exists if, as under Huber's loss, the curve lies mostly outside.
@@ -138,7 +140,7 @@ def _isotonic(data: Data, options: LinkOptions) -> Link:
         pooled = np.bincount(ranks, weights)
         fit = isotonic_regression(np.bincount(ranks, weights * y) / pooled, weights=pooled)
         fitted, previous = fit.x[ranks], fitted
-        if np.abs(fitted - previous).max() < 1e-9:
+        if np.abs(fitted - previous).max() < _SETTLED:
             break
     # Each level runs from the lowest to the highest index value in its block.
     ordered = np.sort(t)

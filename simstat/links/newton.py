@@ -25,6 +25,9 @@ _CUT, _SUFFICIENT, _EXACT_CUTS, _SAFE_CUTS = 0.35, 1e-4, 4, 25
 _PRESSED = 100
 # A sum over rows is good to this share of itself, and one row's loss in an exact fit to the second.
 _ROUNDING, _EXACT = 1e-13, 1e-19
+# A Hessian that is not definite gains these shares of its diagonal, tripled until it is. Any
+# gains this part of them, so that a parameter which nothing determines stays put.
+_CONVEX_DAMPING, _INDEX_DAMPING, _ALWAYS = 1e-9, 1e-3, 1e-7
 #: The tolerance and the most steps for a refit that only serves to measure an error.
 REFIT = (1e-2, 100)
 
@@ -126,9 +129,9 @@ def minimise(curve: Curve, local: Quadratic, score: Floats, hessian: Floats) -> 
     if monotone:
         diagonal[free:][(increments == 0) & (score[free:] < 0)] *= _PRESSED
     # The loss is convex in all else, so it is the index's block that may need real damping.
-    damping = 1e-9 * np.abs(diagonal) + 1e-20
-    damping[:d] = 1e-3 * _stiffness(curve, local)
-    diagonal += 1e-7 * damping
+    damping = _CONVEX_DAMPING * np.abs(diagonal) + _EXACT / 10
+    damping[:d] = _INDEX_DAMPING * _stiffness(curve, local)
+    diagonal += _ALWAYS * damping
     factor, failed = lapack.dpotrf(hessian)
     while failed:
         if not np.isfinite(hessian).all():

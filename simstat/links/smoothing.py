@@ -18,6 +18,15 @@ from simstat.links.data import Data
 
 # Steps along a logarithmic scale.
 _GRID = np.linspace(0, 1, 60)
+# They run from a penalty that leaves the weakest bend almost whole to one that leaves the strongest
+# a third of a percent. The floors serve where no row feels a bend.
+_REACH, _FLOORS = np.array([0.01, 300]), (1e-10, 1e-6)
+#: A curve of a given index is fitted to this many squared standard errors. Its loss is convex, so
+#: this many steps are far more than it takes.
+TOLERANCE, MAX_STEPS = 1e-8, 50
+# This share of its diagonal keeps a matrix definite in spite of rounding.
+_JITTER = 1e-12
+# The choices settle in three or four rounds, or else go to and fro.
 _MAX_ROUNDS = 12
 # The smoothing is final once a step removes less than this share of the noise's variance. Until
 # then a curve is fitted only to within the second share.
@@ -39,7 +48,7 @@ def smooth(
     *,
     start: Curve | None = None,
     index_df: float = 0,
-    tolerance: float = 1e-8,
+    tolerance: float = TOLERANCE,
 ) -> Smoothed:
     """Fit a curve, alternating with the choice of smoothing and of Huber's cutoff.
 
@@ -72,7 +81,7 @@ def smooth(
             precision = (
                 tolerance if settled or round_ == _MAX_ROUNDS - 1 else _INTERIM_GAIN * data.nobs
             )
-            curve = newton.descend(data, curve, precision, 50).curve
+            curve = newton.descend(data, curve, precision, MAX_STEPS).curve
         if settled:
             break
     return Smoothed(curve, data.family, df)
@@ -122,7 +131,7 @@ def _choose_smoothing(
     unit, share, vectors = diagonalise(gram, penalty)
     ratio = share / (1 - share)
     if fixed is None:
-        low, high = max(0.01 * ratio[0], 1e-10), max(300 * ratio[-1], 1e-6)
+        low, high = np.maximum(_REACH * ratio[[0, -1]], _FLOORS)
         grid = low * (high / low) ** _GRID
         signal = ((local.score + gram @ curve.coef) @ vectors) ** 2 / (1 - share)
         total = ratio + grid[:, None]
@@ -138,7 +147,7 @@ def diagonalise(gram: Floats, penalty: Floats) -> tuple[float, Floats, Floats]:
     """
     unit = gram.trace() / penalty.trace()
     both = gram + unit * penalty
-    both.reshape(-1)[:: len(both) + 1] *= 1 + 1e-12
-    both[-1, -1] += 1e-12 * gram[0, 0]
+    both.reshape(-1)[:: len(both) + 1] *= 1 + _JITTER
+    both[-1, -1] += _JITTER * gram[0, 0]
     share, vectors, _ = lapack.dsygv(gram, both)
-    return unit, np.clip(share[:-2], 0, 1 - 1e-12), vectors[:, :-2]
+    return unit, np.clip(share[:-2], 0, 1 - _JITTER), vectors[:, :-2]
