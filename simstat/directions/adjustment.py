@@ -193,13 +193,17 @@ def _partial_out(sample: PilotSample, candidates: Candidates) -> Partialled:
 def _own_spline(sample: PilotSample, candidates: Candidates, j: int) -> OwnSpline:
     knots = candidates.own_knots[j]
     widths = np.diff(knots)[:, None]
-    sums, totals = np.zeros((len(knots), len(knots) + 1)), np.zeros((len(knots), 1))
+    sums, totals = np.zeros((len(knots) + 1,) * 2), np.zeros((len(knots) + 1, 1))
     for rows in moments.blocks(len(sample.y), 2 * len(knots)):
         basis = spline_basis(sample.Z[j, rows], knots)
-        # Each ramp rises from 0 at one knot to 1 at the next, and a hat is the difference of two.
-        ramps = np.zeros_like(basis)
-        ramps[0], ramps[1:-1] = 1, (basis[1:-1] - basis[2:]) / widths + 1
-        hats = (ramps[:-1] - ramps[1:]) * sample.weights[rows]
-        sums += hats @ basis.T
-        totals += hats.sum(axis=1, keepdims=True)
-    return OwnSpline(candidates.own_hinges(j), sums / totals)
+        weights = sample.weights[rows]
+        falls = (basis[2:] - basis[1:-1]) * weights
+        sums[0] += basis @ weights
+        sums[1:-1] += falls @ basis.T
+        totals[1:-1, 0] += falls.sum(axis=1)
+    totals[0] = 1
+    # A fall over its width goes from 1 at one knot to 0 at the next. One less that is a ramp, and a
+    # hat is the difference of two ramps.
+    for part in (sums, totals):
+        part[1:-1] = part[0] - part[1:-1] / widths
+    return OwnSpline(candidates.own_hinges(j), np.diff(sums, axis=0) / np.diff(totals, axis=0))

@@ -63,9 +63,8 @@ class Candidates:
 def propose(sample: PilotSample, targets: Ints) -> Candidates:
     """Splines of single predictors, pairwise products, and splines of two indexes per target."""
     Z, d = sample.Z, len(sample.Z)
-    weighted = Z * sample.weights
-    precision = np.linalg.inv(weighted @ Z.T).astype(np.float64)
-    coef = precision @ (weighted @ sample.y)
+    precision = np.linalg.inv(sample.products(Z)).astype(np.float64)
+    coef = precision @ (Z @ (sample.weights * sample.y))
     # A term moves a linear coefficient only if it is correlated with the linear residual.
     resid = sample.y - coef @ Z
     splined = tested = nonbinary = np.flatnonzero(sample.nonbinary)
@@ -148,7 +147,8 @@ def _products(sample: PilotSample, resid: Floats) -> Ints:
     if len(pairs) <= _MAX_PRODUCTS:
         return pairs
     squares = Z**2
-    variance = (squares * (weights * (resid**2 + sample.mean_square(resid)))) @ squares.T
+    squares *= np.sqrt(weights * (resid**2 + sample.mean_square(resid)))
+    variance = squares @ squares.T
     score = (((Z * (weights * resid)) @ Z.T) ** 2 / (variance + TINY))[*pairs.T]
     # A product that is already a column is orthogonal to the residual, and is offered so that the
     # column is recognised. So are products of a factor's dummies, which would crowd out the rest.

@@ -37,6 +37,8 @@ def refine_index(sample: PilotSample, coef: Floats) -> Floats:
     """Improve the linear fit's index by Gauss-Newton steps, since skewed predictors bias it."""
     Z, y = sample.Z, sample.y
     best, least = coef, np.inf
+    # The derivatives in the coefficients, then a constant and the spline's basis.
+    jacobian = np.ones((len(Z) + 2 + len(KNOT_LEVELS), len(y)))
     for step in range(_MAX_STEPS + 1):
         coef = coef / np.sqrt(sample.mean_square(coef @ Z) + TINY)
         index = coef @ Z
@@ -51,6 +53,7 @@ def refine_index(sample: PilotSample, coef: Floats) -> Floats:
         if converged or step == _MAX_STEPS:
             break
         slope = slopes[np.searchsorted(knots + _AT_KNOT, index)]
-        jacobian = np.vstack([Z * slope, np.ones(len(y)), spline_basis(index, knots)])
+        np.multiply(Z, slope, out=jacobian[: len(Z)])
+        jacobian[len(Z) + 1 :] = spline_basis(index, knots)
         coef = coef + sample.regress(y - fitted, jacobian, _DAMPING)[: len(Z)]
     return best

@@ -44,7 +44,13 @@ class PilotSample:
     def quantiles(self, values: Floats, levels: Floats) -> Floats:
         return moments.quantiles(values, self.uneven_weights, levels)
 
+    def products(self, design: Floats) -> Floats:
+        """The weighted means of the products of its rows."""
+        if self.uneven_weights is None:
+            return design @ design.T * self.weights[0]
+        return (design * self.weights) @ design.T
+
     def regress(self, y: Floats, design: Floats, ridge: float = _RIDGE) -> Floats:
         """The weighted least-squares coefficients of ``y`` on the rows of ``design``."""
-        weighted = design * self.weights
-        return np.linalg.solve(weighted @ design.T + ridge * np.eye(len(design)), weighted @ y)
+        gram = self.products(design) + ridge * np.eye(len(design))
+        return np.linalg.solve(gram, design @ (self.weights * y))

@@ -13,7 +13,7 @@ from simstat.directions.expansion import Expansion
 
 # A block's table stays in a core's second-level cache with this many cells, but matrix products
 # slow down with fewer than this many rows.
-_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 17, 1024
+_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 17, 2048
 # The kernels take this many rows at once. A block has an odd number of strips, so that the
 # table's rows do not compete for the same sets of the cache.
 _STRIP = 32

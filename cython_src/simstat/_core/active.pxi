@@ -4,6 +4,9 @@
 
 cdef enum:
     NOTHING = -1  # as a blocking pair; 0..n-1 are slots of the basis and n + k is superbasic k
+    # Work, in entries read: for a step along a path of the basis, and for looking at a pair at all.
+    STEP_WORK = 4
+    PAIR_WORK = 100
 
 
 @cython.final
@@ -83,7 +86,7 @@ cdef class ActiveSet:
         cdef Walk walk = self.basis.walk(pair.low, pair.high)
         cdef double violation, curvature, step
         cdef Py_ssize_t blocking
-        self.work += 4 * (walk.length[0] + walk.length[1]) + 100
+        self.work += STEP_WORK * (walk.length[0] + walk.length[1]) + PAIR_WORK
         if self.rows.demand(&pair) - self.basis.slack_sum(walk, self.rows) < least:
             return
         column.pair = pair
@@ -169,7 +172,7 @@ cdef class ActiveSet:
                     fall = total[slot]
                     moved[count], falls[count], total[slot] = slot, fall, 0
                     count += fall != 0
-        self.work += 4 * touched
+        self.work += STEP_WORK * touched
         for e in range(size):
             column, fall = &self.columns[e], -self.change[e]
             if column.pair.multiplier < longest * fall and fall > 0:

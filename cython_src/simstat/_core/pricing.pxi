@@ -9,8 +9,11 @@ cdef enum:
     TILE = 32     # rows in a tile, which are compared at once
     PARTNERS = 8  # kept for each row: the best from each residue class of places in a tile
     BUCKETS = 256  # of the counting sort that orders violations
+    NOISE_BITS = 10  # of a draw, which pick a run of noise: few enough that all stay in cache
 
-NOISE = scatter(1024 + TILE)
+NOISE = scatter((1 << NOISE_BITS) + TILE)
+# A strip holds this times the square root of the number of tiles. It affects only the time.
+cdef double STRIP_TILES = 0.5
 
 
 cdef struct Tile:
@@ -82,7 +85,7 @@ cdef class Pricing:
     cdef Py_ssize_t count
     cdef double largest       # violation on it
     cdef const double[::1] noise
-    cdef uint32_t draw        # a congruential generator, whose top ten bits pick a run of noise
+    cdef uint32_t draw        # a congruential generator, whose top bits pick a run of noise
     cdef int64_t work
 
     def __cinit__(self, Rows rows):
@@ -106,7 +109,7 @@ cdef class Pricing:
     cdef kernel set_tiles(self) noexcept nogil:
         """Cut the rows into strips by y, and each strip into tiles by score."""
         cdef Py_ssize_t k, place, n = self.rows.n
-        cdef Py_ssize_t strip = TILE * <Py_ssize_t>(1 + 0.5 * sqrt(self.tile_count))
+        cdef Py_ssize_t strip = TILE * <Py_ssize_t>(1 + STRIP_TILES * sqrt(self.tile_count))
         cdef int* members = &self.members[0]
         cdef double* score = &self.rows.score[0]
         cdef Tile* tile
@@ -182,7 +185,7 @@ cdef class Pricing:
                 tile, number = &self.tiles[chosen[k]], chosen[k]
                 k += 1
                 draw = draw * 1664525u + 1013904223u  # the generator of Numerical Recipes
-                noise = &self.noise[draw >> 22]
+                noise = &self.noise[draw >> (32 - NOISE_BITS)]
                 for place in range(TILE):
                     value, record = excess(loss, y, score, tile, place) - slack, best[place]
                     value *= 1 - blur * noise[place]

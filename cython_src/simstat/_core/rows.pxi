@@ -53,7 +53,7 @@ cdef class Rows:
         vectors[0, :self.n] = y
         if scores is not None:
             vectors[1, :self.n] = scores
-        tail = (self.n + 7) // 10
+        tail = (self.n + 7) // 10  # a tenth of the rows, and at least one from three rows on
         self.usual_cost = pair_cost(loss, y[-1 - tail] - y[tail]) or INFINITY
         self.X = matrix
         self.y, self.score, self.slack, self.floor = vectors
