@@ -30,12 +30,6 @@ DEVELOPMENT = {
     "cars": "ISLR Auto mpg ~ displacement + horsepower + weight + acceleration + year",
     "mothers": "wooldridge mroz inlf ~ nwifeinc + educ + exper + age + kidslt6 + kidsge6",
     "hitters": "ISLR Hitters Salary ~ AtBat + Hits + Walks + Years + CHits + PutOuts + Division",
-}
-#: These had no part in the design of the curves.
-KEPT_ASIDE = {
-    name: populations.POPULATIONS[name]
-    for name in ("earnings", "children", "diamonds", "schooling", "spending", "maths")
-} | {
     "colleges": "ISLR College Outstate ~ Private + Accept + Top10perc + PhD + Terminal + Expend"
     " + Books",
     "schools": "AER CASchools read ~ students + calworks + lunch + expenditure + income + english",
@@ -44,8 +38,21 @@ KEPT_ASIDE = {
     "swiss": "AER SwissLabor participation ~ income + age + education + youngkids + oldkids"
     " + foreign",
     "homes": "modeldata Sacramento price ~ beds + baths + sqft + latitude + longitude",
-    "salaries": "ISLR Wage wage ~ year + age + education + jobclass + health_ins",
     "prestige": "carData Prestige prestige ~ education + income + women",
+}
+#: These had no part in the design of the curves.
+KEPT_ASIDE = {
+    name: populations.POPULATIONS[name]
+    for name in ("earnings", "children", "diamonds", "schooling", "spending", "maths")
+} | {
+    "pupils": "AER MASchools score4 ~ expreg + stratio + lunch + income + english + salary",
+    "cards": "ISLR Credit Balance ~ Income + Limit + Age + Education + Student",
+    "diabetes": "MASS Pima.te type ~ npreg + glu + bp + bmi + ped + age",
+    "ozone": "datasets airquality Ozone ~ Wind + Temp + Day",
+    "seats": "ISLR Carseats Sales ~ CompPrice + Income + Advertising + Price + Age + ShelveLoc",
+    "sales": "wooldridge hprice3 price ~ age + area + land + rooms + baths + dist",
+    "pay": "wooldridge wage2 wage ~ hours + IQ + educ + exper + tenure + married + urban",
+    "salaries": "ISLR Wage wage ~ year + age + education + jobclass + health_ins",
     "births": "wooldridge bwght bwght ~ faminc + cigprice + motheduc + parity + male + white"
     " + cigs",
 }

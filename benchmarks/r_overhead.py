@@ -89,7 +89,10 @@ for (case in lapply(strsplit(commandArgs(TRUE), ","), as.numeric)) {
     clock(simfit(y ~ ., d, cov_type = "bootstrap", cov_kwds = list(reps = 20, progress = FALSE))),
     clock(plot(fit)),
     clock(saveRDS(fit, file, compress = FALSE)),
-    clock(readRDS(file)), "\\n"
+    clock(readRDS(file)),
+    clock(simfit(exp(y) ~ X1 + X2 + X3 + X4 + X5, d, family = poisson)),
+    clock(simfit(y ~ s(X1) + s(X2) + X3 + X4 + X5, d)),
+    clock(simfit(y ~ X1 + X2 + X3 + X4 + X5 | unit, transform(d, unit = seq_along(y) %/% 10))), "\\n"
   )
 }
 """
@@ -107,7 +110,7 @@ for (formula in formulas) {
 }
 """
 JOBS = ["simfit", "predict", "directions", "summary", "intervals", "effects"]
-JOBS += ["20 bootstrap draws", "plot", "saveRDS", "readRDS"]
+JOBS += ["20 bootstrap draws", "plot", "saveRDS", "readRDS", "Poisson", "two curves", "panel"]
 
 
 def run_r(code, cases):
@@ -126,7 +129,7 @@ def run_r(code, cases):
 
 
 def job_table():
-    cases = [(n, d) for d in (5, 100) for n in (200, 5_000, 500_000)]
+    cases = [(200, 5), (5_000, 5), (500_000, 5), (5_000, 100)]
     times = [[shown(float(value)) for value in line.split()] for line in run_r(_JOBS, cases)]
     headers = ["job", *(f"{n:,} × {d}" for n, d in cases)]
     print_table("Every job from R, one run each", headers, zip(JOBS, *times, strict=True))

@@ -1,6 +1,6 @@
 """The default fit beside R's ppr and np, then every job through every Python interface.
 
-Run as ``python -m benchmarks.speed``; the first table needs R, np and rpy2.
+Run as ``python -m benchmarks.speed [np]``; the first table needs R and rpy2. np takes minutes.
 """
 
 import io
@@ -48,28 +48,26 @@ def peak_bytes(job):
 
 def peer_row(design, n):
     samples = [design.draw(np.random.default_rng(s), n) for s in range(3 if n < 10**6 else 1)]
-    ours = theirs = 0
+    ours = summarised = theirs = 0
     for X, y, _ in samples:
 
         def job(X=X, y=y):
             assert simstat.SIM(y, X).fit().bse.notna().all()
 
         ours += seconds(job) / len(samples)
+        summarised += seconds(lambda X=X, y=y: str(simstat.SIM(y, X).fit().summary())) / len(
+            samples
+        )
         theirs += r_function(PPR)(X, y, max(50_000 // n, 1))[0] / len(samples)
     memory = peak_bytes(job) / (X.nbytes + y.nbytes)
-    against_np = ""
-    if n == 1000 and design is DESIGNS[0]:
-        time = r_function(NP)(X, y)[0]
-        against_np = f"{shown(time)}, {time / ours:,.0f}×"
-    return [
-        f"{n:,}",
-        design,
-        shown(ours),
-        shown(theirs),
-        f"{theirs / ours:.2f}×",
-        f"{memory:.1f}×",
-        against_np,
-    ]
+    ratios = (f"{theirs / time:.2f}×" for time in (ours, summarised))
+    return [f"{n:,}", design.predictors, shown(ours), shown(theirs), *ratios, f"{memory:.1f}×"]
+
+
+def np_row():
+    X, y, _ = DESIGNS[0].draw(np.random.default_rng(0), 1000)
+    ours, theirs = seconds(lambda: simstat.SIM(y, X).fit()), r_function(NP)(X, y)[0]
+    return shown(ours), shown(theirs), f"{theirs / ours:,.0f}×"
 
 
 def jobs(n, d):
@@ -94,7 +92,23 @@ def jobs(n, d):
     def bootstrap():
         model.fit(cov_type="bootstrap", cov_kwds={"reps": 20, "progress": False}, progress=False)
 
-    return {
+    def fit_of(terms, response="y", **given):
+        return lambda: simstat.SIM.from_formula(f"{response} ~ {terms}", extended, **given).fit()
+
+    counts, rest = rng.poisson(np.exp(y / 2)), " + ".join(frame.columns[2:-1])
+    extended = frame.assign(k=counts, unit=np.arange(n) // 10, z=X[:, 0] + rng.normal(size=n))
+    designs = {
+        "Poisson, arrays": lambda: simstat.SIM(counts, X, family="poisson").fit(),
+        "falling link, arrays": lambda: simstat.SIM(y, X).fit(monotone=False),
+        "two curves, formula": fit_of(f"s(x0) + s(x1) + {rest}"),
+        "two curves, scikit-learn": lambda: simstat.SIMRegressor(curves=[0, 1]).fit(X, y),
+        "outside term, formula": fit_of(f"x0 + outside(x1) + {rest}"),
+        "Poisson panel, formula": fit_of(f"x0 + x1 + {rest} | unit", "k", family="poisson"),
+        "instrument, formula": fit_of(f"[x0 ~ z] + x1 + {rest}"),
+        "lack_of_fit": lambda: fresh().lack_of_fit(),
+        "get_margeff, four groups": lambda: fit.get_margeff(by=np.arange(n) % 4),
+    }
+    return (designs if d < 10 else {}) | {
         "fit, arrays": lambda: simstat.SIM(y, X).fit(progress=False),
         "fit, formula": lambda: simstat.SIM.from_formula("y ~ .", frame).fit(progress=False),
         "fit, scikit-learn": lambda: simstat.SIMRegressor().fit(X, y),
@@ -130,14 +144,16 @@ def start_up(statement):
     return [f"`{statement}`", shown(min(runs))]
 
 
-def main():
+def main(*more):
     plt.switch_backend("Agg")
     simstat.SIM(*DESIGNS[0].draw(np.random.default_rng(0), 200)[1::-1]).fit().summary()
     print_table(
         "The default fit with standard errors, d = 10",
-        ["rows", "design", "simstat", "ppr", "speed-up", "memory over the data's", "np"],
-        (peer_row(design, n) for n in (1_000, 100_000, 1_000_000) for design in DESIGNS),
+        ["rows", "predictors", "simstat", "ppr", "our speed", "with the summary", "memory"],
+        (peer_row(design, 10**power) for power in (3, 4, 5, 6) for design in DESIGNS),
     )
+    if "np" in more:
+        print_table("At 1,000 rows", ["simstat", "np", "our speed"], [np_row()])
     statements = ["import simstat", "from simstat import SIM", "import statsmodels.api"]
     print_table("Start-up", ["statement", "time"], map(start_up, statements))
     job_table(5)
@@ -146,4 +162,4 @@ def main():
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main()
+        main(*sys.argv[1:])

@@ -1,7 +1,7 @@
 # The one way to Python. Under rpy2 the engine registers itself; otherwise reticulate starts it.
 
 # Rises with any change to the messages; simstat/bridge/requests.py holds the same number.
-PROTOCOL <- 2
+PROTOCOL <- 3
 
 session <- new.env(parent = emptyenv())
 

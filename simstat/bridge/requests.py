@@ -9,7 +9,7 @@ from simstat.bridge import wire
 from simstat.bridge.wire import Message
 
 #: Rises with any change to the messages; ``r-package/R/engine.R`` holds the same number.
-PROTOCOL = 2
+PROTOCOL = 3
 Operations = Mapping[str, Callable[..., Any]]
 
 

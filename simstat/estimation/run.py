@@ -24,8 +24,7 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
     straight = options.straight_link(design.nobs)
     terms = read_terms(design, design.nobs, lambda: fit_directions(design, covariance))
     data = read_data(design, options.link.loss, covariance, not straight, options.n_jobs)
-    if not (straight and data.family.quadratic):
-        check_continuous(design, terms)
+    check_continuous(design, terms, straight and data.family.quadratic)
     estimate, weighted = fit_index(data, options, terms)
     weights = weighted.rows.sample().weights
     warn_unless_converged(estimate, 3)

@@ -53,11 +53,13 @@ def read_terms(design: Design, nobs: int, find_directions: Callable[[], Directio
     )
 
 
-def check_continuous(design: Design, terms: Terms) -> None:
-    for j in terms.endogenous:
+def check_continuous(design: Design, terms: Terms, least_squares: bool) -> None:
+    """A straight term of a ``least_squares`` fit may be discrete, since that is two-stage OLS."""
+    curved = design.schema.columns_of("index", curved=True)
+    for j in np.intersect1d(terms.endogenous, curved) if least_squares else terms.endogenous:
         if (count := len(np.unique(design.X[:, j]))) < _CONTINUOUS_VALUES:
             raise ValueError(
                 f"the endogenous regressor {design.schema.names[j]!r} is discrete, with {count} "
                 "values, and a control function needs a continuous one. Two-stage least squares "
-                "does not: use family='gaussian' with link='linear'"
+                "does not: use family='gaussian' with link='linear', and a straight term"
             )

@@ -28,6 +28,8 @@ from simstat.terms.straight import Straight
 _GLM_TOLERANCE = 1e-13
 # A linear fit that only serves as a start is taken this near, in squared standard errors.
 _START_TOLERANCE = 1.0
+# Curves make every pass costly. Given three times this many rows, they are sought in this many.
+_SAMPLE_ROWS = 15_000
 _Found = tuple[Refined, list[Rival], MarginReport | None]
 
 
@@ -50,8 +52,7 @@ def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Da
     )
     straight = options.straight_link(data.nobs) or (alone and smoothing is None)
     refinement = Refinement(data, "linear" if straight else kind, smoothing, options.maxiter)
-    find = _optimum if data.rows.held else _from_sample
-    best, rivals, margin = find(refinement, terms, options)
+    best, rivals, margin = _from_sample(refinement, terms, options)
     weighting = None
     if options.variance_weighting and data.family.quadratic and best.converged:
         weighting = Weighting.estimate(data, best.curve)
@@ -115,7 +116,13 @@ def _optimum(refinement: Refinement, terms: Terms, options: FitOptions) -> _Foun
 def _from_sample(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
     """Where passes are costly the search is made on the sample, if that shows enough."""
     data = refinement.data
-    sample = data.held(data.rows.sample())
+    if not data.rows.held:
+        sample = data.held(data.rows.sample())
+    elif terms.index.bends.any() and not data.sizes and data.nobs > 3 * _SAMPLE_ROWS:
+        order = start.row_order(data, start.linear_direction(data))
+        sample = data.held(start.subsample(data, order, _SAMPLE_ROWS, balanced=False))
+    else:
+        return _optimum(refinement, terms, options)
     best, rivals, margin = _optimum(refinement._replace(data=sample), terms, options)
     if not finish.found_by(sample, best):
         return _optimum(refinement, terms, options)

@@ -72,11 +72,11 @@ def row_order(data: Data, direction: Floats) -> Ints:
     return np.argsort(data.family.observed(sample.y) + data.whitening.project(sample.X, mix))
 
 
-def _subsample(data: Data, order: Ints, size: int) -> Chunk:
+def subsample(data: Data, order: Ints, size: int, *, balanced: bool = True) -> Chunk:
     """Rows spread evenly along ``order``, with how often each was drawn as its count."""
     sample = data.rows.sample()
     weight = sample.sample_weight
-    if data.family.two_valued:
+    if balanced and data.family.two_valued:
         # Sampling a rare event in proportion could leave it out, so the two classes weigh alike.
         weight = scaling.balance(data.family.observed(sample.y), weight)
     rows, times = ordering.systematic_sample(order, weight, size)
@@ -93,7 +93,7 @@ def margin_direction(
     """
     kept = data.whitening.kept
     size = int(np.clip(2 * len(kept), *_START_ROWS))
-    drawn = _subsample(data, order, size)
+    drawn = subsample(data, order, size)
     ranks, X = scaling.ranks(drawn.y, drawn.counts), _winsorised(drawn.X[:, kept], drawn.counts)
     centre, cov = moments.covariance(X, drawn.counts)
     varying, factor = moments.independent_columns(centre, cov)
@@ -130,7 +130,7 @@ def pilot(data: Data, order: Ints, linear: Curve) -> Data:
     size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * len(data.whitening.kept))
     if data.nobs <= 2 * size:
         return data
-    rows = _subsample(data, order, size)
+    rows = subsample(data, order, size)
     if data.sizes:
         offset = linear._replace(outside=linear.outside[:0]).added(rows.beyond)
         rows = replace(rows, beyond=rows.beyond._replace(offset=offset, levels=None))

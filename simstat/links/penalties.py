@@ -1,4 +1,4 @@
-"""Choosing how far the curves among the terms bend, by the link's rule; and testing them.
+"""Choosing how far the curves among the terms bend, by the link's evidence; and testing them.
 
 Each curve is judged in the quadratic model of the whole fit, with every other parameter profiled
 out. The link's overall size is held there in the place of the direction's length, so that a curve
@@ -23,9 +23,10 @@ from simstat.sums.rows import Block, Sums
 
 #: A weight of this many times a bend's information removes it. More would only cost digits.
 CAP = 1e4
-# A curve is the stiffest whose deviance is within this much of the least. The link's 3 is too much
-# here: curves share their evidence with one another and with the link, and predict worse under it.
-_EVIDENCE = 1.0
+# A curve stays straight unless bending lowers its deviance by the first, and then takes the variance
+# with the least deviance, to within the second. The link's rule, the stiffest within 3, predicts
+# worse here, because curves share their evidence with one another and with the link.
+_EVIDENCE, _BEST = 0.5, 1e-6
 # A bend with less than this share of the best one's information has no estimate.
 _FELT = 1e-9
 # The curves' penalties depend on one another only weakly.
@@ -130,7 +131,8 @@ class TermEvidence:
         curve, df = self.curve, np.zeros(len(self.curve.penalties))
         for j in [*range(len(df))] * min(_SWEEPS, len(df)):
             if bends := self.bends(curve, j):
-                curve = reweighted(curve, j, bends, bends.variance_limits(_EVIDENCE)[0])
+                bent = bends.variance_limits(_EVIDENCE)[0] > 0
+                curve = reweighted(curve, j, bends, bent * bends.variance_limits(_BEST)[0])
                 df[j] = _df(bends, curve.penalties[j])
         return curve, df
 

@@ -190,6 +190,7 @@ def test_an_absorbed_predictor_is_reported(data):
         ("y ~ effect | unit", {}, "absorbed by the fixed effects"),
         ("y ~ a + b | unit", {"loss": "huber"}, "huber"),
         ("y ~ a + [treat ~ z]", {}, "'treat' is discrete"),
+        ("y ~ a + [s(year) ~ z]", {"link": "linear"}, "is discrete"),
         ("y ~ a + [x ~ effect] | unit", {}, "too few instruments"),
         ("y ~ s(a) + b", {"method": "margin"}, "margin method"),
         ("y ~ a + outside(b)", {"link": "isotonic"}, "isotonic"),
@@ -200,3 +201,12 @@ def test_an_absorbed_predictor_is_reported(data):
 def test_what_would_be_invalid_is_refused(data, formula, options, cause):
     with pytest.raises(ValueError, match=cause):
         SIM.from_formula(formula, data).fit(**options)
+
+
+def test_curves_sought_in_a_sample_are_those_of_all_the_rows(rows, monkeypatch):
+    data, _ = rows(6500)
+    data["y"] = np.tanh(data.eval("(a + b - b ** 2 / 2) / 2")) + 0.3 * data["e"]
+    model = SIM.from_formula("y ~ s(a) + s(b) + outside(treat)", data)
+    whole = model.fit().get_margeff()
+    monkeypatch.setattr("simstat.index.sls._SAMPLE_ROWS", 2000)
+    assert (abs(model.fit().get_margeff().margeff - whole.margeff) < 0.2 * whole.margeff_se).all()

@@ -332,7 +332,7 @@ def accumulate(
 
     The terms in g of the last two are left out unless ``curvature`` is NEWTON. A family with no
     compiled loss has ``given`` hold each row's loss, score and second derivative in turn.
-    ``added`` is added to the curve's values, and ``by_row``, if given, receives g and h as its rows.
+    ``added`` is added to the curve's values. ``by_row``, if given, receives g and h as its rows.
     """
     cdef Py_ssize_t n = y.shape[0], number, start
     cdef int d = 0 if X is None else X.shape[1], width = padded(d + 1)
