@@ -92,7 +92,8 @@ for (case in lapply(strsplit(commandArgs(TRUE), ","), as.numeric)) {
     clock(readRDS(file)),
     clock(simfit(exp(y) ~ X1 + X2 + X3 + X4 + X5, d, family = poisson)),
     clock(simfit(y ~ s(X1) + s(X2) + X3 + X4 + X5, d)),
-    clock(simfit(y ~ X1 + X2 + X3 + X4 + X5 | unit, transform(d, unit = seq_along(y) %/% 10))), "\\n"
+    clock(simfit(y ~ X1 + X2 + X3 + X4 + X5 | unit, transform(d, unit = seq_along(y) %/% 10))),
+    "\\n"
   )
 }
 """

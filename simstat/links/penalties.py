@@ -23,9 +23,9 @@ from simstat.sums.rows import Block, Sums
 
 #: A weight of this many times a bend's information removes it. More would only cost digits.
 CAP = 1e4
-# A curve stays straight unless bending lowers its deviance by the first, and then takes the variance
-# with the least deviance, to within the second. The link's rule, the stiffest within 3, predicts
-# worse here, because curves share their evidence with one another and with the link.
+# A curve stays straight unless bending lowers its deviance by the first, and then takes the
+# variance with the least deviance, to within the second. The link's rule, the stiffest within 3,
+# predicts worse here, because curves share their evidence with one another and with the link.
 _EVIDENCE, _BEST = 0.5, 1e-6
 # A bend with less than this share of the best one's information has no estimate.
 _FELT = 1e-9
