@@ -1,15 +1,5 @@
 # What simstat/r/convert.py and simstat/bridge/formula.py call when Python is in charge.
 
-design_for_python <- function(formula, data, request) {
-  answer({
-    request <- unpack(request)
-    data <- data %||% read_frame(request$frame)
-    given <- list(weights = request[["weights"]], freq_weights = request[["freq_weights"]])
-    na.action <- if (request$missing == "drop") stats::na.omit
-    prepare(formula, data, given, na.action, NULL, list(), variables = TRUE)$design
-  })
-}
-
 fit_for_python <- function(fit) {
   answer({
     message <- held(fit, rows = TRUE)

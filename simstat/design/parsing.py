@@ -131,6 +131,7 @@ def _evaluate(expression: Expression, part: ast.expr, borrowed: dict[str, Any]) 
     except NameError as error:
         raise ValueError(
             f"formula: the data has no column {error.name!r}, and the context has no such name"
+            + (". A factor is written C(x)" if error.name in ("factor", "i") else "")
         ) from error
     except Exception as error:
         raise ValueError(

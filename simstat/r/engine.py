@@ -91,7 +91,7 @@ def _fit(rows: Message, options: Message, groups: list[Message] | None = None) -
 def _directions(rows: Message, options: Message, groups: list[Message] | None = None) -> Message:
     design, options = r_design.read_design(rows), _with_groups(options, groups)
     check_probability("alpha", options["alpha"])
-    covariance = read_covariance(design, options.get("cov_type", "HC3"), options.get("cov_kwds"))
+    covariance = read_covariance(design, options.get("cov_type"), options.get("cov_kwds"))
     return replies.directions(fit_directions(design, covariance, options["alpha"]))
 
 

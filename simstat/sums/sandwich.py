@@ -146,10 +146,3 @@ def _compact(codes: Ints) -> tuple[Ints, Ints]:
         return np.unique(codes, return_inverse=True)
     present = np.bincount(codes) > 0
     return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
-
-
-def variance_of_sum(scores: Floats, counts: Floats | None, covariance: Covariance) -> float:
-    """For one score per row, centred and with its sampling weight."""
-    meat = Meat(covariance, counts, 1)
-    meat.add(scores[:, None], slice(None))
-    return max(float(meat.total(1)[0, 0]), 0.0)
