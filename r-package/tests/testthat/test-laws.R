@@ -53,9 +53,8 @@ test_that("an effect is a difference of predictions", {
       found <- effects$estimate[effects$term == name]
       expect_equal(found / slope, 1, tolerance = 5e-3, label = seed)
     }
-    variables <- sub("^[a-z_.]+\\(", "", effects$term)
     for (name in c("k", "edu", "text", "u")) {
-      found <- effects$estimate[effects$discrete & startsWith(variables, name)]
+      found <- effects$estimate[effects$discrete & grepl(paste0("(^|[[(])", name), effects$term)]
       if (!length(found)) next
       means <- vapply(as.list(sort(unique(e[[name]]))), at, 0, name = name)
       against <- function(j) isTRUE(all.equal(sort(means[-j] - means[j]), sort(found)))
