@@ -99,7 +99,7 @@ def read_roles(design: Design, predictors: Predictors | None = None) -> ColumnRo
     barred = [""] * len(names)
     carried = {name: (row, 1) for name, row in position.items() if isinstance(name, str)}
     rows = [position.get(j, -1) for j in range(len(schema.names))]
-    for term in predictors.kept:
+    for term in (term for term in predictors.kept if term.columns):
         reason, first = _barred(term, uses), position[term.columns[0]]
         for row in predictors.rows_of(term):
             barred[row] = reason

@@ -212,6 +212,9 @@ class ResponseResults(Figures):
 def _predicted(which: str, record: Record, X: Matrix) -> Floats:
     if which == "index":
         return record.index(X)
+    if which == "mean" and not record.estimate.terms.beyond_link:
+        # This is link(index) to the last digit, and needs no slopes.
+        return record.link(record.index(X))
     level = record.means(X).level
     return level.values if which == "mean" else _linear(record.link, level)
 

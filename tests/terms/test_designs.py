@@ -210,3 +210,10 @@ def test_curves_sought_in_a_sample_are_those_of_all_the_rows(rows, monkeypatch):
     whole = model.fit().get_margeff()
     monkeypatch.setattr("simstat.index.sls._SAMPLE_ROWS", 2000)
     assert (abs(model.fit().get_margeff().margeff - whole.margeff) < 0.2 * whole.margeff_se).all()
+
+
+@pytest.mark.parametrize("terms", ["a + b + one", "s(a) + b + outside(one)", "a + b + one | year"])
+def test_a_factor_with_one_level_is_named_and_left_out(data, terms):
+    fit = SIM.from_formula(f"y ~ {terms}", data.assign(one="same")).fit()
+    assert fit.aliased == ["one"] and "one" in str(fit.summary())
+    assert fit.get_margeff().margeff_se.notna().sum() == 2 and len(fit.lack_of_fit())
