@@ -22,8 +22,7 @@ from sklearn.svm import LinearSVR
 from threadpoolctl import threadpool_limits
 
 import simstat
-from benchmarks.common import nrmse, print_table, r_function, seconds, shown
-from benchmarks.speed import PPR
+from benchmarks.common import nrmse, print_table, seconds, shown
 
 #: LinearSVR's default cost of 1, with the usual decades on either side.
 SVR_COSTS = [0.001, 0.01, 0.1, 1, 10, 100]
@@ -91,17 +90,6 @@ def verdict_rows(checkout):
         yield [f"{n:,} × {d}", shown(time), *beside]
 
 
-def summary_row(n):
-    X, y = draw(n, 10)
-    jobs = [
-        lambda: simstat.SIM(y, X).fit().bse,
-        lambda: simstat.monotonicity_directions(y, X).verdict,
-        lambda: str(simstat.SIM(y, X).fit().summary()),
-    ]
-    times = [*(seconds(job, 1) for job in jobs), r_function(PPR)(X, y, max(50_000 // n, 2))[0]]
-    return [f"{n:,}", *map(shown, times), f"{times[3] / times[2]:.2f}×"]
-
-
 def storage_times(n, d, path):
     X, y = draw(n, d)
     fit = simstat.SIM(y, X).fit(progress=False)
@@ -128,22 +116,17 @@ def main(checkout=None):
     X, y = draw(200, 5)
     simstat.SIM(y, X).fit("margin").summary()
     print_table(
-        "The margin method with its search, beside GridSearchCV(LinearSVR()); the target is 2×",
+        "The margin method with its search, beside GridSearchCV(LinearSVR())",
         ["size", "simstat", "LinearSVR", "speed-up", "simstat's test error", "LinearSVR's"],
         (search_row(*size) for size in ((500, 318), (2_000, 1_000))),
     )
     print_table(
-        "The directions' verdicts; the target is 3× release 0.1 at the largest size",
+        "The directions' verdicts",
         ["size", "this version", "the other", "speed-up", "same verdicts"],
         verdict_rows(checkout),
     )
     print_table(
-        "The fit and its printed summary, d = 10; the target is 1× ppr at 100,000 rows",
-        ["rows", "fit", "directions", "fit and summary", "ppr", "speed-up"],
-        map(summary_row, (1_000, 100_000)),
-    )
-    print_table(
-        "Saving and loading; the target is a ratio of at most 12",
+        "Saving and loading",
         ["job", "columns", "50,000 rows", "500,000 rows", "ratio"],
         storage_rows(),
     )
