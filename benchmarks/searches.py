@@ -1,6 +1,6 @@
 """The margin method's search, the directions' verdicts, and saving, each beside its yardstick.
 
-Run as ``python -m benchmarks.searches [CHECKOUT]``; it needs R and rpy2. CHECKOUT is a folder
+Run as ``python -m benchmarks.searches [CHECKOUT]``. CHECKOUT is a folder
 with another version of simstat built in place, such as release 0.1, to compare the verdicts with.
 """
 
