@@ -121,7 +121,7 @@ def normalise(
         # Like any test of zero, whether the divisor is clear of zero is judged without the scaling.
         relative_error = 0.0
         if inference.slope is not None:
-            null_cov = inference.unscaled(coef * unit, unit, others)
+            null_cov = inference.unscaled(coef, unit, others)
             relative_error = np.sqrt(abs(divisor[:d] @ null_cov[:d, :d] @ divisor[:d])) / unit
         own = reasons[:d]
         if relative_error > 1 / _DIVISOR_Z or (isinstance(rule, int) and own[rule]):
@@ -157,20 +157,13 @@ def normalise(
     )
 
 
-def unscaled_covariance(estimate: Estimate, inference: Inference) -> Floats | None:
-    """Of all the standardised index's coefficients times the average slope."""
-    if inference.cov is None or inference.slope is None:
-        return None
-    return inference.unscaled(estimate.coef, 1.0, np.empty((0, estimate.layout.size)))
-
-
 def df_of_changes(estimate: Estimate, inference: Inference, moves: Floats) -> Any:
     """The degrees of freedom of effects that move the design's columns this far, on average."""
     whitening = inference.supported_columns(estimate)
     if inference.support is None or whitening is None:
         return inference.df
     variances = (whitening.whitener**2).sum(axis=1)
-    if (unscaled := unscaled_covariance(estimate, inference)) is not None:
+    if inference.slope is not None:
         straight = estimate.terms.index.terms[0].columns
-        variances[straight] = unscaled.diagonal()[: len(straight)]
+        variances[straight] = inference.unscaled(estimate.coef[: len(straight)]).diagonal()
     return inference.df_of(np.pad(moves[:, : len(variances)] ** 2 * variances, ((0, 0), (0, 1))))

@@ -66,8 +66,8 @@ def allowance(
     # The penalties stand for a prior, under which they leave this bias.
     by_scores = influence.to_parameters[:, influence.score_layout.fitted]
     cov = influence.dispersion * by_scores @ newton.penalty_matrix(curve) @ by_scores.T
-    for change in _rougher_terms(evidence) if evidence else ():
-        cov += _ROUGHER_SHARE * np.outer(joint(change), joint(change))
+    for step in map(joint, _rougher_terms(evidence) if evidence else ()):
+        cov += _ROUGHER_SHARE * np.outer(step, step)
     # The other fits, each with the share that counts of its step, and whether it may be far off.
     others = [
         (other, share, joint(other.parameters - curve.parameters), bool(evidence))
@@ -79,12 +79,10 @@ def allowance(
     difference = np.zeros_like(cov)
     for other, share, step, far in others:
         cov += share * np.outer(step, step)
-        if (
-            far
-            and (nearest := reproducing(influence, estimate, sampled, slope, other, step))
-            is not None
-        ):
-            difference += share * (np.outer(joint(nearest), joint(nearest)) - np.outer(step, step))
+        change = reproducing(influence, estimate, sampled, slope, other, step) if far else None
+        if change is not None:
+            nearest = joint(change)
+            difference += share * (np.outer(nearest, nearest) - np.outer(step, step))
     return Allowance(cov + difference, cov)
 
 

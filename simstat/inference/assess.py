@@ -75,18 +75,18 @@ class Inference:
             return self.cluster_whitening
         return Whitening(estimate.centre, estimate.whitener)
 
-    def unscaled(self, values: Floats, unit: float, others: Floats) -> Floats:
+    def unscaled(self, coef: Floats, unit: float = 1.0, others: Floats | None = None) -> Floats:
         """The covariance of the first of the index's coefficients times the average slope.
 
-        They are ``values`` in these units, and are followed by those with the gradients ``others``.
+        ``coef`` is taken times ``unit``, and is followed by what has the gradients ``others``.
         """
         assert self.slope is not None
         gradient, sampling_variance = self.slope
-        jacobian = np.vstack([unit * delta.rescaling(values / unit, gradient), others])
-        values = np.pad(values, (0, len(others)))
-        return jacobian @ self.coefficient_cov @ jacobian.T + sampling_variance * np.outer(
-            values, values
-        )
+        jacobian, values = unit * delta.rescaling(coef, gradient), unit * coef
+        if others is not None:
+            jacobian, values = np.vstack([jacobian, others]), np.pad(values, (0, len(others)))
+        sampling = sampling_variance * np.outer(values, values)
+        return jacobian @ self.coefficient_cov @ jacobian.T + sampling
 
     def df_of(self, variances: Floats) -> Any:
         """The degrees of freedom of sums with these parts: one for each column, then the mean's."""
@@ -143,7 +143,7 @@ def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
         cluster_whitening=None if terms.is_plain or view is None else view.whitening,
     )
     if slope and not terms.is_plain:
-        unscaled = known.unscaled(estimate.coef, 1.0, np.empty((0, estimate.layout.size)))
+        unscaled = known.unscaled(estimate.coef)
         known = replace(known, curves=told_apart(known.curves, estimate, unscaled))
         if stages:
             at = terms.residuals
