@@ -470,8 +470,9 @@ class SIM:
         design = self.rows()
         covariance = read_covariance(design, cov_type, cov_kwds)
         check_labels({"validation": validation}, cov_kwds.get("groups"))
-        splits = read_splits(design, cv, validation, covariance.groups)
-        options = with_start(replace(options, cv=splits), start, design.schema)
+        if (splits := read_splits(design, cv, validation, covariance.groups)) is not None:
+            options = replace(options, cv=splits)
+        options = with_start(options, start, design.schema)
         if covariance.kind == "bootstrap" and refit != "all":
             raise ValueError("cov_type='bootstrap' refits on all rows, so it needs refit='all'")
         return SIMResults(run_fit(design, options, covariance, normalize), self)

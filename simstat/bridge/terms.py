@@ -43,10 +43,7 @@ def read_instruments(
     if (gaps := np.isnan(X).any(axis=0)).any():
         raise ValueError(f"the instrument {names[gaps.argmax()]!r} has a missing value")
     both = (*terms, Term("instruments", tuple(range(len(names))), (), kind="instrument"))
-    valid = np.ones(len(X), dtype=bool)
-    return evaluation.instruments_of(
-        formula.Fitted(formula.from_columns(names), X, valid, names, both)
-    )
+    return evaluation.instruments_of(formula.Fitted(formula.from_columns(names), X, names, both))
 
 
 def offset_atom(term: Message) -> Atom:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,8 @@ def factorize(operands: Sequence[Operand]) -> tuple[Ints, list[Any]]:
 
 def check_levels(operand: Operand) -> None:
     """Refuse identifiers that may have been merged, or split by stray spaces."""
+    if operand.parts[None].dtype.kind in "biu":
+        return
     distinct = operand.parts[None].dropna().unique()
     columns.check_identifiers(np.asarray(distinct), f"column {operand.expr!r}")
     if operand.is_text:
@@ -84,7 +87,7 @@ def check_levels(operand: Operand) -> None:
 def compact(name: str, codes: Ints, levels: list[Any]) -> tuple[Ints, Groups]:
     """The kept rows' ``codes``, renumbered without the levels that none of them has."""
     used = np.bincount(codes, minlength=len(levels)) > 0
-    kept, dropped = (tuple(levels[i] for i in np.flatnonzero(which)) for which in (used, ~used))
+    kept, dropped = (tuple(compress(levels, which.tolist())) for which in (used, ~used))
     return (np.cumsum(used) - 1)[codes], Groups(name, kept, dropped)
 
 
@@ -97,16 +100,26 @@ def idle_rows(
     either can leave more in another way, so the search repeats until it finds none.
     """
     singleton, uninformative = np.zeros((2, len(ways[0])), dtype=bool)
-    rows, before = np.arange(len(ways[0])), -1
-    while len(rows) != before:
-        before = len(rows)
-        for way in ways:
-            codes = way[rows]
-            alone = (np.bincount(codes, None if counts is None else counts[rows]) == 1)[codes]
-            singleton[rows[alone]], rows = True, rows[~alone]
-        for way in ways:
-            for edge in edges:
-                codes = way[rows]
-                silent = (np.bincount(codes, ~edge[rows]) == 0)[codes]
-                uninformative[rows[silent]], rows = True, rows[~silent]
+    left = np.ones(len(ways[0]), dtype=bool)
+    # For each way, each level's observations that are left, and its rows off each edge.
+    amounts = [counts, *(~edge for edge in edges)]
+    tallies = [[np.bincount(way, amount) for amount in amounts] for way in ways]
+
+    def drop(rows: Ints, marks: Bools) -> None:
+        marks[rows], left[rows] = True, False
+        for way, tally in zip(ways, tallies, strict=True):
+            for total, amount in zip(tally, amounts, strict=True):
+                total -= np.bincount(
+                    way[rows], amount if amount is None else amount[rows], len(total)
+                )
+
+    before = -1
+    while before != (before := int(np.count_nonzero(left))):
+        for way, (sizes, *_) in zip(ways, tallies, strict=True):
+            if (alone := sizes == 1).any():
+                drop(np.flatnonzero(alone[way] & left), singleton)
+        for way, (sizes, *off_edges) in zip(ways, tallies, strict=True):
+            for off_edge in off_edges:
+                if (silent := (off_edge == 0) & (sizes > 0)).any():
+                    drop(np.flatnonzero(silent[way] & left), uninformative)
     return singleton, uninformative

@@ -96,7 +96,8 @@ def _read_table(exog: Any, frame: pd.DataFrame | None) -> tuple[Any, tuple[str, 
     """The predictors as a frame or a matrix, and their names."""
     if frame is not None:
         frame = encoders.named_frame(frame)
-        return encoders.select(frame, tuple(frame.columns)), tuple(frame.columns)
+        inputs = tuple(frame.columns.tolist())
+        return encoders.select(frame, inputs), inputs
     table = exog if sparse.issparse(exog) else columns.unmasked(exog)
     table = table.reshape(-1, 1) if table.ndim == 1 else table
     if table.ndim != 2:
@@ -205,12 +206,13 @@ def from_formula(
     rows = CallerRows(len(frame), sources | arguments, whole, missing)
     values = {name: columns.as_series(vector, name).array for name, vector in vectors.items()}
     frame = _beside(frame, values | offsets.values_by_variable(arguments, None, len(frame)))
+    encoders.positions(frame, left.variables + right.variables)
     parts = [read_response(replace(left, products=(term,)), frame) for term in left.products]
     family = "binomial" if counts_trials and family == "auto" else family
     response = Response.read(parts, [term[0].expr for term in left.products], family, rows)
-    table = encoders.select(frame, right.variables)
     atoms = tuple(Atom(name, True, (name,)) for name in right.variables)
     bare = bool(atoms) and right.products == tuple((atom,) for atom in atoms)
+    table: Any = encoders.select(frame, right.variables) if bare else None
     if not (bare and all(map(columns.is_plain_number, table.dtypes))):
         return evaluated_design(rows, response, right, frame, formula, sample_of)
     # A sum of numeric columns needs no formula to evaluate, now or when predicting.
@@ -222,13 +224,13 @@ def from_formula(
 def read_response(left: FormulaEncoder, frame: pd.DataFrame) -> pd.Series:
     """Evaluate a formula's left-hand side, with NaN where it is missing or undefined."""
     if left.atoms[0].is_column:
-        return encoders.select(frame, left.variables).iloc[:, 0]
+        return encoders.each_of(frame, left.variables)[0]
     variables, complete = left.read(frame)
-    fitted = left.fit(variables[complete])
+    fitted = left.fit(evaluated := left.evaluate(variables[complete]))
     if fitted.X.shape[1] != 1:
         raise ValueError(f"the response {left.atoms[0].expr!r} must be one numeric column")
     response = np.full(len(frame), np.nan)
-    response[np.flatnonzero(complete)[fitted.valid]] = fitted.X[:, 0]
+    response[np.flatnonzero(complete)[evaluated.valid]] = fitted.X[:, 0]
     return pd.Series(response)
 
 

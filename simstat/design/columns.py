@@ -1,5 +1,6 @@
 """One column, as users hold it, to plain numbers or a factor."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,15 @@ def clean(column: pd.Series, name: str, *, declared_factor: bool = False) -> pd.
     if declared_factor:
         return column
     raise not_numbers(name, kind)
+
+
+def side_by_side(parts: Sequence[np.ndarray]) -> Floats:
+    """``np.column_stack`` as C-ordered floats, filled in blocks of rows that stay in the cache."""
+    tables = [part[:, None] if part.ndim == 1 else part for part in parts]
+    X = np.empty((len(tables[0]), sum(table.shape[1] for table in tables)))
+    for rows in moments.blocks(*X.shape):
+        np.concatenate([table[rows] for table in tables], axis=1, out=X[rows])
+    return X
 
 
 def not_numbers(name: str, kind: str) -> ValueError:

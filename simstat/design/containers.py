@@ -55,7 +55,12 @@ def as_table(data: Any) -> Any:
 
 
 def column_names(table: Any) -> list[str]:
-    return [str(name) for name in (table if isinstance(table, dict) else table.columns)]
+    return [str(name) for name in (table if isinstance(table, dict) else _labels(table))]
+
+
+def _labels(frame: Any) -> Any:
+    # Iterating over an index of text costs many times what its list does.
+    return frame.columns.tolist() if isinstance(frame, pd.DataFrame) else frame.columns
 
 
 def snapshot(table: Any) -> Any:
@@ -65,6 +70,12 @@ def snapshot(table: Any) -> Any:
     if isinstance(table, dict):
         return {name: _copied(column) for name, column in table.items()}
     return None if table is None else table.clone()
+
+
+def copied(frame: pd.DataFrame) -> pd.DataFrame:
+    """A deep copy. pandas' own copies each column twice, to merge those of one type."""
+    parts = {name: column.array.copy() for name, column in frame.items()}
+    return pd.DataFrame(parts, frame.index, copy=False)
 
 
 def _copied(column: Any) -> Any:

@@ -68,7 +68,7 @@ def _default(design: Design, cov_kwds: Mapping[str, Any] | None) -> tuple[str, d
     keywords = dict(cov_kwds or {})
     if first is None:
         return "HC3", keywords
-    if design.X[:, first.columns[0]].max() + 1 < _CLUSTERS_BY_DEFAULT:
+    if len(first.levels) < _CLUSTERS_BY_DEFAULT:
         return "HC1", keywords
     return "cluster", {"groups": first.name} | keywords
 
@@ -160,9 +160,10 @@ def _absorbed(way: Any, design: Design) -> Ints | None:
 
 
 def _codes(way: Any, design: Design) -> Ints:
-    absorbed = _absorbed(way, design)
-    values = kept_rows(way, "groups", design) if absorbed is None else pd.Series(absorbed)
-    codes, names = pd.factorize(values, sort=True)
+    if (codes := _absorbed(way, design)) is None:
+        codes, names = pd.factorize(kept_rows(way, "groups", design), sort=True)
+    else:
+        names = pd.RangeIndex(codes.max() + 1)
     if (codes < 0).any():
         raise ValueError(f"groups is missing in row {design.labels[codes.argmin()]}")
     if len(names) < 2:

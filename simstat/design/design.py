@@ -127,6 +127,8 @@ class Design:
     #: responses are all at the edge of the family's range.
     n_singletons: int = 0
     n_uninformative: int = 0
+    #: Whether ``X`` was computed, and so is known to share no memory with the caller's arrays.
+    computed: bool = False
 
     @cached_property
     def sample_weight(self) -> Floats | None:
@@ -152,13 +154,14 @@ class Design:
 
     def copy(self) -> Design:
         """A design that later changes to the caller's arrays do not reach."""
+        dense, copy = isinstance(self.X, np.ndarray), None if self.computed else True
         return replace(
             self,
             y=self.y.copy(),
-            X=np.array(self.X, order="C") if isinstance(self.X, np.ndarray) else self.X.copy(),
+            X=np.array(self.X, order="C", copy=copy) if dense else self.X.copy(),
             counts=None if self.counts is None else self.counts.copy(),
-            input_labels=self.input_labels.copy(deep=True),
-            variables=None if self.variables is None else self.variables.copy(),
+            input_labels=self.input_labels.copy(deep=True) if self.labelled else self.input_labels,
+            variables=None if self.variables is None else containers.copied(self.variables),
             data=containers.snapshot(self.data),
         )
 

@@ -29,21 +29,34 @@ class Encoder(Protocol):
 
 def named_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """``frame`` with its column labels as strings."""
-    if all(isinstance(label, str) for label in frame.columns):
+    if all(isinstance(label, str) for label in frame.columns.tolist()):
         return frame
     return frame.set_axis([str(label) for label in frame.columns], axis=1)
 
 
-def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
-    """The named columns, each of which must be there exactly once."""
-    absent = [name for name in names if name not in frame.columns]
-    if absent:
+def positions(frame: pd.DataFrame, names: tuple[str, ...]) -> list[int]:
+    """Where the named columns are. Each must be there exactly once."""
+    labels = frame.columns.tolist()
+    places = dict(zip(labels, range(len(labels)), strict=True))
+    if absent := [name for name in names if name not in places]:
         raise ValueError(f"the data has no column {', '.join(map(repr, absent))}")
-    if not frame.columns.is_unique:
+    if len(places) < len(labels):
         repeated = set(frame.columns[frame.columns.duplicated()]).intersection(names)
         if repeated:
             raise ValueError(f"the data has more than one column named {min(repeated)!r}")
-    return frame if tuple(frame.columns) == names else frame[list(names)]
+    return [places[name] for name in names]
+
+
+def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    """The named columns, each of which must be there exactly once."""
+    at = positions(frame, names)
+    return frame if at == list(range(frame.shape[1])) else frame.take(at, axis=1)
+
+
+def each_of(frame: pd.DataFrame, names: tuple[str, ...]) -> list[pd.Series]:
+    """The same columns one by one, which copies none of them."""
+    positions(frame, names)
+    return [frame[name] for name in names]
 
 
 def numeric_matrix(data: Any) -> Matrix:
@@ -51,8 +64,9 @@ def numeric_matrix(data: Any) -> Matrix:
     if sparse.issparse(data):
         return sparse.csr_array(data, dtype=np.float64)
     if isinstance(data, pd.DataFrame):
-        if all(columns.is_plain_number(dtype) for dtype in data.dtypes):
-            plain = all(isinstance(dtype, np.dtype) for dtype in data.dtypes)
+        dtypes = set(data.dtypes.tolist())
+        if all(map(columns.is_plain_number, dtypes)):
+            plain = all(isinstance(dtype, np.dtype) for dtype in dtypes)
             return data.to_numpy(np.float64, **({} if plain else {"na_value": np.nan}))
         parts = [columns.numbers(part, f"{name}") for name, part in data.items()]
         return np.column_stack(parts)
@@ -103,7 +117,7 @@ class ColumnEncoder:
             return X, labels
         values = offsets.values_by_variable(arguments or {}, data, X.shape[0])
         for name in named:
-            values[name] = columns.numbers(select(frame, (name,))[name], name)
+            values[name] = columns.numbers(each_of(frame, (name,))[0], name)
         extra = [offsets.column(atom, values[atom.expr], labels) for atom in added]
         return np.column_stack([X.toarray() if sparse.issparse(X) else X, *extra]), labels
 

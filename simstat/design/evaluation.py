@@ -49,11 +49,11 @@ def evaluated_design(
         if atom.argument:
             exposure = columns.numbers(rows.take(variables[atom.expr]), atom.expr)
             offsets.column(atom, exposure, rows.take(rows.labels))
-    fitted = encoder.fit(kept := rows.take(variables), sample_of)
-    fitted.encoder.check_row_by_row(kept)
-    if not fitted.valid.all():
+    evaluated = encoder.evaluate(kept := rows.take(variables))
+    replace(encoder, transform_state=evaluated.state).check_row_by_row(kept)
+    if not evaluated.valid.all():
         defined = np.ones(len(frame), dtype=bool)
-        defined[rows.kept] = fitted.valid
+        defined[rows.kept] = evaluated.valid
         rows.require(defined, "a term of the formula")
     if ways:
         coded = response.code(rows)
@@ -61,19 +61,20 @@ def evaluated_design(
         counts = None if rows.counts is None else rows.take(rows.counts)
         codes = [rows.take(way.codes) for way in ways]
         rows.drop_idle(*absorbed.idle_rows(codes, coded.edges(), counts))
-    if rows.kept.sum() < len(kept):
+    if np.count_nonzero(rows.kept) < len(kept):
         # Learn again without the dropped rows, which may have held the only use of a level.
-        fitted = encoder.fit(kept := rows.take(variables), sample_of)
+        evaluated = encoder.evaluate(kept := rows.take(variables))
+    fitted = encoder.fit(evaluated, sample_of)
     instruments, instrument_names = instruments_of(fitted)
     if instruments is not None:
         # New rows need no instruments, so the encoder that is kept knows nothing of them.
         encoder = restricted(encoder, tuple(t for t in terms if t[0].kind != "instrument"))
-        fitted = encoder.fit(kept := kept[list(encoder.variables)], sample_of)
+        fitted = encoder.fit(encoder.evaluate(kept := kept[list(encoder.variables)]), sample_of)
     fitted = _with_absorbed(fitted, ways, rows)
     y, levels, family = response.code(rows)
     described = (fitted.names, fitted.terms, fitted.encoder, formula, family, instrument_names)
     design = rows.design(Schema(response.name, levels, *described), y, fitted.X, kept)
-    return replace(design, instruments=instruments)
+    return replace(design, instruments=instruments, computed=True)
 
 
 def _read_way(
@@ -82,8 +83,9 @@ def _read_way(
     """Every row's level is read, so that the fit knows the levels that it leaves out."""
     variables, complete = replace(encoder, products=(term,)).read(frame)
     operands = encoder.identifiers(term, variables if complete.all() else variables[complete])
+    kept = rows.kept[complete]
     for operand in operands:
-        absorbed.check_levels(operand.take(rows.kept[complete]))
+        absorbed.check_levels(operand if kept.all() else operand.take(kept))
     codes = np.full(len(frame), -1, np.intp)
     codes[complete], levels = absorbed.factorize(operands)
     rows.require(codes >= 0, f"the fixed effect {name_of(term)}")
@@ -102,7 +104,7 @@ def _with_absorbed(fitted: Fitted, ways: list[_Way], rows: CallerRows) -> Fitted
         parts.append(codes)
         groups.append(found)
     encoder = replace(fitted.encoder, groups=tuple(groups), width=len(names))
-    return Fitted(encoder, np.column_stack(parts), fitted.valid, tuple(names), tuple(terms))
+    return Fitted(encoder, columns.side_by_side(parts), tuple(names), tuple(terms))
 
 
 def instruments_of(fitted: Fitted) -> tuple[Floats | None, tuple[str, ...]]:

@@ -110,7 +110,7 @@ class FormulaEncoder:
                 needed |= set() if "missing" in found else {name}
         read = {
             name: self._read(column, name, uses[name]).array
-            for name, (_, column) in zip(names, encoders.select(frame, names).items(), strict=True)
+            for name, column in zip(names, encoders.each_of(frame, names), strict=True)
         }
         complete = np.ones(len(frame), dtype=bool)
         for name in needed:
@@ -131,16 +131,20 @@ class FormulaEncoder:
             return text.read_decimals(column, name)
         return pd.to_datetime(column) if kind == "date" and "dates" in uses else column
 
-    def fit(self, variables: pd.DataFrame, rows: int | None = None) -> Fitted:
-        """Learn the types, levels and transforms from rows that ``read`` found complete.
-
-        ``rows`` is the size of the data, if ``variables`` is only a sample with every level.
-        Absorbed terms get no columns here, since they decide which rows are kept.
-        """
+    def evaluate(self, variables: pd.DataFrame) -> Evaluated:
+        """The operands in rows that ``read`` found complete, from which the transforms learn."""
         if "Intercept" in variables:
             raise ValueError("a column named 'Intercept' must be all ones; rename it")
         state: dict[str, Any] = {}
-        operands, valid = self.operands(variables, state)
+        return Evaluated(variables, *self.operands(variables, state), state)
+
+    def fit(self, evaluated: Evaluated, rows: int | None = None) -> Fitted:
+        """Learn the types and levels, and make the columns.
+
+        ``rows`` is the size of the data, if these rows are only a sample with every level.
+        Absorbed terms get no columns here, since they decide which rows are kept.
+        """
+        variables, operands, valid, state = evaluated
         levels = {e: operand.levels() for e, operand in operands.items() if operand.coding}
         for expr, operand in operands.items():
             if operand.is_text:
@@ -169,7 +173,7 @@ class FormulaEncoder:
             Term.of(term, found, any(atom.expr in levels for atom in term))
             for term, found in zip(products, positions, strict=True)
         )
-        return Fitted(fitted, X, valid, names, terms)
+        return Fitted(fitted, X, names, terms)
 
     def _learn(self, column: pd.Series, name: str) -> ColumnType:
         """Categories are kept only where a term may read them, since they may be identifiers."""
@@ -251,7 +255,7 @@ class FormulaEncoder:
         coded = self.terms_of(*_CODED)
         terms = [[atom.expr for atom in term] for term in coded]
         used = {expr: operands[expr] for term in terms for expr in term}
-        X, found, positions = model_matrix(terms, used, levels, int(valid.sum()))
+        X, found, positions = model_matrix(terms, used, levels, int(np.count_nonzero(valid)))
         names, added = list(found), []
         for (atom, *_), at in zip(coded, positions, strict=True):
             if atom.shape:
@@ -376,11 +380,18 @@ class FormulaEncoder:
         self.__dict__.update(state, context=values, private=tuple(places))
 
 
+class Evaluated(NamedTuple):
+    variables: pd.DataFrame
+    #: Their values in the ``valid`` rows: those for which every term is defined.
+    operands: dict[str, Operand]
+    valid: Bools
+    #: What the transforms learned.
+    state: dict[str, Any]
+
+
 class Fitted(NamedTuple):
     encoder: FormulaEncoder
     X: Floats
-    #: The rows that ``X`` holds: those for which every term is defined.
-    valid: Bools
     names: tuple[str, ...]
     terms: tuple[Term, ...]
 

@@ -10,6 +10,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from formulaic import Formula, SimpleFormula
@@ -44,6 +45,12 @@ def parse(formula: str, names: list[str], reserved: Collection[str] = ()) -> Par
     """Read a formula for data with these column names. A dot leaves out the ``reserved`` ones."""
     if not isinstance(formula, str) or "~" not in formula:
         raise ValueError(f"formula must be text like 'y ~ x1 + x2'; got {formula!r}")
+    return _parse(formula, tuple(names), frozenset(reserved))
+
+
+# One formula is often fitted to many groups, folds or draws, and formulaic takes a millisecond.
+@lru_cache(maxsize=128)
+def _parse(formula: str, names: tuple[str, ...], reserved: frozenset[str]) -> Parsed:
     if "1" in names and re.search(r"(?<![\w.])\.(?![\w.])|`1`", formula):
         raise ValueError("formula: a column named '1' would be read as the intercept; rename it")
     sides = _split(formula, "~")
@@ -53,7 +60,7 @@ def parse(formula: str, names: list[str], reserved: Collection[str] = ()) -> Par
             "formula must have one response and one set of predictors; with instruments and "
             f"fixed effects it reads {_INSTRUMENTED!r}"
         )
-    reader = _Reader(names)
+    reader = _Reader(list(names))
     left, counts_trials = reader.response(sides[0])
     absorbed = reader.absorbed(parts[1]) if len(parts) == 2 else []
     taken = {*reserved, *names_in([*left, *absorbed])}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Operand:
         return pd.DataFrame(self.parts, copy=False)
 
     def defined(self) -> Bools:
-        return ~np.any([pd.isna(part) for part in self.parts.values()], axis=0)
+        return ~reduce(np.logical_or, (np.asarray(pd.isna(part)) for part in self.parts.values()))
 
     def take(self, rows: Bools) -> Operand:
         return replace(self, parts={key: part[rows] for key, part in self.parts.items()})

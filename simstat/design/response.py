@@ -74,7 +74,7 @@ class Response:
         """Read one column, or the successes and failures, and tell ``rows`` which have none."""
         if len(parts) == 1:
             values = _clean(parts[0], names[0])
-            rows.require(values.notna().to_numpy(), f"the response {names[0]!r}")
+            rows.require(~values.array.isna(), f"the response {names[0]!r}")
             return cls(names[0], values, family)
         if family != "binomial":
             raise ValueError(

@@ -79,12 +79,12 @@ class CallerRows:
 
     def take(self, values: Any) -> Any:
         keep = self.kept
-        if keep.sum() < MIN_ROWS:
+        if (count := np.count_nonzero(keep)) < MIN_ROWS:
             raise ValueError(
                 f"a fit needs at least {MIN_ROWS} complete rows of positive weight; "
-                f"got {keep.sum()} of {len(keep)} sample(s)"
+                f"got {count} of {len(keep)} sample(s)"
             )
-        return values if keep.all() else values[keep]
+        return values if count == len(keep) else values[keep]
 
     def design(self, schema: Schema, y: Floats, X: Matrix, variables: Any = None) -> Design:
         if not schema.names:
@@ -103,13 +103,13 @@ class CallerRows:
             counts,
             input_labels=self.labels,
             rows=np.flatnonzero(self.kept),
-            n_missing=int((~self.complete & self.weighted).sum()),
+            n_missing=int(np.count_nonzero(~self.complete & self.weighted)),
             variables=variables,
             data=self.data,
             labelled=self.labelled,
             trials=None if self.trials is None else self.take(self.trials),
-            n_singletons=int(self.singleton.sum()),
-            n_uninformative=int(self.uninformative.sum()),
+            n_singletons=int(np.count_nonzero(self.singleton)),
+            n_uninformative=int(np.count_nonzero(self.uninformative)),
         )
 
 
@@ -126,7 +126,7 @@ def resolve(values: Any, argument: str, data: Any) -> Any:
         raise ValueError(f"{argument} names {values!r}, which is not a column of the data")
     frame = containers.as_frame(data, (values,))
     assert frame is not None
-    column = encoders.select(encoders.named_frame(frame), (values,))[values]
+    [column] = encoders.each_of(encoders.named_frame(frame), (values,))
     return column if has_labels(data, (values,)) else column.array
 
 

@@ -25,15 +25,17 @@ _DIVISOR_Z = 3.0
 
 def read_normalize(normalize: object, schema: Schema) -> str | int:
     """The rule's name, or a position among the index's straight columns."""
+    if isinstance(normalize, str) and normalize == "sd":
+        return normalize
     names = [schema.names[j] for j in schema.columns_of("index", curved=False)]
-    if not (isinstance(normalize, str) and normalize in ("sd", "norm", *names)):
+    if not (isinstance(normalize, str) and normalize in ("norm", *names)):
         raise ValueError(
             "normalize must be 'sd', 'norm' or a column's name, which must be a straight one in "
             f"the index; got {normalize!r}"
         )
     if normalize == "norm" and not names:
         raise ValueError("normalize='norm' needs a straight term in the index; use 'sd'")
-    return normalize if normalize in ("sd", "norm") else names.index(normalize)
+    return normalize if normalize == "norm" else names.index(normalize)
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ def aliased(estimate: Estimate) -> Bools:
     """For each of the design's columns that has parameters, whether it was left out."""
     terms = estimate.terms
     found = np.zeros(terms.predictors, dtype=bool)
-    found[list(terms.index.slopes)] = np.isin(list(terms.index.slopes.values()), estimate.aliased)
+    if len(estimate.aliased):
+        slopes = terms.index.slopes
+        found[list(slopes)] = np.isin(list(slopes.values()), estimate.aliased)
     if whitening := estimate.outside_whitening:
         slopes = terms.outside.slopes
         found[list(slopes)] = ~np.isin(list(slopes.values()), whitening.kept)
@@ -100,13 +104,14 @@ def normalise(
 ) -> Coefficients:
     rule, layout = read_normalize(normalize, schema), estimate.layout
     inside, beyond = (schema.columns_of(kind, curved=False) for kind in ("index", "outside"))
-    columns, d = np.r_[inside, beyond], len(inside)
+    columns, d = np.concatenate([inside, beyond]), len(inside)
     outside, left_out = np.arange(len(columns)) >= d, aliased(estimate)[columns]
     coef = estimate.coef[:d]
     if rule != "sd" and not delta.divisor(coef, rule):
         raise ValueError("normalize names a column whose coefficient is zero or aliased")
     unit = np.sqrt(1 - 1 / nobs) if rule == "sd" else 1 / delta.divisor(coef, rule)
-    values = np.r_[coef * unit, estimate.outside[: len(beyond)] * estimate.link.working_unit]
+    added = estimate.outside[: len(beyond)] * estimate.link.working_unit
+    values = np.concatenate([coef * unit, added])
     if isinstance(rule, int):
         values[rule] = np.sign(coef[rule])
     tied = rule != "sd" or d == len(estimate.coef)
@@ -137,9 +142,10 @@ def normalise(
             own[:] = inference.index_reason
             cov, null_cov = (cov, null_cov) if len(beyond) else (None, None)
     reasons[left_out] = ABSORBED if estimate.terms.sizes else ALIASED
-    for matrix in (cov, null_cov):
-        if matrix is not None:
-            matrix[reasons != ""] = matrix[:, reasons != ""] = np.nan
+    if (withheld := reasons != "").any():
+        for matrix in (cov, null_cov):
+            if matrix is not None:
+                matrix[withheld] = matrix[:, withheld] = np.nan
     return Coefficients(
         names=tuple(schema.names[j] for j in columns),
         columns=columns,

@@ -48,6 +48,8 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
 
 
 def with_start(options: FitOptions, start: Any, schema: Schema) -> FitOptions:
+    if start is None:
+        return options
     names = tuple(schema.names[j] for j in schema.columns_of("index"))
     if hasattr(start, "keys"):
         curves = {operand_name(term): term.name for term in schema.terms if term.shape}

@@ -100,13 +100,11 @@ def read_smoothings(smoothing: Any) -> tuple[float | None, ...]:
     return values
 
 
-def read_start(start: Any, names: tuple[str, ...]) -> tuple[float, ...] | None:
+def read_start(start: Any, names: tuple[str, ...]) -> tuple[float, ...]:
     """Coefficients in the order of ``names``. Given by name, those left out are zero.
 
     An intercept is ignored, so that the coefficients of OLS or logit can be given as they are.
     """
-    if start is None:
-        return None
     if hasattr(start, "keys"):
         given = {str(name): value for name, value in start.items()}
         if unknown := given.keys() - {*names, *INTERCEPT_NAMES}:
