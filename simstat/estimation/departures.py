@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstat._core.columns import column_moments
 from simstat._types import Floats
 from simstat.design.design import Design, Term
 from simstat.directions.verdicts import holm
@@ -79,7 +80,7 @@ def find_departures(design: Design, fitted: Fitted) -> list[Departure]:
     curves = [(a,) for a in operands if a.may_curve and not (alone and a.term.kind == "index")]
     candidates = [*curves[:_MAX_CURVES], *_pairs(operands, design.schema.terms)]
     gains, fall = fitted.design.rows.together(
-        lambda: _measure(fitted, candidates),
+        lambda: _measure(fitted, candidates, design.X.shape[1]),
         lambda: lack_of_fit.fall(fitted) if estimate.curve.basis.monotone else None,
     )
     labels = list(map(_labels, candidates))
@@ -104,7 +105,8 @@ def _rank(departure: Departure, unadjusted: float) -> tuple[float, float]:
     return (2, 0) if departure.reason else (1, unadjusted)
 
 
-def _measure(fitted: Fitted, candidates: list[tuple[_Operand, ...]]) -> list[Gain]:
+def _measure(fitted: Fitted, candidates: list[tuple[_Operand, ...]], d: int) -> list[Gain]:
+    """``d`` is the number of the design's columns."""
     used = {operand.name: operand for each in candidates for operand in each}
     ends = np.cumsum([operand.width for operand in used.values()])
     at = {
@@ -114,13 +116,17 @@ def _measure(fitted: Fitted, candidates: list[tuple[_Operand, ...]]) -> list[Gai
         Addition(at[each[0].name], at[each[1].name] if each[1:] else None, _is_outside(each))
         for each in candidates
     ]
-    read = partial(_values, [operand.columns for operand in used.values()])
-    return lack_of_fit.additions(fitted, read, additions) if used else []
+    # Variables that no column holds follow the design's own.
+    names = [each.columns for each in used.values() if isinstance(each.columns, str)]
+    sources = (each.columns for each in used.values())
+    positions = [[d + names.index(s)] if isinstance(s, str) else s for s in sources]
+    read = partial(_values, names)
+    return lack_of_fit.additions(fitted, read, np.concatenate(positions), additions) if used else []
 
 
-def _values(sources: list[list[int] | str], design: Design) -> Floats:
-    parts = [variable_numbers(design, s) if isinstance(s, str) else design.X[:, s] for s in sources]
-    return np.column_stack(parts)  # type: ignore[arg-type]
+def _values(names: list[str], design: Design) -> Floats:
+    further = [variable_numbers(design, name) for name in names]
+    return np.column_stack([design.X, *further]) if names else design.X  # type: ignore[list-item]
 
 
 def _is_outside(operands: tuple[_Operand, ...]) -> bool:
@@ -163,15 +169,14 @@ def _operands(design: Design, estimate: Estimate, in_r: bool) -> Iterator[_Opera
 def _sizes(design: Design, estimate: Estimate) -> Floats:
     """The standard deviation of each column's part on its side of the link; zero if aliased."""
     sizes, terms = np.zeros(design.X.shape[1]), estimate.terms
+    sd = np.sqrt(column_moments(design.X, design.sample_weight)[1])
     for side, coef in (terms.index, estimate.coef), (terms.outside, estimate.outside):
         for term, at in side:
             if len(term.roughness):
                 # A curve's parameters multiply uncorrelated functions of unit variance.
                 sizes[term.columns] = np.linalg.norm(coef[at])
             else:
-                weight = design.sample_weight
-                sd = [moments.mean_and_sd(design.X[:, j], weight)[1] for j in term.columns]
-                sizes[term.columns] = np.abs(coef[at]) * sd
+                sizes[term.columns] = np.abs(coef[at]) * sd[term.columns]
     return sizes
 
 

@@ -16,6 +16,7 @@ from simstat.index import linear, start
 from simstat.index.estimate import Estimate
 from simstat.index.refine import TOLERANCE
 from simstat.links import basis, criterion, newton, score_tests
+from simstat.links.added import Added, Recipe
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.score_tests import TestResult, quadratic_form, under_each_way, untested
@@ -99,15 +100,16 @@ def signal_among_terms(data: Data, estimate: Estimate) -> TestResult:
         [np.triu_indices(len(free)), np.diag_indices(len(free))] if not curve.basis.monotone else []
     )
     pairs = [pair for pair in pairs if len(columns) + len(pair[0]) <= min(allowed, _MAX_PRODUCTS)]
-    first, second = pairs[0] if pairs else (free[:0], free[:0])
-    spread = np.zeros(len(whitening.centre))
+    products = np.transpose(pairs[0]) if pairs else free[:0]
+    spread = np.full(len(whitening.centre), np.inf)
     spread[whitening.kept] = whitening.spread
-
-    def added(X: Floats, _: Floats) -> Floats:
-        z = (X[:, columns] - whitening.centre[columns]) / (spread[columns] + 1e-300)
-        return np.hstack([z, score_tests.products(z, first, second)])
-
-    return score_tests.added_variables(data, null, added, len(columns) + len(first))
+    centre, spread = whitening.centre[columns], spread[columns]
+    added = Added(
+        [len(columns) + len(products)],
+        lambda block, _: (block.X[:, columns] - centre) / spread,
+        Recipe.of(columns, centre, spread, products),
+    )
+    return score_tests.added_sets(data, null, added)[0].test
 
 
 def with_fit(
@@ -138,7 +140,8 @@ def linear_link(data: Data, fitted: Curve) -> TestResult:
     pieces = int(np.clip(score_tests.restrictions_allowed(data) - 1, 1, _SPLINE_PIECES))
     breaks = null.curve.along(data).quantiles(np.linspace(*_SPLINE_SPAN, pieces + 1))
     spline = basis.from_breaks(basis.spaced(breaks))
-    return score_tests.added_variables(data, null.curve, lambda _, t: spline.matrix(t), spline.size)
+    added = Added([spline.size], lambda _, t: spline.matrix(t))
+    return score_tests.added_sets(data, null.curve, added)[0].test
 
 
 def specification(data: Data, fitted: Data, estimate: Estimate) -> TestResult:

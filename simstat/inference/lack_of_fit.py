@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from simstat._core.columns import column_moments
 from simstat._types import Floats, Ints
 from simstat.inference import diagnostics
 from simstat.inference.fitted import Fitted
 from simstat.links import score_tests
+from simstat.links.added import Added, Recipe
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.score_tests import Gain
@@ -40,43 +41,39 @@ class Addition(NamedTuple):
 
 
 def additions(
-    fitted: Fitted, read: Callable[[Any], Floats], candidates: Sequence[Addition]
+    fitted: Fitted, read: Callable[[Any], Floats], positions: Ints, candidates: Sequence[Addition]
 ) -> list[Gain]:
     """Test each candidate alone. The curves must come first.
 
-    ``read`` gives the values for a chunk's ``origin``.
+    ``read`` gives a matrix for a chunk's ``origin``. The values are its columns ``positions``.
     """
     curve = fitted.estimate.curve
     data = fitted.weighted.changed(lambda chunk: {"carried": read(chunk.origin)})
     rows, weight = data.rows.sample(), fitted.sampled.rows.sample().sample_weight
     assert rows.carried is not None
-    centre, cov = moments.covariance(rows.carried, weight)
-    spread = np.sqrt(cov.diagonal())
+    centre, variance, _ = (part[positions] for part in column_moments(rows.carried, weight))
+    spread = np.sqrt(variance)
     bends = int(np.clip(score_tests.restrictions_allowed(data), 1, _BENDS))
-    splines, widths = [], []
+    curves, widths = [], []
     for first, second, _ in candidates:
         if second is None:
-            values = (rows.carried[:, (j := first[0])] - centre[j]) / spread[j]
+            values = (rows.carried[:, positions[j := first[0]]] - centre[j]) / spread[j]
             spline = Spline.learn(j, "free", values, weight, data.nobs)
-            splines.append(replace(spline, table=spline.table[..., 1 : bends + 1].copy()))
-        widths.append(splines[-1].table.shape[2] if second is None else len(first) * len(second))
+            curves.append((j, spline.breaks, spline.table[..., 1 : bends + 1]))
+        widths.append(curves[-1][2].shape[2] if second is None else len(first) * len(second))
     pairs = [
         pair for c in candidates if c.second is not None for pair in product(c.first, c.second)
     ]
-    firsts, seconds = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
     inside = ~np.repeat([candidate.outside for candidate in candidates], widths)
 
-    def added(block: Block, t: Floats) -> Floats:
-        z, slope = (block.carried - centre) / spread, curve(t, slope=True)[:, None]
-        curves = [spline.matrix(z[:, spline.columns]) for spline in splines]
-        columns = np.hstack([*curves, score_tests.products(z, firsts, seconds)])
-        np.multiply(columns, slope, out=columns, where=inside)
-        # A shift of the index is no departure, and nor is what an error in a first stage leaves.
-        regressors = [] if block.beyond.instruments is None else [block.beyond.instruments * slope]
-        return np.hstack([slope, *regressors, columns])
+    def allowed_for(block: Block, t: Floats) -> Floats:
+        """A shift of the index is no departure, nor is what an error in a first stage leaves."""
+        slope, regressors = curve(t, slope=True)[:, None], block.beyond.instruments
+        return slope if regressors is None else np.hstack([slope, regressors * slope])
 
     nuisance = 1 + (0 if rows.beyond.instruments is None else rows.beyond.instruments.shape[1])
-    return score_tests.added_sets(data, curve, added, widths, nuisance)
+    recipe = Recipe.of(positions, centre, spread, pairs, curves, inside)
+    return score_tests.added_sets(data, curve, Added(widths, allowed_for, recipe, nuisance))
 
 
 def fall(fitted: Fitted) -> Gain:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from simstat._core.columns import column_moments
 from simstat._types import Floats
 from simstat.index.estimate import Estimate
 from simstat.index.weighting import noise_scale
@@ -65,12 +66,8 @@ def dominant_rows(
         return []
     weight = np.ones(len(sample.y)) if sample.sample_weight is None else sample.sample_weight
     for position, table in ((None, sample.y[:, None]), (0, sample.X[:, :predictors])):
-        centre = weight @ table / weight.sum()
-        total, largest = np.zeros((2, len(centre)))
-        for rows in moments.blocks(*table.shape):
-            squares = (table[rows] - centre) ** 2
-            total += weight[rows] @ squares
-            np.maximum(largest, (squares * weight[rows, None]).max(axis=0), out=largest)
+        centre, variances, largest = column_moments(table, weight)
+        total = weight.sum() * variances
         if joint is not None:
             variances = joint.cov.diagonal()[0 if position is None else 1 :][: len(total)]
             total = joint.total_weight * variances

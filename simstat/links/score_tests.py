@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import accumulate, combinations_with_replacement, pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from simstat._types import Floats, Ints
+from simstat._types import Floats
 from simstat.links import criterion
-from simstat.links.criterion import Curve, Linearisation
+from simstat.links.added import Added, AddedSums, Recipe
+from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.sums.estimates import wald_reference
-from simstat.sums.rows import Block, Sums
 from simstat.sums.sandwich import Covariance
 
 NOTHING_NEW = "the predictors take too few values"
@@ -22,8 +26,6 @@ _ROWS_PER_RESTRICTION, _CLUSTERS_PER_RESTRICTION = 10, 4
 _REDUNDANT = 1e-6
 # The second-index test uses the products of up to this many columns, as the rows allow.
 _MAX_PRODUCT_COLUMNS = 10
-# Their factors are squashed to within this many deviations, or a few extreme rows would decide.
-_SQUASH = 3.0
 
 
 class TestResult(NamedTuple):
@@ -90,60 +92,34 @@ def quadratic_form(total: Floats, meat: Floats, clusters: int | None) -> TestRes
     return TestResult(statistic, len(total), wald_reference(wald, len(total), clusters).pvalue)
 
 
-def added_variables(
-    data: Data, curve: Curve, added: Callable[[Floats, Floats], Floats], width: int
-) -> TestResult:
-    """Test that the ``width`` columns ``added(X, index)`` explain nothing the fit leaves over."""
-    return added_sets(data, curve, lambda block, t: added(block.X, t), [width])[0].test
-
-
-def added_sets(
-    data: Data,
-    curve: Curve,
-    added: Callable[[Block, Floats], Floats],
-    widths: Sequence[int],
-    nuisance: int = 0,
-) -> list[Gain]:
-    """The same for several sets of columns, each tested alone but in the same passes.
-
-    ``added(block, index)`` gives ``nuisance`` columns that every test allows for, then the sets.
-    """
-    size, width = curve.layout.fitted.stop + nuisance, sum(widths)
-    spent = curve.layout.fitted.stop + data.absorbed_df
-    linearised = Linearisation(data, curve, added)
-
-    def columns(block: Block) -> tuple[Floats, Floats, Floats]:
-        # The pseudo-observation that steadies a two-valued fit is no evidence.
-        return linearised(block._replace(y=data.family.observed(block.y)))[1:]
-
-    def gram_and_scores(block: Block) -> Sums:
-        both, score, curvature = columns(block)
-        weight = block.sample_weight
-        total = (score * weight) @ both
-        both *= np.sqrt(curvature * weight)[:, None]
-        return both.T @ both, total, np.array([weight @ score**2, weight @ curvature, weight.sum()])
-
-    gram, total, residuals = data.total(gram_and_scores, size + width)
-    explained = criterion.inverse(gram[:size, :size]) @ gram[:size, size:]
+def added_sets(data: Data, curve: Curve, added: Added) -> list[Gain]:
+    """Test that each set of columns, alone, explains nothing that the fit leaves over."""
+    sums, spent = AddedSums(data, curve, added), curve.layout.fitted.stop + data.absorbed_df
+    size, (gram, total, residuals) = sums.shared, data.rows.total(sums.gram_and_scores)
+    gram = _symmetric(gram)
+    root = sums.whitener(gram[:size, :size])
+    loadings = gram[size:, :size] @ root
+    explained = loadings @ root.T
     left, total = (
-        gram[size:, size:] - gram[size:, :size] @ explained,
-        total[size:] - total[:size] @ explained,
+        gram[size:, size:] - loadings @ loadings.T,
+        total[size:] - explained @ total[:size],
     )
     scale = np.sqrt(gram.diagonal()[size:]) + 1e-150
-    sets = list(map(slice, np.cumsum(widths) - widths, np.cumsum(widths)))
-    novel = [_novel(left[at, at], scale[at]) for at in sets]
-    reasons = [_objection(data, spent, own.shape[1]) for own in novel]
+    left /= scale * scale[:, None]
+    sets = list(starmap(slice, pairwise([0, *accumulate(added.widths)])))
+    novel = [_novel(left[at, at]) / scale[at, None] for at in sets]
+    allowed = min(restrictions_allowed(data), (data.nobs - spent) / 2)
+    shortage = "too few clusters" if data.dependence.groups else "too few rows"
 
     def meat(way: Data) -> Floats:
-        def scores(block: Block) -> Sums:
-            both, score, curvature = columns(block)
-            size_of_score = np.sqrt(curvature) if known_variance(way) else score
-            rest = both[:, size:] - both[:, :size] @ explained
-            return (rest * (size_of_score * block.weights)[:, None],)
+        if way.dependence.kind != "HC1":
+            [found] = way.rows.total(partial(sums.dependent_meat, explained, way.dependence))
+            return found.total(spent)
+        [found] = way.rows.total(partial(sums.independent_meat, explained, known_variance(way)))
+        return _symmetric(found) * (data.nobs / max(data.nobs - spent, 1))
 
-        return way.sandwich_sums(scores, size + width, meat_width=width)[0].total(spent)
-
-    meats = [(meat(way), way.dependence.n_groups) for way in _ways(data) if not all(reasons)]
+    ways = _ways(data) if any(0 < own.shape[1] <= allowed for own in novel) else []
+    meats = [(meat(way), way.dependence.n_groups) for way in ways]
 
     def gains(at: slice, own: Floats) -> Iterator[Gain]:
         # Here a score's square is what it explains, and its variance is what chance would.
@@ -154,26 +130,22 @@ def added_sets(
             yield Gain(quadratic_form(score, variance, clusters), share)
 
     return [
-        Gain(untested(reason), np.nan)
-        if reason
-        else max(gains(at, own), key=lambda gain: gain.test.pvalue)
-        for at, own, reason in zip(sets, novel, reasons, strict=True)
+        max(gains(at, own), key=lambda gain: gain.test.pvalue)
+        if 0 < own.shape[1] <= allowed
+        else Gain(untested(shortage if own.shape[1] else NOTHING_NEW), np.nan)
+        for at, own in zip(sets, novel, strict=True)
     ]
 
 
-def _novel(left: Floats, scale: Floats) -> Floats:
+def _symmetric(lower: Floats) -> Floats:
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+
+
+def _novel(left: Floats) -> Floats:
     """Orthonormal combinations of what the fit leaves of some columns, without redundant ones."""
-    values, vectors = np.linalg.eigh(left / np.outer(scale, scale))
-    kept = values > _REDUNDANT
-    return vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None]
-
-
-def _objection(data: Data, spent: int, restrictions: int) -> str:
-    if restrictions == 0:
-        return NOTHING_NEW
-    if restrictions > restrictions_allowed(data) or data.nobs < spent + 2 * restrictions:
-        return "too few clusters" if data.dependence.groups else "too few rows"
-    return ""
+    values, vectors, _ = lapack.dsyevd(left)
+    redundant = values.searchsorted(_REDUNDANT, "right")
+    return vectors[:, redundant:] / np.sqrt(values[redundant:])
 
 
 def net_share(gain: float, squares: float, information: float, weight: float) -> float:
@@ -182,7 +154,7 @@ def net_share(gain: float, squares: float, information: float, weight: float) ->
     The others are the rows' weighted sums of their squared scores, of their curvatures and of one.
     """
     dispersion = max(squares / max(information, 1e-300), criterion.MIN_DISPERSION)
-    return float(np.clip(gain / (dispersion * weight), 0, 1))
+    return float(min(max(gain / (dispersion * weight), 0), 1))
 
 
 def restrictions_allowed(data: Data) -> float:
@@ -206,18 +178,9 @@ def second_index(
     if len(kept) <= 1:
         return untested("there is one predictor")
     # With the index, k columns have (k + 1)(k + 2) / 2 products.
-    width = int(np.clip((np.sqrt(8 * restrictions_allowed(data) + 1) - 3) / 2, 1, max_columns))
+    width = int(min(max((math.sqrt(8 * restrictions_allowed(data) + 1) - 3) / 2, 1), max_columns))
     chosen = np.argsort(-np.abs(whitener[kept] @ curve.direction) * spread)[:width]
-    columns, (first, second) = kept[chosen], np.triu_indices(len(chosen) + 1)
-
-    def added(X: Floats, t: Floats) -> Floats:
-        z = np.column_stack([t, (X[:, columns] - centre[columns]) / spread[chosen]])
-        return products(z, first[1:], second[1:])
-
-    return added_variables(data, curve, added, len(first) - 1)
-
-
-def products(z: Floats, first: Ints, second: Ints) -> Floats:
-    """Of these pairs of standardised columns, which are squashed first."""
-    z = z / np.sqrt(1 + z * z / _SQUASH**2)
-    return z[:, first] * z[:, second]
+    # The last is the index's square, which the link already holds.
+    pairs = list(combinations_with_replacement(range(len(chosen) + 1), 2))[:-1]
+    recipe = Recipe.of(kept[chosen], centre[kept[chosen]], spread[chosen], pairs)
+    return added_sets(data, curve, Added([len(pairs)], recipe=recipe))[0].test

@@ -15,6 +15,12 @@ SAMPLES = sorted(path.stem for path in (FIXTURES / "version1").glob("*.json"))
 figures = runpy.run_path(Path(__file__).parents[2] / "scripts" / "make_fixtures.py")["figures"]
 # The effects' errors come from numerical derivatives, which keep fewer digits.
 TOLERANCES = {"effects_overall": 1e-6, "effects_mean": 1e-6}
+# The release lost digits of these two specification tests to rounding in a Gram matrix, and gave
+# others with another BLAS. These figures come from the singular values of the Jacobian itself.
+EXACT_SPECIFICATION = {
+    "binary": [9.591832296833, 8.0, 0.589699746322],
+    "tied": [11.260084757963, 9.0, 0.516603861348],
+}
 
 
 def about(values, tolerance):
@@ -34,6 +40,8 @@ def test_a_sample_keeps_its_figures(name):
     expected = json.loads(path.with_suffix(".json").read_text())
     found = figures(SIMResults.load(path), with_data=not name.endswith("_no_data"))
     summary = expected.pop("summary")
+    if name in EXACT_SPECIFICATION:
+        expected["tests"]["specification"] = EXACT_SPECIFICATION[name]
     changed = {
         f"{table}[{column}]": (found[table].get(column), values)
         for table, columns in expected.items()

@@ -1,0 +1,3 @@
+from simstat._types import Floats
+
+def column_moments(X: Floats, weights: Floats | None) -> Floats: ...
