@@ -43,7 +43,6 @@ from simstat.sums.histogram import Bins
 from simstat.sums.rows import Chunk, Moments, Sums
 from simstat.sums.sandwich import Covariance
 from simstat.terms.base import Side
-from simstat.terms.model import Terms
 from simstat.terms.spline import Spline
 
 # This shows what the variables are like, which is all that the schema and the directions need.
@@ -95,8 +94,8 @@ def _fit(source: Source, options: FitOptions, normalize: str) -> PartitionedReco
         terms = read_terms(design, source.nobs, directions)
     else:
         data = _read_data(source, options.link.loss, soften)
-        terms = _centred(read_terms(source.sample, source.nobs, directions), data)
-    estimate, _ = fit_index(data, options, terms)
+        terms = read_terms(source.sample, source.nobs, directions)
+    estimate = _centred(fit_index(data, options, terms)[0])
     warn_unless_converged(estimate, 4)
     fitted = Fitted(estimate, data, None)
     link, inference = data.rows.together(
@@ -148,18 +147,33 @@ def _prepared(
     return replace(chunk, y=y, groups=groups)
 
 
-def _centred(terms: Terms, data: Data) -> Terms:
-    """With curves that have a mean of zero in all the rows, and not only in the sample."""
+def _centred(estimate: Estimate) -> Estimate:
+    """With curves that have a mean of zero in all the rows, and not only in the sample.
 
-    def centred(term: Any) -> Any:
-        if not isinstance(term, Spline):
-            return term
-        [total] = data.total(lambda b: (b.sample_weight @ term.matrix(b.X[:, term.columns]),))
-        return replace(term, table=term.table - np.outer(np.eye(4)[0], total / data.nobs))
+    The link is then out of date by a constant, until ``link_of_all`` gives it anew.
+    """
+    terms, outside = estimate.terms, estimate.outside_whitening
+    if terms.is_plain:
+        return estimate
+    index, centre = _centred_side(terms.index, estimate.centre)
+    beyond, outside_centre = _centred_side(terms.outside, estimate.outside_centre)
+    return replace(
+        estimate,
+        given_terms=replace(terms, index=index, outside=beyond),
+        centre=centre,
+        outside_whitening=outside and outside._replace(centre=outside_centre),
+    )
 
-    both = (*terms.index.terms, *terms.outside.terms)
-    found, inside = data.rows.together(*(partial(centred, t) for t in both)), len(terms.index.terms)
-    return replace(terms, index=Side(tuple(found[:inside])), outside=Side(tuple(found[inside:])))
+
+def _centred_side(side: Side, means: Floats) -> tuple[Side, Floats]:
+    """Given the means of its columns, the side with centred curves, and its columns' means."""
+    terms, means = [], means.copy()
+    for term, at in side:
+        if isinstance(term, Spline):
+            term = replace(term, table=term.table - np.outer(np.eye(4)[0], means[at]))
+            means[at] = 0
+        terms.append(term)
+    return Side(tuple(terms)), means
 
 
 def partition_directions(

@@ -29,6 +29,8 @@ _TOLERANCE = 0.1
 _FOUND, _NEAR = 0.5, 0.02
 # The curves' smoothing is chosen again, at most this many times, while their df move by this much.
 _CURVE_ROUNDS, _SETTLED_DF = 4, 0.3
+# So many steps take no more passes than choosing the link's smoothing does.
+_STEPS_MEANWHILE = 2
 # The link's noise is measured again while its df move by this much. Each move is a small part of
 # the one before.
 _SETTLED_LINK_DF = 1.0
@@ -60,14 +62,14 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
             weight = evidence.settle(curve.link, np.inf, settled=_SETTLED_LINK_DF).smoothing
         return weight, evidence.df(weight)
 
-    (weight, link_df), (moved, bends_df) = data.rows.together(
-        link_smoothing, lambda: _with_terms(data, curve, refinement.maxiter)
-    )
-    last = moved
-    if weight != curve.smoothing:
-        last = _descend(data, moved.curve._replace(smoothing=weight), refinement.maxiter)
-    steps = fit.iterations + moved.iterations + (0 if last is moved else last.iterations)
-    ending = (last.loss, last.dispersion, steps, last.converged)
+    def term_smoothing() -> tuple[Curve, Floats]:
+        if curve.penalties:
+            return _with_curves_smoothed(data, curve, refinement.maxiter)
+        return curve if straight else _descend(data, curve, _STEPS_MEANWHILE).curve, np.zeros(0)
+
+    (weight, link_df), (nearer, bends_df) = data.rows.together(link_smoothing, term_smoothing)
+    last = _descend(data, nearer._replace(smoothing=weight), refinement.maxiter)
+    ending = (last.loss, last.dispersion, fit.iterations + last.iterations, last.converged)
     found = Refined(last.curve, fit.family, link_df, bends_df, *ending)
     turn = found.curve.direction - fit.curve.direction
     near = last.converged and turn @ turn < _NEAR
@@ -89,14 +91,14 @@ def _descend(data: Data, curve: Curve, maxiter: int) -> newton.Descent:
     return newton.descend(data, curve, _TOLERANCE, maxiter, Curvature.NEWTON)
 
 
-def _with_terms(data: Data, curve: Curve, maxiter: int) -> tuple[newton.Descent, Floats]:
-    """Descend, choosing the smoothing of the curves among the terms. Also gives their bends' df."""
-    df = np.zeros(len(curve.penalties))
-    if not len(df):
-        return _descend(data, curve, maxiter), df
+def _with_curves_smoothed(data: Data, curve: Curve, maxiter: int) -> tuple[Curve, Floats]:
+    """With the penalties that all the rows call for, and the df that these leave the bends."""
     for _ in range(_CURVE_ROUNDS):
-        before, (curve, df) = df, TermEvidence(data, curve).chosen()
-        curve = (found := _descend(data, curve, maxiter)).curve
-        if (np.abs(df - before) <= _SETTLED_DF).all():
+        # The noise is measured within a standard error of the optimum in each parameter. Further
+        # off, the misfit of the outermost rows would pass for it.
+        near = newton.descend(data, curve, len(curve.parameters), maxiter, Curvature.NEWTON)
+        evidence = TermEvidence(data, near.curve)
+        curve, df = evidence.chosen()
+        if all(abs(own - evidence.df(j)) <= _SETTLED_DF for j, own in enumerate(df)):
             break
-    return found, df
+    return curve, df
