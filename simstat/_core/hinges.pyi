@@ -1,31 +1,33 @@
 from typing import Any
 
-from numpy.typing import NDArray
-
 from simstat._types import Floats, Ints
 
 def projections(X: Floats, columns: Ints, centre: Floats, direction: Floats) -> Floats: ...
-def standardise(
-    X: Floats, columns: Ints, centre: Floats, scale: Floats, low: Floats, high: Floats, Z: Floats
-) -> Floats: ...
-def leave_out(
-    common: Floats, Z: Floats, without: Ints, coef: Floats, gain: Floats, out: Floats
-) -> None: ...
-def fill_terms(
-    inputs: Floats, sources: Ints, knots: Floats, steps: NDArray[Any], places: Ints, out: Floats
-) -> None: ...
-def add_products(table: Floats, first: Ints, second: Ints, sums: Floats) -> None: ...
-def contrast_sums(
-    rest: Floats,
-    Z: Floats,
-    mapped: Floats,
-    predictors: Ints,
-    starts: Ints,
-    terms: Ints,
-    maps: Floats,
-    weights: Floats,
-    corrected: bool,
-    limit: float,
-    sums: Floats,
-    kept: Floats | None,
-) -> float: ...
+def standardise(X: Floats, columns: Ints, centre: Floats, scale: Floats, Z: Floats) -> None: ...
+
+class Strips:
+    def __init__(
+        self,
+        X: Floats,
+        y: Floats,
+        weights: Floats | None,
+        counts: Floats | None,
+        standardised: Any,
+        terms: Any,
+    ) -> None: ...
+    def terms(self) -> Floats: ...
+    def add_products(self, shared: int, starts: Ints, sums: Floats) -> float: ...
+    def add_contrasts(
+        self,
+        centre: Floats,
+        linear: Floats,
+        predictors: Ints,
+        starts: Ints,
+        terms: Ints,
+        maps: Floats,
+        sum_weights: float,
+        corrected: bool,
+        limit: float,
+        sums: Floats,
+        kept: Floats | None,
+    ) -> float: ...

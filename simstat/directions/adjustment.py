@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simstat._core import hinges
+from simstat._core import passes
 from simstat._types import Bools, Floats, Ints
 from simstat.directions import tables
 from simstat.directions.candidates import Candidates, propose
@@ -43,13 +43,7 @@ _CLEARANCE = 1.0001
 @dataclass(frozen=True)
 class Adjustment:
     #: The design's columns that take part, which the positions below refer to.
-    columns: Ints
-    #: Those columns' and the response's centres and scales.
-    centre: Floats
-    scale: Floats
-    #: The check keeps the rows whose standardised predictors lie within these.
-    low: Floats
-    high: Floats
+    standardised: tables.Standardised
     expansion: Expansion
     #: For each predictor that is checked, the terms in the others that it is adjusted for.
     terms: dict[int, Ints]
@@ -59,15 +53,6 @@ class Adjustment:
     tied: dict[int, int]
     #: The most terms that the rows allowed for one predictor.
     limit: int
-
-    def standardise(
-        self, chunk: Chunk, rows: slice, terms: tables.Terms
-    ) -> tuple[Floats, Floats, Floats]:
-        """The inputs of ``terms``, predictors filled in; the response; 1 for rows that count."""
-        y = (chunk.y[rows] - self.centre[-1]) / self.scale[-1]
-        inputs = np.empty((terms.inputs, len(y)), terms.common.dtype)
-        bounds = self.centre, self.scale, self.low, self.high
-        return inputs, y, hinges.standardise(chunk.X[rows], self.columns, *bounds, inputs)
 
     def owners(self) -> Ints:
         """For each term, the one predictor that uses it, or -1 if several do."""
@@ -83,7 +68,10 @@ def plan_adjustment(pilot: Pilot, joint: Moments, columns: Ints, targets: Ints) 
     table = np.ascontiguousarray(pilot.table.T)
     low, high = _fences(table[:-1], pilot.sums[:, 0])
     inside = _inside(table[:-1], low, high)
-    table, (weights, squares) = table.compress(inside, axis=1), pilot.sums[inside].T
+    table, (weights, squares) = (
+        table.compress(inside, axis=1),
+        pilot.sums.T.compress(inside, axis=1),
+    )
     weights, nobs = weights / weights.sum(), weights.sum() ** 2 / squares.sum()
     mean, cov = moments.covariance(table.T, weights)
     # A column that the sample misses, such as a rare level, still gets its linear adjustment.
@@ -96,11 +84,13 @@ def plan_adjustment(pilot: Pilot, joint: Moments, columns: Ints, targets: Ints) 
     both = np.append(columns, -1)
     unit = np.sqrt(np.diag(joint.cov)[both])
     linear = Adjustment(
-        columns,
-        joint.mean[both] + unit * mean,
-        unit * sd,
-        (low - mean[:-1]) / sd[:-1],
-        (high - mean[:-1]) / sd[:-1],
+        tables.Standardised(
+            columns,
+            joint.mean[both] + unit * mean,
+            unit * sd,
+            (low - mean[:-1]) / sd[:-1],
+            (high - mean[:-1]) / sd[:-1],
+        ),
         Expansion.of(np.zeros((0, len(columns))), []),
         {int(j): positions[:0] for j in positions},
         {},
@@ -145,7 +135,7 @@ def _add_terms(plan: Adjustment, sample: PilotSample, seen: Ints, targets: Ints)
     place = seen.tolist()
     return replace(
         plan,
-        expansion=candidates.expansion.take(used).widen(seen, len(plan.columns)),
+        expansion=candidates.expansion.take(used).widen(seen, len(plan.standardised.columns)),
         terms=plan.terms | {place[j]: np.searchsorted(used, own) for j, own in terms.items()},
         splines={
             place[j]: replace(s, terms=np.searchsorted(used, s.terms)) for j, s in splines.items()
@@ -180,30 +170,22 @@ def _fences(Z: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _partial_out(sample: PilotSample, candidates: Candidates) -> Partialled:
-    d, products = len(sample.Z), tables.Products(candidates.expansion, candidates.owner)
-    weights = sample.weights / sample.weights.max()
-    for rows in tables.blocks(len(weights), products.width):
-        inputs = np.empty((products.terms.inputs, rows.stop - rows.start))
-        inputs[:d] = sample.Z[:, rows]
-        products.add(inputs, sample.y[rows], weights[rows])
-    _, cov = tables.mean_and_cov(products.total())
+    d, rows = len(sample.Z), Chunk(sample.y, sample.Z.T, sample.weights)
+    given = tables.Standardised.already(d), candidates.expansion, candidates.owner
+    _, cov = tables.mean_and_cov(tables.products(rows, *given)[0])
     return Partialled.of(cov, moments.whitener(np.linalg.cholesky(cov[:d, :d])))
 
 
 def _own_spline(sample: PilotSample, candidates: Candidates, j: int) -> OwnSpline:
     knots = candidates.own_knots[j]
-    widths = np.diff(knots)[:, None]
-    sums, totals = np.zeros((len(knots) + 1,) * 2), np.zeros((len(knots) + 1, 1))
-    for rows in moments.blocks(len(sample.y), 2 * len(knots)):
-        basis = spline_basis(sample.Z[j, rows], knots)
-        weights = sample.weights[rows]
-        falls = (basis[2:] - basis[1:-1]) * weights
-        sums[0] += basis @ weights
-        sums[1:-1] += falls @ basis.T
-        totals[1:-1, 0] += falls.sum(axis=1)
-    totals[0] = 1
-    # A fall over its width goes from 1 at one knot to 0 at the next. One less that is a ramp, and a
-    # hat is the difference of two ramps.
-    for part in (sums, totals):
-        part[1:-1] = part[0] - part[1:-1] / widths
-    return OwnSpline(candidates.own_hinges(j), np.diff(sums, axis=0) / np.diff(totals, axis=0))
+    powers = passes.offset_moments(knots, sample.Z[j], sample.weights)
+    # A knot's hat rises in the piece before it and falls in the next, and is one beyond the ends.
+    # These are its sums there with one and with the offset within the piece.
+    rising = np.vstack([powers[0, :2], powers[1:-1, 1:3] / np.diff(knots)[:, None]])
+    falling = powers[1:, :2].copy()
+    falling[:-1] -= rising[1:]
+    # In each piece the predictor and its hinges start from these levels, with these slopes.
+    levels, slopes = spline_basis(np.append(knots[0], knots), knots).T, np.tri(len(powers))
+    sums = rising[:, :1] * levels[:-1] + rising[:, 1:] * slopes[:-1]
+    sums += falling[:, :1] * levels[1:] + falling[:, 1:] * slopes[1:]
+    return OwnSpline(candidates.own_hinges(j), sums / (rising + falling)[:, :1])

@@ -72,7 +72,7 @@ def run_check(
     width, variance = len(joint.mean) - 1, np.diag(joint.cov)[np.append(columns, -1)]
     # A variable whose variance the sample missed has values that could overflow.
     single = precision.worthwhile(joint.total_weight, len(columns))
-    if single and precision.enough_left(plan.scale**2 / variance):
+    if single and precision.enough_left(plan.standardised.scale**2 / variance):
         with suppress(_ImpreciseError):
             return _measure(rows, plan, width, covariance, single=True)
     return _measure(rows, plan, width, covariance, single=False)
@@ -85,7 +85,7 @@ class _ImpreciseError(ArithmeticError):
 def _measure(
     rows: Rows, plan: Adjustment, width: int, covariance: Covariance, single: bool
 ) -> Check:
-    columns = plan.columns
+    columns, scale = plan.standardised.columns, plan.standardised.scale
     sums, nobs, trimmed = rows.total(partial(_gram, plan, single))
     check = replace(Check.empty(width), limit=plan.limit, trimmed=round(trimmed))
     check.tied[columns[list(plan.tied)]] = columns[list(plan.tied.values())]
@@ -130,7 +130,7 @@ def _measure(
     df[pinned > PINNED_SHARE * unit_variance] = 0
     for contrast, value, se, own_df in zip(contrasts, estimates, bse, df, strict=True):
         j = contrast.predictor
-        column, unit = columns[j], plan.scale[-1] / plan.scale[j]
+        column, unit = columns[j], scale[-1] / scale[j]
         if contrast.kind == "slope":
             check.slope[column], check.bse[column] = value * unit, se * unit
             check.df[column], check.terms[column] = own_df, len(contrast.terms)
@@ -158,10 +158,6 @@ def _well_conditioned(cov: Floats, partialled: Partialled, contrasts: list[Contr
 
 
 def _gram(plan: Adjustment, single: bool, chunk: Chunk) -> Sums:
-    products = tables.Products(plan.expansion, plan.owners(), precision.of(chunk, single))
-    weights, nobs = chunk.sample_weight, 0.0
-    for rows in tables.blocks(len(chunk.y), products.width):
-        inputs, y, inside = plan.standardise(chunk, rows, products.terms)
-        products.add(inputs, y, inside if weights is None else inside * weights[rows])
-        nobs += inside.sum() if chunk.counts is None else inside @ chunk.counts[rows]
-    return products.total(), nobs, chunk.nobs - nobs
+    dtype = precision.of(chunk, single)
+    sums, nobs = tables.products(chunk, plan.standardised, plan.expansion, plan.owners(), dtype)
+    return sums, nobs, chunk.nobs - nobs

@@ -7,8 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from simstat._core import hinges
 from simstat._types import Bools, Floats, Ints
 from simstat.directions import precision, tables
+from simstat.directions.expansion import Expansion
 from simstat.sums import moments
 from simstat.sums.clusters import PINNED_SHARE, cluster_support
 from simstat.sums.moments import whitener
@@ -121,14 +123,8 @@ def joint_moments(chunk: Chunk) -> Sums:
     # Summing about a value from the data keeps a column's digits when it sits far from zero.
     some = counted[:: max(1, len(counted) // _ORIGIN_ROWS)]
     origin = np.median(np.column_stack([chunk.X[some], chunk.y[some]]), axis=0)
-    columns, sums = np.arange(d), np.zeros((d + 2, d + 2))
-    for rows in tables.blocks(n, d + 2):
-        table = np.empty((d + 2, rows.stop - rows.start))
-        tables.transpose(chunk.X[rows], columns, origin, np.ones(d), table)
-        table[d], table[-1] = chunk.y[rows] - origin[-1], 1
-        if weights is not None:
-            table *= np.sqrt(weights[rows])
-        sums += table @ table.T
+    about_origin = tables.Standardised(np.arange(d), origin, np.ones(d + 1))
+    sums, _ = tables.products(chunk, about_origin, Expansion.of(np.zeros((0, d)), []), some[:0])
     mean, cov = tables.mean_and_cov(sums)
     return Moments(sums[-1, -1], origin + mean, cov), chunk.nobs
 
@@ -149,9 +145,9 @@ def _scores(
     centre, sd, unit = joint.mean[kept], np.sqrt(np.diag(joint.cov)[kept]), _unit(joint)
     # From standardised predictors to their whitened values, and then the fitted value.
     matrix = (np.vstack([white, coef / unit]) * sd).astype(dtype)
-    for rows in tables.blocks(len(chunk.y), 2 * k):
+    for rows in moments.blocks(len(chunk.y), k):
         Z = np.empty((k, rows.stop - rows.start), dtype)
-        tables.transpose(chunk.X[rows], kept, centre, sd, Z)
+        hinges.standardise(chunk.X[rows], kept, centre, sd, Z)
         mapped = matrix @ Z
         scores, resid = mapped[:-1], (chunk.y[rows] - joint.mean[-1]) / unit - mapped[-1]
         weights = np.ones(len(resid)) if chunk.weights is None else chunk.weights[rows]

@@ -13,7 +13,7 @@ import numpy as np
 
 from simstat._core import hinges
 from simstat._types import Floats, Ints
-from simstat.sums.rows import Chunk, Moments, Rows, Sums
+from simstat.sums.rows import Chunk, Moments, Rows, Sums, Threaded
 
 # These bound the memory and the time that choosing terms takes, whatever the data's size.
 _MAX_CELLS = 2_000_000
@@ -56,6 +56,8 @@ def draw_pilot(rows: Rows, joint: Moments, columns: Ints) -> Pilot:
     # Irrational coefficients, and the offset in `_draw`, keep whole-number rows' keys apart.
     direction = np.sqrt(np.arange(len(both)) + np.pi)
     direction *= _WRAPS / np.sqrt((direction / sd) @ cov @ (direction / sd))
+    # Merging the samples of threads would cost more than they save.
+    rows = rows.chunk if isinstance(rows, Threaded) else rows
     pilot, square = rows.total(partial(_draw, size, columns, joint.mean[both], sd, direction))
     if not abs(square / joint.total_weight / _WRAPS**2 - 1) < _CHANGED:
         raise RuntimeError(
@@ -79,15 +81,15 @@ def _draw(
         drawn = np.flatnonzero(keys <= np.unique(keys)[:size][-1])
     keys, sums = (
         keys[drawn],
-        sample_weight[drawn, None] * np.c_[np.ones(len(drawn)), weights[drawn]],
+        np.column_stack([sample_weight[drawn], (sample_weight * weights)[drawn]]),
     )
     if len(chunk.y) > size:
         keys, first, sums = _distinct(keys, sums, size)
         drawn = drawn[first]
-    table = np.column_stack([chunk.X[drawn][:, columns], chunk.y[drawn]])
-    table -= mean
-    table /= sd
-    return Pilot(size, keys, table, sums), sample_weight @ projection**2
+    table = np.empty((len(mean), len(drawn)))
+    hinges.standardise(chunk.X[drawn], columns, mean, sd, table)
+    table[-1] = (chunk.y[drawn] - mean[-1]) / sd[-1]
+    return Pilot(size, keys, table.T, sums), sample_weight @ projection**2
 
 
 def _distinct(keys: Floats, sums: Floats, size: int) -> tuple[Floats, Ints, Floats]:
@@ -95,4 +97,4 @@ def _distinct(keys: Floats, sums: Floats, size: int) -> tuple[Floats, Ints, Floa
     order = np.argsort(keys)
     starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
     first = np.minimum.reduceat(order, starts)[:size]
-    return keys[first], first, np.add.reduceat(sums[order], starts)[:size]
+    return keys[first], first, np.add.reduceat(sums.take(order, axis=0), starts)[:size]

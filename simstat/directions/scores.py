@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstat._core import hinges
 from simstat._types import Floats
 from simstat.directions import precision, tables
 from simstat.directions.adjustment import Adjustment
@@ -51,15 +50,15 @@ class Scores:
         maxlags: int,
         single: bool,
     ) -> None:
-        d = len(plan.columns)
+        d = len(plan.standardised.columns)
         used = np.unique(np.concatenate([contrast.terms for contrast in contrasts]))
-        with_response = np.append(used, len(partialled.cov) - 1)
+        with_response = np.append(len(partialled.cov) - 1, used)
         self.plan, self.sum_weights, self.maxlags = plan, sum_weights, maxlags
         self.expansion, self.single = plan.expansion.take(used), single
-        self.centre = mean[:d, None]
-        # One product with the centred predictors and a constant gives the parts of the terms and of
-        # the response that they explain, and their influence on the linear coefficients.
-        slopes = np.vstack([partialled.slopes[:, with_response].T, partialled.precision])
+        self.centre = mean[:d]
+        # One product with the centred predictors and a constant gives the parts of the response and
+        # the terms that they explain, and minus their influence on the linear coefficients.
+        slopes = np.vstack([partialled.slopes[:, with_response].T, -partialled.precision])
         self.linear = np.column_stack([slopes, np.append(mean[d + with_response], np.zeros(d))])
         self.predictors = np.array([c.predictor for c in contrasts], dtype=np.intp)
         self.starts = np.cumsum([0, *(len(c.terms) for c in contrasts)], dtype=np.intp)
@@ -80,37 +79,25 @@ class Scores:
 
     def _summarize(self, chunk: Chunk) -> Sums:
         """The meat and each cluster's squared influence, the sums, and the largest leverage."""
-        d, width, count = len(self.centre), len(self.predictors), len(self.expansion)
-        dtype = precision.of(chunk, self.single)
-        terms = tables.Terms(self.expansion, np.arange(count), dtype)
-        centre, linear, maps = (v.astype(dtype) for v in (self.centre, self.linear, self.maps))
-        layout = self.predictors, self.starts, self.positions, maps
+        width, dtype = len(self.predictors), precision.of(chunk, self.single)
+        terms = tables.Terms(self.expansion, np.arange(len(self.expansion)), dtype)
+        centre, linear, maps = (v.astype(dtype, "C") for v in (self.centre, self.linear, self.maps))
+        layout = centre, linear, self.predictors, self.starts, self.positions, maps
+        settings = self.sum_weights, not chunk.groups, LEVERAGE_LIMIT
         meat = chunk.meat(Covariance("HC0", maxlags=self.maxlags), width)
         by_cluster, sums, largest = chunk.meat(Covariance(), width), np.zeros((width, _SUMS)), 0.0
-        for rows in tables.blocks(len(chunk.y), 2 * len(linear)):
-            inputs, y, inside = self.plan.standardise(chunk, rows, terms)
-            rest, Z, weights = (np.empty((k, len(y)), dtype) for k in (count + 1, d + 1, 3))
-            terms.fill(inputs, rest)
-            np.subtract(inputs[:d], centre, out=Z[:d])
-            rest[-1], Z[-1] = y, 1
-            weights[0] = inside if chunk.weights is None else inside * chunk.weights[rows]
-            weights[1] = 1 if chunk.counts is None else chunk.counts[rows]
-            weights[2] = weights[0] / self.sum_weights
-            kept = np.empty((width, 2, len(y)), dtype) if chunk.groups or self.maxlags else None
-            settings = weights, not chunk.groups, LEVERAGE_LIMIT
-            leverage = hinges.contrast_sums(rest, Z[:d], linear @ Z, *layout, *settings, sums, kept)
-            largest = max(largest, leverage)
+        for rows, strips in self.plan.standardised.strips(chunk, terms):
+            shape = width, 2, rows.stop - rows.start
+            kept = np.empty(shape) if chunk.groups or self.maxlags else None
+            largest = max(largest, strips.add_contrasts(*layout, *settings, sums, kept))
             if kept is not None:
-                meat.add(kept[:, 0].T.astype(np.float64), rows)
+                meat.add(kept[:, 0].T, rows)
                 if chunk.groups:
-                    by_cluster.add(kept[:, 1].T.astype(np.float64) ** 2, rows)
+                    by_cluster.add(kept[:, 1].T ** 2, rows)
         return meat, by_cluster, sums, [largest]
 
 
 def _packed(contrast: Contrast) -> Floats:
     """The contrast in the order that the kernel reads it."""
-    k = len(contrast.terms)
-    whole = np.column_stack([contrast.whitener, contrast.coef, contrast.loading])
-    wanted = np.tri(k, k + 2, dtype=bool)
-    wanted[:, k:] = True
-    return np.append(contrast.own, whole[wanted])
+    parts = [contrast.own], contrast.whitener.ravel(), -contrast.coef, contrast.loading
+    return np.concatenate(parts)

@@ -21,7 +21,7 @@ from simstat.directions.check import Check, run_check
 from simstat.directions.linear import joint_moments
 from simstat.directions.pilot import draw_pilot
 from simstat.sums import moments
-from simstat.sums.rows import Chunk, Moments, Rows, Sums
+from simstat.sums.rows import Chunk, Moments, Rows, Sums, Threaded
 from simstat.sums.sandwich import Covariance
 
 # A slope is looked at again among this share of the rows at each end of a partner's range.
@@ -71,7 +71,7 @@ def linear_rows(rows: Rows, layout: Layout) -> Rows:
     if not layout.reads:
         return rows
     narrow = partial(_first_columns, layout.linear)
-    return narrow(rows) if isinstance(rows, Chunk) else _Changed(rows, narrow)
+    return rows.map(narrow) if isinstance(rows, Chunk | Threaded) else _Changed(rows, narrow)
 
 
 def _first_columns(count: int, chunk: Chunk) -> Chunk:

@@ -23,7 +23,7 @@ from simstat.families.gaussian import Gaussian
 from simstat.inference.residuals import dominant_rows
 from simstat.links.data import Data
 from simstat.sums.estimates import Estimates
-from simstat.sums.rows import Chunk, Rows
+from simstat.sums.rows import Chunk, Rows, Threaded, in_memory
 from simstat.sums.sandwich import Covariance
 
 # With fewer rows than this for each slope, one residual can dominate by chance.
@@ -86,7 +86,12 @@ class DirectionRows(NamedTuple):
 
 
 def fit_directions(
-    design: Design, covariance: Covariance, alpha: float = 0.05, *, by_variable: bool = True
+    design: Design,
+    covariance: Covariance,
+    alpha: float = 0.05,
+    *,
+    by_variable: bool = True,
+    n_jobs: int = 1,
 ) -> DirectionFit:
     """The directions for a design held in memory."""
     predictors = read_predictors(design, by_variable)
@@ -95,7 +100,9 @@ def fit_directions(
         return without_directions(roles, design.nobs, covariance, alpha)
     chunk = Chunk(design.y, design.X, design.weights, design.counts, covariance.groups)
     chunk = predictors.read(chunk, design.variables)
-    fit = fit_directions_to_rows(roles, DirectionRows(chunk, layout), covariance, alpha)
+    fit = fit_directions_to_rows(
+        roles, DirectionRows(in_memory(chunk, n_jobs), layout), covariance, alpha
+    )
     if (row := _dominant_row(chunk, fit.linear, layout.shown)) is None:
         return fit
     return replace(fit, linear=replace(fit.linear, dominant=row), dominant=str(design.labels[row]))
@@ -128,8 +135,8 @@ def fit_directions_to_rows(
     rows, shown = linear_rows(*data), data.layout.shown
     whole, joint = fit_linear(rows, covariance)
     if covariance.kind == "bootstrap" and len(whole.kept):
-        assert isinstance(rows, Chunk)
-        whole = bootstrap_linear(whole, joint, rows, covariance)
+        assert isinstance(rows, Chunk | Threaded)
+        whole = bootstrap_linear(whole, joint, rows.sample(), covariance)
     # The columns past those shown are the absorbed effects' dummies.
     absorbed = set(whole.kept[whole.alias >= shown].tolist())
     barred = [verdicts.ABSORBED if j in absorbed else why for j, why in enumerate(roles.barred)]

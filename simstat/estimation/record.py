@@ -59,6 +59,8 @@ class RowState:
     weights: Floats | None
     #: Whether the directions go by variable. Those of earlier files go by the design's columns.
     by_variable: bool = False
+    #: The threads for passes over the rows, as in joblib. It is not saved.
+    n_jobs: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +135,8 @@ class Record:
         """The estimate with its rows as the numerical layers see them, under this dependence."""
         design, state = self.rows(), self.row_state
         assert state is not None
-        estimate = self.estimate
-        data = read_data(design, estimate.loss, covariance or state.covariance, estimate.softened)
+        estimate, covariance = self.estimate, covariance or state.covariance
+        data = read_data(design, estimate.loss, covariance, estimate.softened, state.n_jobs)
         return Fitted(estimate, data, state.weights)
 
     # The mean
@@ -289,7 +291,9 @@ class Record:
     def directions(self) -> DirectionFit:
         design, state = self.rows(), self.row_state
         assert state is not None
-        return fit_directions(design, state.covariance, by_variable=state.by_variable)
+        return fit_directions(
+            design, state.covariance, by_variable=state.by_variable, n_jobs=state.n_jobs
+        )
 
     def derive_all(self) -> None:
         """Work out everything that must outlast the rows."""

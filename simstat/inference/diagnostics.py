@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import fdtrc, stdtr
 
-from simstat._types import Floats, Ints
+from simstat._types import Floats
 from simstat.index import linear, start
 from simstat.index.estimate import Estimate
 from simstat.index.refine import TOLERANCE
@@ -39,6 +40,8 @@ _SPLINE_PIECES, _SPLINE_SPAN = 3, (0.02, 0.98)
 # A fall is looked for among up to this many stretches of the index, each long enough for its mean
 # to be about Gaussian.
 _SHAPE_BINS, _ROWS_PER_BIN = 10, 30
+# Rounding must not part rows that are tied at the end of a stretch.
+_TIE = 1e-9
 
 
 def any_signal(data: Data) -> TestResult:
@@ -164,18 +167,22 @@ def strongest(tests: list[TestResult]) -> TestResult:
     return least._replace(pvalue=float(np.minimum(len(run) * least.pvalue, 1)))
 
 
+def stretches(cuts: Floats, t: Floats) -> Any:
+    """How many cuts lie below each value. For a few dozen, comparing with all beats bisection."""
+    return (t - _TIE > cuts[:, None]).sum(axis=0, dtype=np.uint8).astype(np.intp)
+
+
 def falling_link(data: Data, curve: Curve) -> TestResult:
     """The most significant fall between the mean responses of any two stretches of the index."""
     data = curve.link._replace(direction=curve.direction).along(curve.partial(data))
     count = max(int(min(_SHAPE_BINS, data.nobs // _ROWS_PER_BIN)), 1)
     cuts = np.unique(data.quantiles(np.arange(1, count) / count))
 
-    def bins(block: Block) -> Ints:
-        return np.searchsorted(cuts, block.X - 1e-9)
+    data = data.with_index(partial(stretches, cuts))
 
     def by_bin(block: Block) -> Sums:
         values = (block.sample_weight, block.sample_weight * data.family.bounded(block.y))
-        return tuple(np.bincount(bins(block), part, count) for part in values)
+        return tuple(np.bincount(block.X, part, count) for part in values)
 
     sizes, totals = data.total(by_bin)
     filled = np.flatnonzero(sizes)
@@ -185,9 +192,10 @@ def falling_link(data: Data, curve: Curve) -> TestResult:
     lower, upper = filled[np.array(np.triu_indices(len(filled), 1))]
 
     def scores(block: Block) -> Sums:
-        at = bins(block)
+        at, own = block.X, np.zeros((len(block.y), count))
         deviation = (data.family.bounded(block.y) - means[at]) / sizes[at] * block.weights
-        return (np.eye(count)[at] * deviation[:, None],)
+        own.ravel()[np.arange(0, own.size, count) + at] = deviation
+        return (own,)
 
     def test(way: Data) -> TestResult:
         [meat] = way.sandwich_sums(scores, count, replace(way.dependence, use_correction=True))

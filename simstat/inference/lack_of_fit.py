@@ -27,8 +27,6 @@ from simstat.terms.spline import Spline
 _BENDS = 4
 # A fall is measured on up to this many stretches of the index, which keep 95% of a parabola.
 _STRETCHES, _ROWS_PER_STRETCH = 40, 15
-# Rounding must not part rows that are tied at the end of a stretch.
-_TIE = 1e-9
 
 
 class Addition(NamedTuple):
@@ -90,8 +88,9 @@ def _falling_share(data: Data, curve: Curve) -> float:
     cuts = moments.quantiles(curve.project(data, rows), rows.counts, np.arange(1, count) / count)
 
     def by_stretch(block: Block) -> Sums:
-        t, (_, score, curvature) = curve.project(data, block), curve.losses(data, block)
-        stretch, weight = np.searchsorted(cuts, t - _TIE), block.sample_weight
+        t, weight = curve.project(data, block), block.sample_weight
+        _, score, curvature = data.family.loss(block.y, curve.working(t, block.beyond))
+        stretch = diagnostics.stretches(cuts, t)
         parts = (curvature, curvature * curve(t) + score, block.weights * score**2)
         sums = np.array([np.bincount(stretch, weight * part, count) for part in parts])
         return sums, weight @ score**2, weight.sum()

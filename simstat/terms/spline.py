@@ -12,8 +12,11 @@ import numpy as np
 
 from simstat._core import passes
 from simstat._types import Floats
-from simstat.links import basis
-from simstat.sums import moments
+from simstat.families.gaussian import Gaussian
+from simstat.links import basis, criterion
+from simstat.links.criterion import Curvature, Curve
+from simstat.links.data import Data
+from simstat.sums.rows import Chunk
 from simstat.terms.base import Term
 
 SIGNS = {"free": 0, "increasing": 1, "decreasing": -1}
@@ -42,16 +45,17 @@ class Spline(Term):
         cls, column: int, shape: str, values: Floats, sample_weight: Floats | None, nobs: float
     ) -> Spline:
         distinct = np.unique(values)
-        intervals = np.clip(round(2 * nobs**0.2), *_INTERVALS)
-        intervals = int(np.clip(len(distinct) // _VALUES_PER_INTERVAL, 1, intervals))
+        intervals = min(max(round(2 * nobs**0.2), _INTERVALS[0]), _INTERVALS[1])
+        intervals = max(min(len(distinct) // _VALUES_PER_INTERVAL, intervals), 1)
         # Quantiles of the distinct values keep the knots apart where many rows are tied.
-        breaks = basis.spaced(np.quantile(distinct, np.linspace(0, 1, intervals + 1)))
+        places = np.arange(intervals + 1) * (len(distinct) - 1) / intervals
+        below, above = distinct[places.astype(np.intp)], distinct[np.ceil(places).astype(np.intp)]
+        breaks = basis.spaced(below + places % 1 * (above - below))
         low, span = breaks[0], breaks[-1] - breaks[0]
         knots = basis.from_breaks((breaks - low) / span)
-        table = knots.table[:, :, 1:] / span ** np.arange(4)[:, None]
-        mean, cov = moments.covariance(
-            passes.evaluate(breaks, np.ascontiguousarray(table), values, False), sample_weight
-        )
+        table = knots.table / span ** np.arange(4)[:, None]
+        mean, cov = _moments(replace(knots, breaks=breaks, table=table), values, sample_weight)
+        table = table[:, :, 1:]
         table[:, 0] -= mean
         runs = basis.control_runs(knots.breaks)
         # The increments of a straight line, and of a unit of roughness at each change of slope.
@@ -115,9 +119,21 @@ class Spline(Term):
         return replace(self, table=table)
 
 
+def _moments(
+    functions: basis.Basis, values: Floats, sample_weight: Floats | None
+) -> tuple[Floats, Floats]:
+    """The means and covariances of all but the constant, from the Hessian of least squares."""
+    values = np.ascontiguousarray(values)
+    data = Data(Chunk(values, values, sample_weight), len(values), Gaussian())
+    flat = Curve(functions, np.zeros(functions.size), 0)
+    gram = criterion.sums(data, flat, Curvature.GAUSS_NEWTON).hessian
+    mean = gram[0, 1:] / gram[0, 0]
+    return mean, gram[1:, 1:] / gram[0, 0] - mean * mean[:, None]
+
+
 def _widened(breaks: Floats, table: Floats) -> tuple[Floats, Floats]:
     """The same functions with one more piece at each end, along their tangents."""
     run, table = _EASING * (breaks[-1] - breaks[0]), np.concatenate([table[:1], table, table[-1:]])
     table[:2, 0] -= run * table[0, 1]
     table[-1, 0] += run * table[-1, 1]
-    return np.r_[breaks[0] - run, breaks, breaks[-1] + run], table
+    return np.concatenate([breaks[:1] - run, breaks, breaks[-1:] + run]), table

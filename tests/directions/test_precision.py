@@ -7,6 +7,7 @@ import pytest
 from simstat import monotonicity_directions
 from simstat.directions import precision, tables
 from simstat.directions.expansion import Expansion, Hinge
+from simstat.sums.rows import Chunk
 
 N = 20_000
 
@@ -69,9 +70,10 @@ def test_terms_and_their_products_against_numpy():
     values = np.vstack([Z, np.maximum(b - 0.5, 0), a > 0, Z[0] * np.maximum(Z[1] + 1, 0), b**3])
     np.testing.assert_allclose(tables.evaluate(expansion, Z), values, atol=1e-12)
 
-    products = tables.Products(expansion, np.array([0, 2, -1, 0]))
-    products.add(np.vstack([Z, np.empty((2, 101))]), y, weights)
+    rows, owner = Chunk(y, Z.T, weights), np.array([0, 2, -1, 0])
+    sums, nobs = tables.products(rows, tables.Standardised.already(3), expansion, owner)
     table = np.vstack([values, y, np.ones(101)])
     expected = (table * weights) @ table.T
     expected[4, [3, 6]] = expected[[3, 6], 4] = np.nan
-    np.testing.assert_allclose(products.total(), expected)
+    np.testing.assert_allclose(sums, expected)
+    assert nobs == 101

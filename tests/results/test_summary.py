@@ -1,5 +1,7 @@
 """What the summary shows, for many columns and for each kind of term."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -166,3 +168,17 @@ def test_the_specification_line_names_the_leading_departure(data):
     assert fit.lack_of_fit()["term"].iloc[0] == "s(x10)"
     [line] = [note for note in fit.summary()["link"].notes if note.startswith("Specification")]
     assert fit.tests["specification"].reason in line and "x10" in line
+
+
+def test_the_summary_does_not_depend_on_the_threads(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70_000, 3))
+    record = SIM(np.tanh(X @ [1, -1, 0.5]) + rng.normal(size=len(X)), X).fit().record
+    one, three = (
+        replace(record, row_state=replace(record.row_state, n_jobs=n_jobs), derived={})
+        for n_jobs in (1, 3)
+    )
+    assert three.fitted().design.rows.threads == 3
+    assert (one.tests(), one.lack_of_fit()) == (three.tests(), three.lack_of_fit())
+    np.testing.assert_array_equal(one.directions().check.bse, three.directions().check.bse)

@@ -10,9 +10,7 @@ from libc.string cimport memcpy
 include "tables.pxi"
 
 cdef enum:
-    # A table of this many observations stays in the second-level cache up to some hundreds of
-    # variables. It is an odd number of cache lines, so that they do not compete for the same sets.
-    STRIP = 232
+    STRIP = STRIP_BYTES // 8  # observations
     # Curves are evaluated this many at a time.
     CURVES = 4
 
@@ -41,14 +39,12 @@ cdef class Table:
     cdef double* table
     cdef double* inputs
     # The owners of the memory that the pointers above refer to.
-    cdef object owners
+    cdef list owners
 
     def __init__(
         self, const double[:, :] jacobian, const double[:, :] given, const double[:, :] values,
         const double[::1] index, recipe, replaced=None, combinations=None,
     ):
-        cdef const Py_ssize_t[::1] positions = recipe.positions
-        cdef const double[::1] centre = recipe.centre, factor = recipe.factor
         self.index, self.n = index, index.shape[0]
         if not jacobian.shape[0] == given.shape[0] == values.shape[0] == self.n:
             raise ValueError("the arrays' shapes do not match")
@@ -56,14 +52,11 @@ cdef class Table:
         self.breaks, self.pieces = recipe.breaks, recipe.pieces
         self.replaced, self.combinations = replaced, combinations
         self.jacobian, self.given = columns_of(jacobian), columns_of(given)
-        self.values = columns_of(values)
-        self.values.count, self.values.positions = positions.shape[0], &positions[0]
-        self.values.centre, self.values.factor = &centre[0], &factor[0]
+        self.values = some_of(values, recipe.positions, recipe.centre, recipe.factor)
         self.width = self.jacobian.count + self.given.count + self.inside.shape[0]
-        cdef double[::1] room = np.empty((self.width + self.values.count + 1) * STRIP + LINE)
-        self.table = <double*>((<size_t>&room[0] + LINE - 1) // LINE * LINE)
+        self.owners = [jacobian.base, given.base, values.base, recipe]
+        self.table = <double*>allocate(self.owners, self.width + self.values.count + 1)
         self.inputs = self.table + self.width * STRIP
-        self.owners = jacobian.base, given.base, values.base, recipe, room.base
 
     cdef Py_ssize_t fill(self, Py_ssize_t at) noexcept nogil:
         """Make the strip that starts at this row, and return its length."""
@@ -100,7 +93,7 @@ cdef class Table:
         """Subtract ``explained @ first`` from the strip's last columns, and return these."""
         cdef Py_ssize_t width = explained.shape[0], size = explained.shape[1]
         cdef double* rest = self.table + size * STRIP
-        add_combinations(rest, width, -1.0, &explained[0, 0], self.table, size, n, STRIP)
+        add_combinations(rest, width, -1.0, &explained[0, 0], self.table, size, n)
         return rest
 
     def add_products(
@@ -119,7 +112,7 @@ cdef class Table:
             while at < self.n:
                 n = self.fill(at)
                 add_lower_products(
-                    self.table, self.width, n, STRIP, &weights[at], shared, &starts[0], &sums[0, 0]
+                    self.table, self.width, n, &weights[at], shared, &starts[0], &sums[0, 0]
                 )
                 gemm(
                     "T", self.width, 1, n, 1.0, self.table, STRIP, &scores[at], STRIP, 1.0,
@@ -139,8 +132,7 @@ cdef class Table:
             while at < self.n:
                 n = self.fill(at)
                 add_lower_products(
-                    self.reduced(explained, n), width, n, STRIP, &weights[at], 0, &starts[0],
-                    &sums[0, 0],
+                    self.reduced(explained, n), width, n, &weights[at], 0, &starts[0], &sums[0, 0],
                 )
                 at += n
 

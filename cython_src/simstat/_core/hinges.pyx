@@ -1,30 +1,20 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: initializedcheck=False
-"""The work that the directions' check does on each row, between its matrix products.
+"""The directions' passes over the rows, in which terms are made a strip of rows at a time.
 
-A table holds a variable in each row and an observation in each column. It is in single or double
-precision, and sums over its observations are added up in double.
+They multiply in single or double precision, and add up the strips' sums in double.
 """
 
 import numpy as np
 
-from cython cimport floating
 from libc.math cimport INFINITY, sqrt
+from libc.string cimport memcpy, memset
 
-
-cdef extern from "lanes.h" nogil:
-    # The return type of a function compiled once per instruction set and chosen at run time.
-    ctypedef void kernel "SIMSTAT_KERNEL"
-    void prefetch(const void*)
+include "tables.pxi"
 
 cdef enum:
-    # Observations taken at once: their partial sums fill a few vector registers.
-    STRIP = 32
-    QUARTER = 8  # of a strip
-    # Rows of X that are transposed at once, which fill whole cache lines of the table.
-    TRANSPOSED = 16
-    LINE = 64  # bytes in a cache line
-    # The sums that `contrast_sums` gives for each contrast.
+    LONGEST = STRIP_BYTES // 4  # of strips, which is one in single precision
+    # The sums that `add_contrasts` gives for each contrast.
     SUMS = 6
 
 
@@ -51,83 +41,207 @@ def projections(
 
 def standardise(
     const double[:, :] X, const Py_ssize_t[::1] columns, const double[::1] centre,
-    const double[::1] scale, const double[::1] low, const double[::1] high, floating[:, ::1] Z,
+    const double[::1] scale, floating[:, ::1] Z,
 ):
-    """Fill the table Z, and give 1 for the rows within the bounds and 0 for the rest.
+    """Fill the table Z with these columns of X, standardised."""
+    cdef double[::1] factor = np.reciprocal(scale)
+    with nogil:
+        transpose(some_of(X, columns, centre, factor), 0, X.shape[0], &Z[0, 0], X.shape[0], NULL)
 
-    Those outside get zeros, so that their powers cannot overflow.
+
+cdef class Strips:
+    """Makes tables of the predictors, a constant, the response, and then `terms`.
+
+    The predictors are the `Standardised` columns of X. Rows beyond their bounds have no weight, and
+    get zeros so that their powers cannot overflow. The last of its centres and scales is for y.
     """
-    cdef double[::1] inside = np.ones(X.shape[0]), factor = np.reciprocal(scale)
-    cdef Py_ssize_t i, j, at = 0, n = X.shape[0], d = columns.shape[0]
-    cdef Columns given = Columns(
-        d, X.strides[0], X.strides[1], &columns[0], &centre[0], &factor[0], &low[0], &high[0]
-    )
-    with nogil:
-        while at < n:
-            transpose(given, <const char*>&X[at, 0], n - at, &Z[0, at], n, &inside[at])
-            at += TRANSPOSED
+
+    cdef Columns given
+    cdef const double[:] y, weights, counts
+    cdef double y_centre, y_factor
+    cdef const Py_ssize_t[:, ::1] sources
+    cdef const Py_ssize_t[::1] places, without
+    cdef const double[:, ::1] knots
+    cdef const unsigned char[:, ::1] steps
+    cdef const double[::1] gain
+    # In the tables' type: the common index's coefficients, and then the other indexes'.
+    cdef const unsigned char[::1] matrix
+    cdef Py_ssize_t n, d, others, width
+    cdef bint single
+    # The owners of the memory that `given` refers to.
+    cdef object owners
+
+    def __init__(
+        self, const double[:, :] X, const double[:] y, const double[:] weights,
+        const double[:] counts, standardised, terms,
+    ):
+        cdef const double[::1] centre = standardised.centre, factor = 1 / standardised.scale
+        cdef const double[::1] low = standardised.low, high = standardised.high
+        self.given = some_of(X, standardised.columns, centre, factor)
+        if low is not None:
+            self.given.low, self.given.high = &low[0], &high[0]
+        self.n, self.d, self.owners = X.shape[0], self.given.count, (X.base, standardised, factor)
+        self.y, self.weights, self.counts = y, weights, counts
+        self.y_centre, self.y_factor = centre[self.d], factor[self.d]
+        self.sources, self.knots, self.steps = terms.sources, terms.knots, terms.steps
+        self.places, self.without, self.gain = terms.places, terms.without, terms.gain
+        self.matrix, self.others = terms.matrix.ravel().view(np.uint8), len(terms.matrix) - 1
+        self.width, self.single = self.d + 2 + self.places.shape[0], terms.matrix.itemsize == 4
+
+    cdef void* room(self, list held, Py_ssize_t further) except NULL:
+        """For a table and `further` rows. Before it lie the indexes, the common one first."""
+        cdef Py_ssize_t before = 1 + self.without.shape[0] + self.others
+        return <char*>allocate(held, before + self.width + further) + before * STRIP_BYTES
+
+    def terms(self):
+        """Their values in double precision, with a row for each term."""
+        cdef list held = []
+        cdef double* table = <double*>self.room(held, 2)
+        cdef double[:, ::1] out = np.empty((self.places.shape[0], self.n))
+        cdef Py_ssize_t i, k, n, at = 0, strip = STRIP_BYTES // sizeof(double)
+        while at < self.n:
+            n = fill(self, at, table, table + self.width * strip)
+            for k in range(out.shape[0]):
+                for i in range(n):
+                    out[k, at + i] = table[(self.d + 2 + k) * strip + i]
+            at += n
+        return out.base
+
+    def add_products(self, Py_ssize_t shared, const Py_ssize_t[::1] starts, double[:, ::1] sums):
+        """Add the weighted products, as in `add_lower_products`. Count the observations within."""
+        cdef list held = []
+        cdef void* table = self.room(held, 2)
+        cdef double nobs = 0
+        with nogil:
+            if self.single:
+                sum_products(self, <float*>table, shared, &starts[0], &sums[0, 0], &nobs)
+            else:
+                sum_products(self, <double*>table, shared, &starts[0], &sums[0, 0], &nobs)
+        return nobs
+
+    def add_contrasts(
+        self, const floating[::1] centre, const floating[:, ::1] linear,
+        const Py_ssize_t[::1] predictors, const Py_ssize_t[::1] starts,
+        const Py_ssize_t[::1] terms, const floating[::1] maps, double sum_weights, bint corrected,
+        double limit, double[:, ::1] sums, double[:, :, ::1] kept,
+    ):
+        """Add to each contrast's row of `sums`, and return the largest leverage.
+
+        From the predictors less their `centre`, and the constant, `linear` gives the parts of the
+        response and the terms that they explain, and then minus their influence on the linear
+        coefficients. Contrast c has the terms ``terms[starts[c]:starts[c + 1]]``. In `maps` it has
+        the multiple of its predictor's influence, a triangular whitener, and then for the whitened
+        terms minus their coefficients, and their loadings.
+
+        The sums are of the squared influence; its square; the squared residual; the squared
+        influence where the leverage passes `limit`; the squared score; and the influence times the
+        residual. Unless `kept` is None, it gets each contrast's scores and influence.
+        """
+        cdef list held = []
+        cdef Py_ssize_t c, i, k, n, size = 0, at = 0, d = self.d
+        cdef Py_ssize_t strip = STRIP_BYTES // sizeof(floating)
+        for c in range(predictors.shape[0]):
+            size = max(size, starts[c + 1] - starts[c])
+        cdef floating* table = <floating*>self.room(held, d + 4)
+        cdef floating* rest = table + (d + 1) * strip
+        cdef floating* influence = table + self.width * strip
+        # These are followed by the counts.
+        cdef floating* weights = influence + d * strip
+        cdef floating* in_linear = weights + 2 * strip
+        cdef floating* largest = weights + 3 * strip
+        # For one contrast: each row's residual, influence and leverage, and its parts in the sums.
+        cdef floating* found = <floating*>allocate(held, 3 + SUMS)
+        cdef floating* work = <floating*>allocate(held, 2 * size)
+        cdef floating totals[SUMS]
+        cdef floating share = <floating>(1 / sum_weights), correction = corrected
+        cdef const floating* matrix
+        with nogil:
+            memset(largest, 0, STRIP_BYTES)
+            while at < self.n:
+                n, matrix = fill(self, at, table, weights), &maps[0]
+                for k in range(d):
+                    shift(table + k * strip, centre[k], n)
+                memset(influence, 0, d * STRIP_BYTES)
+                add_combinations(rest, len(linear), <floating>-1, &linear[0, 0], table, d + 1, n)
+                plus_products(table + d * strip, table, influence, d, n, in_linear)
+                for c in range(predictors.shape[0]):
+                    size = starts[c + 1] - starts[c]
+                    adjust(
+                        rest, &terms[starts[c]], size, matrix, influence + predictors[c] * strip,
+                        in_linear, n, work, found,
+                    )
+                    weigh(found, weights, n, share, correction, <floating>limit, largest)
+                    gemm(
+                        "T", SUMS, 1, n, <floating>1, found + 3 * strip, strip, weights + strip,
+                        strip, <floating>0, &totals[0], SUMS,
+                    )
+                    for k in range(SUMS):
+                        sums[c, k] += totals[k]
+                    for i in range(0 if kept is None else n):
+                        kept[c, 1, at + i] = found[strip + i]
+                        kept[c, 0, at + i] = kept[c, 1, at + i] * found[i]
+                        kept[c, 0, at + i] /= sqrt(found[2 * strip + i])
+                    matrix += 1 + size * (size + 2)
+                at += n
+        for i in range(strip):
+            largest[0] = max(largest[0], largest[i])
+        return largest[0]
+
+
+cdef Py_ssize_t fill(Strips self, Py_ssize_t at, floating* table, floating* weights) noexcept nogil:
+    """Make the strip that starts at this row, with its weights and counts. Return its length."""
+    cdef Py_ssize_t i, k, slot, strip = STRIP_BYTES // sizeof(floating)
+    cdef Py_ssize_t n = min(self.n - at, strip), d = self.d, derived = self.without.shape[0]
+    cdef const floating* matrix = <const floating*>&self.matrix[0]
+    cdef floating* inputs = table - (derived + self.others) * strip
+    cdef double excess[LONGEST]
+    memset(excess, 0, n * sizeof(double))
+    transpose(self.given, at, n, table, strip, excess)
+    for i in range(n):
+        table[d * strip + i] = 1
+        table[(d + 1) * strip + i] = <floating>((self.y[at + i] - self.y_centre) * self.y_factor)
+        weights[i] = 1 if self.weights is None else <floating>self.weights[at + i]
+        weights[strip + i] = 1 if self.counts is None else <floating>self.counts[at + i]
+    for i in range(n):
+        if excess[i] > 0:
+            weights[i] = 0
+            for k in range(d + 1):
+                table[k * strip + i] = 0
+    memset(inputs - strip, 0, STRIP_BYTES)
+    add_combinations(inputs - strip, derived > 0, <floating>1, matrix, table, d, n)
+    for k in range(derived):
+        leave_one_out(
+            inputs - strip, table + self.without[k] * strip, matrix[self.without[k]],
+            <floating>self.gain[k], inputs + k * strip, n,
+        )
+    memset(inputs + derived * strip, 0, self.others * STRIP_BYTES)
+    add_combinations(inputs + derived * strip, self.others, <floating>1, matrix + d, table, d, n)
+    for k in range(self.sources.shape[0]):
+        for slot in range(self.sources.shape[1]):
+            if self.sources[k, slot] >= 0:
+                apply_hinge(
+                    inputs + self.sources[k, slot] * strip, <floating>self.knots[k, slot],
+                    self.steps[k, slot], slot == 0, table + (d + 2 + self.places[k]) * strip, n,
+                )
+    return n
+
+
+cdef void sum_products(
+    Strips self, floating* table, Py_ssize_t shared, const Py_ssize_t* starts, double* sums,
+    double* nobs,
+) noexcept nogil:
+    cdef Py_ssize_t i, n, at = 0, strip = STRIP_BYTES // sizeof(floating)
+    cdef floating* weights = table + self.width * strip
+    cdef floating* counts = weights + strip
+    cdef double within
+    while at < self.n:
+        n, within = fill(self, at, table, weights), 0
         for i in range(n):
-            if not inside[i]:
-                for j in range(d):
-                    Z[j, i] = 0
-    return inside.base
-
-
-ctypedef struct Columns:
-    Py_ssize_t count
-    Py_ssize_t row_bytes, column_bytes
-    const Py_ssize_t* positions
-    const double* centre
-    const double* factor
-    const double* low
-    const double* high
-
-
-cdef kernel transpose(
-    Columns given, const char* X, Py_ssize_t left, floating* Z, Py_ssize_t stride, double* inside
-) noexcept nogil:
-    if left >= TRANSPOSED:  # a constant length lets the compiler use whole vectors
-        transpose_rows(given, X, TRANSPOSED, Z, stride, inside)
-    else:
-        transpose_rows(given, X, left, Z, stride, inside)
-
-
-cdef inline void transpose_rows(
-    Columns given, const char* X, Py_ssize_t count, floating* Z, Py_ssize_t stride, double* inside
-) noexcept nogil:
-    cdef double values[TRANSPOSED]
-    cdef double beyond[TRANSPOSED]
-    cdef double centre, factor, low, high
-    cdef const char* column
-    cdef Py_ssize_t i, j
-    # The processor does not foresee reads that go down columns, so the next rows are asked for.
-    cdef const char* ahead = X + TRANSPOSED * given.row_bytes
-    cdef Py_ssize_t pace = 2 * LINE if given.row_bytes > given.column_bytes else given.column_bytes
-    for i in range(count):
-        beyond[i] = 0
-    for j in range(given.count):
-        column = X + given.positions[j] * given.column_bytes
-        prefetch(ahead + j * pace)
-        prefetch(ahead + j * pace + LINE)
-        centre, factor, low, high = given.centre[j], given.factor[j], given.low[j], given.high[j]
-        for i in range(count):
-            values[i] = ((<const double*>(column + i * given.row_bytes))[0] - centre) * factor
-        for i in range(count):
-            Z[j * stride + i] = <floating>values[i]
-            beyond[i] = max(beyond[i], low - values[i], values[i] - high)
-    for i in range(count):
-        inside[i] = beyond[i] <= 0
-
-
-def leave_out(
-    const floating[::1] common, const floating[:, ::1] Z, const Py_ssize_t[::1] without,
-    const floating[::1] coef, const floating[::1] gain, floating[:, ::1] out,
-):
-    """``out = gain * (common - coef * Z[without])``: an index, less one predictor at a time."""
-    cdef Py_ssize_t k
-    with nogil:
-        for k in range(without.shape[0]):
-            leave_one_out(&common[0], &Z[without[k], 0], coef[k], gain[k], &out[k, 0], Z.shape[1])
+            weights[i] *= counts[i]
+            within += table[self.d * strip + i] * counts[i]
+        add_lower_products(table, self.width, n, weights, shared, starts, sums)
+        nobs[0] += within
+        at += n
 
 
 cdef kernel leave_one_out(
@@ -137,22 +251,6 @@ cdef kernel leave_one_out(
     cdef Py_ssize_t i
     for i in range(n):
         out[i] = gain * (common[i] - coef * z[i])
-
-
-def fill_terms(
-    const floating[:, ::1] inputs, const Py_ssize_t[:, :] sources, const floating[:, :] knots,
-    const unsigned char[:, :] steps, const Py_ssize_t[::1] places, floating[:, ::1] out,
-):
-    """Put each term, a product of hinges of `inputs`, in its place among the rows of `out`."""
-    cdef Py_ssize_t term, slot
-    with nogil:
-        for term in range(sources.shape[0]):
-            for slot in range(sources.shape[1]):
-                if sources[term, slot] >= 0:
-                    apply_hinge(
-                        &inputs[sources[term, slot], 0], knots[term, slot], steps[term, slot],
-                        slot == 0, &out[places[term], 0], out.shape[1],
-                    )
 
 
 cdef kernel apply_hinge(
@@ -171,178 +269,68 @@ cdef kernel apply_hinge(
             out[i] *= max(x[i], knot) - origin
 
 
-def add_products(
-    const floating[:, ::1] table, const Py_ssize_t[::1] first, const Py_ssize_t[::1] second,
-    double[::1] sums,
-):
-    """Add to `sums` the inner products of the table's rows `first` with its rows `second`."""
-    cdef Py_ssize_t k
-    with nogil:
-        for k in range(first.shape[0]):
-            add_product(&table[first[k], 0], &table[second[k], 0], table.shape[1], &sums[k])
+cdef kernel shift(floating* x, floating centre, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        x[i] -= centre
 
 
-cdef kernel add_product(
-    const floating* x, const floating* y, Py_ssize_t n, double* out
+cdef kernel plus_products(
+    const floating* base, const floating* x, const floating* y, Py_ssize_t width, Py_ssize_t n,
+    floating* out,
 ) noexcept nogil:
-    cdef floating parts[STRIP]
-    cdef Py_ssize_t i, at = 0
-    for i in range(STRIP):
-        parts[i] = 0
-    while at + STRIP <= n:
-        for i in range(STRIP):
-            parts[i] += x[at + i] * y[at + i]
-        at += STRIP
-    for i in range(at, n):
-        out[0] += x[i] * y[i]
-    out[0] += strip_sum(&parts[0])
+    """``out = base + (x * y).sum(axis=0)``, for two strips of `width` variables."""
+    cdef Py_ssize_t i, k, strip = STRIP_BYTES // sizeof(floating)
+    memcpy(out, base, STRIP_BYTES)
+    for k in range(width):
+        for i in range(n):
+            out[i] += x[k * strip + i] * y[k * strip + i]
 
 
-cdef inline double strip_sum(const floating* parts) noexcept nogil:
-    cdef double quarter[QUARTER]
-    cdef double total = 0
-    cdef Py_ssize_t i, k = QUARTER
-    for i in range(k):
-        quarter[i] = (parts[i] + parts[k + i]) + (parts[2 * k + i] + parts[3 * k + i])
-    for i in range(k):
-        total += quarter[i]
-    return total
+cdef kernel adjust(
+    const floating* rest, const Py_ssize_t* terms, Py_ssize_t size, const floating* matrix,
+    const floating* influence, const floating* leverage, Py_ssize_t n, floating* work,
+    floating* found,
+) noexcept nogil:
+    """From the linear fit's residual, influence and leverage to those of one contrast."""
+    cdef Py_ssize_t i, k, rows, top = 0, strip = STRIP_BYTES // sizeof(floating)
+    cdef floating* white = work + size * strip
+    for k in range(size):
+        for i in range(n):
+            work[k * strip + i] = rest[(1 + terms[k]) * strip + i]
+    while top < size:
+        rows = min(size - top, <Py_ssize_t>PANEL)
+        gemm(
+            "N", n, rows, top + rows, <floating>1, work, strip, matrix + 1 + top * size, size,
+            <floating>0, white + top * strip, strip,
+        )
+        top += rows
+    for i in range(n):
+        found[i], found[strip + i] = rest[i], matrix[0] * influence[i]
+    add_combinations(found, 2, <floating>1, matrix + 1 + size * size, white, size, n)
+    plus_products(leverage, white, white, size, n, found + 2 * strip)
 
 
-ctypedef struct Layout:
-    Py_ssize_t n           # observations, and the stride of every table
-    Py_ssize_t response    # its row
-    Py_ssize_t size        # the contrast's number of terms
-    const Py_ssize_t* terms  # their rows
-    bint corrected         # whether residuals are corrected for leverage
-    double limit           # of leverage
+cdef kernel weigh(
+    floating* found, const floating* weights, Py_ssize_t n, floating share, floating correction,
+    floating limit, floating* largest,
+) noexcept nogil:
+    """Give one observation's part in each sum. `share` is that of a unit of weight in the total.
 
-
-def contrast_sums(
-    floating[:, ::1] rest, const floating[:, ::1] Z, const floating[:, ::1] mapped,
-    const Py_ssize_t[::1] predictors, const Py_ssize_t[::1] starts, const Py_ssize_t[::1] terms,
-    const floating[::1] maps, const floating[:, ::1] weights, bint corrected, double limit,
-    double[:, ::1] sums, floating[:, :, ::1] kept,
-):
-    """Add to each contrast's row of `sums`, and return the largest leverage.
-
-    `rest` holds the terms and then the response. `mapped` holds their parts that the centred
-    predictors `Z` explain, which they lose here, and then the precision matrix times `Z`.
-    Contrast c has the terms ``terms[starts[c]:starts[c + 1]]``. In `maps` it has the multiple of
-    its predictor's influence and then, for each term, a row of a triangular whitener, a
-    coefficient and a loading. The rows of `weights` are the weights, the counts, and the weights
-    over their total.
-
-    The sums are of the squared influence; its square; the squared residual; the squared influence
-    where the leverage passes `limit`; the squared score; and the influence times the residual.
-    Unless `kept` is None, it gets each contrast's scores and influence.
+    The influence becomes the weighted one, and the leverage the divisor of the squared score.
     """
-    cdef Py_ssize_t c, k, n = rest.shape[1], first = rest.shape[0]
-    cdef Layout layout = Layout(n, first - 1, 0, NULL, corrected, limit)
-    cdef floating[::1] linear = np.ones(n, np.float32 if floating is float else np.float64)
-    cdef const floating* matrix = &maps[0]
-    cdef bint wanted = kept is not None
-    cdef floating* out = NULL
-    cdef double largest = 0
-    with nogil:
-        subtract(&rest[0, 0], &mapped[0, 0], first * n)
-        for k in range(Z.shape[0]):
-            add_each_product(&linear[0], &Z[k, 0], &mapped[first + k, 0], n)
-        for c in range(predictors.shape[0]):
-            layout.size, layout.terms = starts[c + 1] - starts[c], &terms[starts[c]]
-            if wanted:
-                out = &kept[c, 0, 0]
-            one_contrast(
-                layout, &rest[0, 0], matrix, &linear[0], &weights[0, 0],
-                &mapped[first + predictors[c], 0], out, &sums[c, 0], &largest,
-            )
-            matrix += 1 + layout.size * (layout.size + 1) // 2 + 2 * layout.size
-    return largest
-
-
-cdef kernel subtract(floating* x, const floating* y, Py_ssize_t n) noexcept nogil:
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, strip = STRIP_BYTES // sizeof(floating)
+    cdef floating resid, own, leverage, divisor, one = 1
+    cdef floating* parts = found + 3 * strip
     for i in range(n):
-        x[i] -= y[i]
-
-
-cdef kernel add_each_product(
-    floating* x, const floating* y, const floating* z, Py_ssize_t n
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(n):
-        x[i] += y[i] * z[i]
-
-
-cdef kernel one_contrast(
-    Layout layout, const floating* rest, const floating* matrix, const floating* linear,
-    const floating* weights, const floating* influence, floating* kept, double* sums,
-    double* largest,
-) noexcept nogil:
-    cdef floating parts[(SUMS + 1) * STRIP]  # for each place in a strip: the sums, then the maximum
-    cdef Py_ssize_t i, k, at = 0
-    for i in range((SUMS + 1) * STRIP):
-        parts[i] = 0
-    while at + STRIP <= layout.n:  # a constant length lets the compiler keep a strip in registers
-        one_strip(layout, at, STRIP, rest, matrix, linear, weights, influence, kept, &parts[0])
-        at += STRIP
-    one_strip(layout, at, layout.n - at, rest, matrix, linear, weights, influence, kept, &parts[0])
-    for k in range(SUMS):
-        sums[k] += strip_sum(&parts[k * STRIP])
-    for i in range(STRIP):
-        largest[0] = max(largest[0], parts[SUMS * STRIP + i])
-
-
-cdef inline void one_strip(
-    Layout layout, Py_ssize_t at, Py_ssize_t count, const floating* rest, const floating* matrix,
-    const floating* linear, const floating* weights, const floating* influence, floating* kept,
-    floating* parts,
-) noexcept nogil:
-    cdef floating white[STRIP]
-    cdef floating resid[STRIP]
-    cdef floating own[STRIP]
-    cdef floating leverage[STRIP]
-    cdef floating entry, coef, loading, square, counts, nothing = 0, one = 1
-    cdef floating limit = <floating>layout.limit, correction = layout.corrected
-    cdef const floating* term
-    cdef Py_ssize_t i, a, b, n = layout.n
-    for i in range(count):
-        resid[i], own[i] = rest[layout.response * n + at + i], matrix[0] * influence[at + i]
-        leverage[i] = linear[at + i]
-    matrix += 1
-    for a in range(layout.size):
-        for i in range(count):
-            white[i] = 0
-        b = 0
-        while True:  # a counted loop would be fused with the one inside it, unvectorised
-            term, entry = rest + layout.terms[b] * n + at, matrix[b]
-            for i in range(count):
-                white[i] += entry * term[i]
-            b += 1
-            if b > a:
-                break
-        coef, loading = matrix[b], matrix[b + 1]
-        matrix += b + 2
-        for i in range(count):
-            leverage[i] += white[i] * white[i]
-            resid[i] -= coef * white[i]
-            own[i] += loading * white[i]
-    for i in range(count):
-        own[i] *= weights[at + i]
-        leverage[i] *= weights[2 * n + at + i]
-        square, counts = own[i] * own[i], weights[n + at + i]
-        parts[i] += counts * square
-        parts[STRIP + i] += counts * square * square
-        parts[2 * STRIP + i] += counts * weights[at + i] * resid[i] * resid[i]
-        parts[3 * STRIP + i] += square if leverage[i] > limit else nothing
-        parts[SUMS * STRIP + i] = max(parts[SUMS * STRIP + i], leverage[i])
-        white[i] = min(leverage[i], limit)
-    for i in range(count):
-        white[i] = one - correction * white[i]
-        entry = own[i] * resid[i]
-        parts[4 * STRIP + i] += weights[n + at + i] * entry * entry / white[i]
-        parts[5 * STRIP + i] += weights[n + at + i] * entry
-    if kept != NULL:
-        for i in range(count):
-            kept[n + at + i] = own[i]
-            kept[at + i] = own[i] * resid[i] / <floating>sqrt(white[i])
+        resid, own = found[i], found[strip + i] * weights[i]
+        leverage = found[2 * strip + i] * weights[i] * share
+        divisor = one - correction * min(leverage, limit)
+        found[strip + i], found[2 * strip + i] = own, divisor
+        parts[i] = own * own
+        parts[strip + i] = (own * own) * (own * own)
+        parts[2 * strip + i] = weights[i] * resid * resid
+        parts[3 * strip + i] = own * own * (leverage > limit)
+        parts[4 * strip + i] = (own * resid) * (own * resid) / divisor
+        parts[5 * strip + i] = own * resid
+        largest[i] = max(largest[i], leverage)

@@ -1,5 +1,7 @@
 # Tables hold a variable in each row and an observation in each column, in single or double
-# precision. Rows are `stride` apart, and are fastest when each starts on a cache line.
+# precision. Most hold only a strip of the observations.
+
+import numpy as np
 
 from cython cimport floating
 from scipy.linalg.cython_blas cimport dgemm, sgemm
@@ -14,11 +16,12 @@ cdef enum:
     LINE = 64  # bytes in a cache line
     # Rows of a matrix that are transposed at once, which fill whole cache lines of the table.
     TRANSPOSED = 16
-    # Products are taken for a panel of this many variables and observations, which stays in the
-    # first-level cache, with up to this many others. BLAS multiplies such tiles where they lie, and
-    # would spend as long again on copying larger ones.
+    # Of each variable. A strip then stays in the second-level cache up to some hundreds of them.
+    STRIP_BYTES = 28 * LINE
+    # Products are taken for a panel of this many variables, which stays in the first-level cache,
+    # with up to this many others. BLAS multiplies such tiles where they lie, and would spend as
+    # long again on copying larger ones.
     PANEL = 8
-    PANEL_LENGTH = 480
     PARTNERS = 144
     # The same for the variables from which a linear combination is subtracted.
     COMBINED = 24
@@ -42,6 +45,27 @@ cdef inline Columns columns_of(const double[:, :] matrix) noexcept nogil:
         <const char*>&matrix[0, 0], matrix.shape[1], matrix.strides[0], matrix.strides[1],
         NULL, NULL, NULL, NULL, NULL,
     )
+
+
+cdef inline Columns some_of(
+    const double[:, :] matrix, const Py_ssize_t[::1] positions, const double[::1] centre,
+    const double[::1] factor,
+) noexcept nogil:
+    cdef Columns some = columns_of(matrix)
+    some.count, some.positions = positions.shape[0], &positions[0]
+    some.centre, some.factor = &centre[0], &factor[0]
+    return some
+
+
+cdef inline void* on_line(void* address) noexcept nogil:
+    return <void*>((<size_t>address + LINE - 1) // LINE * LINE)
+
+
+cdef void* allocate(list held, Py_ssize_t width) except NULL:
+    """A strip of `width` variables, each starting on a cache line. It lasts as long as `held`."""
+    cdef unsigned char[::1] room = np.empty(width * STRIP_BYTES + LINE, np.uint8)
+    held.append(room.base)
+    return on_line(&room[0])
 
 
 cdef kernel transpose(
@@ -111,52 +135,47 @@ cdef inline void gemm(
 
 
 cdef kernel add_lower_products(
-    const floating* table, Py_ssize_t width, Py_ssize_t n, Py_ssize_t stride,
-    const floating* weights, Py_ssize_t shared, const Py_ssize_t* starts, double* sums,
+    const floating* table, Py_ssize_t width, Py_ssize_t n, const floating* weights,
+    Py_ssize_t shared, const Py_ssize_t* starts, double* sums,
 ) noexcept nogil:
-    """Add weighted products of a table's rows to the square matrix `sums`.
+    """Add weighted products of a strip's rows to the square matrix `sums`.
 
     Row i is multiplied by the rows up to it that are among the first `shared`, or from `starts[i]`
     on. Those starts do not decrease. Other entries of `sums` may change too, and mean nothing.
     """
-    cdef floating room[PANEL * PANEL_LENGTH + LINE]
+    cdef char room[PANEL * STRIP_BYTES + LINE]
     cdef floating tile[PANEL * PARTNERS]
-    cdef floating* panel = <floating*>((<size_t>&room[0] + LINE - 1) // LINE * LINE)
-    cdef Py_ssize_t at = 0, top, rows, length, first, end, count, i, j
-    while at < n:
-        length, top = min(n - at, <Py_ssize_t>PANEL_LENGTH), 0
-        while top < width:
-            rows, first = min(width - top, <Py_ssize_t>PANEL), 0
+    cdef floating* panel = <floating*>on_line(room)
+    cdef Py_ssize_t top = 0, rows, first, end, count, i, j, strip = STRIP_BYTES // sizeof(floating)
+    while top < width:
+        rows, first = min(width - top, <Py_ssize_t>PANEL), 0
+        for i in range(rows):
+            multiply(table + (top + i) * strip, weights, panel + i * strip, n)
+        while first < top + rows:
+            if shared <= first < starts[top]:
+                first = starts[top]
+            end = shared if first < shared < starts[top] else top + rows
+            count = min(end - first, <Py_ssize_t>PARTNERS)
+            gemm(
+                "T", count, rows, n, <floating>1, table + first * strip, strip, panel, strip,
+                <floating>0, &tile[0], PARTNERS,
+            )
             for i in range(rows):
-                multiply(
-                    table + (top + i) * stride + at, weights + at, panel + i * PANEL_LENGTH, length
-                )
-            while first < top + rows:
-                if shared <= first < starts[top]:
-                    first = starts[top]
-                end = shared if first < shared < starts[top] else top + rows
-                count = min(end - first, <Py_ssize_t>PARTNERS)
-                gemm(
-                    "T", count, rows, length, <floating>1, table + first * stride + at, stride,
-                    panel, PANEL_LENGTH, <floating>0, &tile[0], PARTNERS,
-                )
-                for i in range(rows):
-                    for j in range(count):
-                        sums[(top + i) * width + first + j] += tile[i * PARTNERS + j]
-                first += count
-            top += rows
-        at += length
+                for j in range(count):
+                    sums[(top + i) * width + first + j] += tile[i * PARTNERS + j]
+            first += count
+        top += rows
 
 
 cdef inline void add_combinations(
     floating* out, Py_ssize_t width, floating scale, const floating* coef, const floating* table,
-    Py_ssize_t size, Py_ssize_t n, Py_ssize_t stride,
+    Py_ssize_t size, Py_ssize_t n,
 ) noexcept nogil:
-    """``out += scale * coef @ table``, for tables of `width` and of `size` rows."""
-    cdef Py_ssize_t top = 0
+    """``out += scale * coef @ table``, for strips of `width` and of `size` variables."""
+    cdef Py_ssize_t top = 0, strip = STRIP_BYTES // sizeof(floating)
     while size and top < width:
         gemm(
-            "N", n, min(width - top, <Py_ssize_t>COMBINED), size, scale, table, stride,
-            coef + top * size, size, <floating>1, out + top * stride, stride,
+            "N", n, min(width - top, <Py_ssize_t>COMBINED), size, scale, table, strip,
+            coef + top * size, size, <floating>1, out + top * strip, strip,
         )
         top += COMBINED
