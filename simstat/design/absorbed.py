@@ -57,8 +57,12 @@ def _as_saved(level: Any) -> Any:
 
 
 def factorize(operands: Sequence[Operand]) -> tuple[Ints, list[Any]]:
+    return joint_levels([operand.parts[None] for operand in operands])
+
+
+def joint_levels(crossed: Sequence[pd.Series]) -> tuple[Ints, list[Any]]:
     """Each row's position among the sorted levels, or -1 if it has none, and those levels."""
-    ways = [pd.factorize(operand.parts[None], sort=True) for operand in operands]
+    ways = [pd.factorize(column, sort=True) for column in crossed]
     if len(ways) == 1:
         return ways[0][0], ways[0][1].tolist()
     rows = np.flatnonzero(np.all([codes >= 0 for codes, _ in ways], axis=0))

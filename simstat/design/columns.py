@@ -112,11 +112,11 @@ def check_magnitude(values: Matrix, names: tuple[str, ...]) -> None:
             check_magnitude(values[:, [column]].toarray(), (names[column],))
         return
     table = values.reshape(len(values), len(names))
-    if (
-        table.size
-        and max(np.fmax.reduce(table, None), -np.fmin.reduce(table, None)) > MAX_MAGNITUDE
-    ):
-        row, column = np.argwhere(np.abs(table) > MAX_MAGNITUDE)[0]
+    # One quick pass clears nearly all tables.
+    if np.einsum("ij,ij->", table, table) <= MAX_MAGNITUDE**2:
+        return
+    if (large := (table > MAX_MAGNITUDE) | (table < -MAX_MAGNITUDE)).any():
+        row, column = np.argwhere(large)[0]
         raise ValueError(
             f"column {names[column]!r} holds {table[row, column]:g}; values must be finite "
             f"(not inf) and below {MAX_MAGNITUDE:g} in size"

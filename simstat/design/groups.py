@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from simstat._types import Ints
-from simstat.design import build, columns, containers, encoders, threads
+from simstat.design import absorbed, build, columns, containers, encoders, threads
 from simstat.design.dependence import kept_rows
 from simstat.design.design import Design
 from simstat.design.scenario import shown
@@ -124,11 +124,11 @@ def _grouped(
         if name in table:
             raise ValueError(f"by has {name!r} twice")
         table[name] = read(way).reset_index(drop=True)
-    codes = np.column_stack([pd.factorize(values, sort=True)[0] for values in table.values()])
-    present = np.flatnonzero((codes >= 0).all(axis=1))
-    if not len(present):
+    codes, levels = absorbed.joint_levels(list(table.values()))
+    if not levels:
         raise ValueError("by is missing in every row")
-    order = present[np.lexsort(codes[present].T[::-1])]
-    members = np.split(order, 1 + np.flatnonzero(np.diff(codes[order], axis=0).any(axis=1)))
+    # NumPy sorts short integers in linear time. The rows that are in no group come first.
+    order = np.argsort(codes.astype(np.min_scalar_type(-len(levels))), kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(codes + 1))[:-1])[1:]
     keys = pd.DataFrame(table).iloc[[group[0] for group in members]].reset_index(drop=True)
     return Groups(members, keys)

@@ -33,6 +33,7 @@ from simstat.index.sls import link_of_all
 from simstat.inference.assess import assess
 from simstat.inference.fitted import Fitted
 from simstat.inference.likelihood import Likelihood, likelihood
+from simstat.inference.means import Means
 from simstat.inference.residuals import dominant_rows
 from simstat.links.data import Data, Units
 from simstat.partitions.passes import Passes
@@ -262,14 +263,8 @@ class PartitionedRecord(Record):
         return _directions(self.source)
 
 
-def _mean(estimate: Estimate, X: Floats) -> Floats:
-    """As ``Means`` gives it, whose reference cycles would keep a worker's rows alive."""
-    link = estimate.link
-    return link.respond(link.working(estimate.index(X))[0] + estimate.beyond(X))
-
-
 def _response_moments(estimate: Estimate, design: Design, _: Any) -> Sums:
-    residuals = design.outcome - _mean(estimate, design.X)
+    residuals = design.outcome - Means(estimate, design.X).level.values
     return (Moments.of(np.column_stack([design.outcome, residuals]), design.sample_weight),)
 
 
@@ -280,7 +275,7 @@ def _design_moments(design: Design, _: Any) -> Sums:
 def _observed(
     estimate: Estimate, scale: Any, summarize: Callable[..., Sums], design: Design, _: Any
 ) -> Sums:
-    mean = _mean(estimate, design.X)
+    mean = Means(estimate, design.X).level.values
     return summarize(*goodness.compared(design, estimate.family, mean, scale))
 
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstat._types import Change, Floats, Ints
 from simstat.inference.averages import Average, NestedEffects, Scores
-from simstat.inference.means import FirstStageRows, Level, Means, Quantity
+from simstat.inference.means import Level, Means, Quantity, Slope
 from simstat.sums import moments
 
 # Derivatives cancel if what is left is below this share of them. Differences leave about 1e-10.
 _CANCELLED = 1e-7
+# So many rows' temporaries stay in a core's cache, and their memory is used again.
+_BLOCK_ROWS = 1 << 14
 #: Takes a table and its rows' weights to one central row.
 Pool = Callable[[Floats, Floats], Floats]
 
@@ -44,11 +46,6 @@ class Rowwise(NamedTuple):
     @classmethod
     def of(cls, quantity: Quantity) -> Rowwise:
         return cls(quantity.values, [(quantity, 1.0)])
-
-    def rests_on_effects(self) -> bool:
-        """Whether the values change with what is added outside the link."""
-        parts = np.array([by * quantity.by_effect for quantity, by in self.parts])
-        return bool(np.abs(parts.sum(axis=0)).sum() > _CANCELLED * np.abs(parts).sum())
 
 
 def _positive(level: Level) -> Floats:
@@ -93,10 +90,14 @@ class Members(NamedTuple):
     nested: NestedEffects | None
 
 
-def means_within(whole: Means, X: Floats, positions: Ints) -> Means:
-    """For those of the fit's rows, which now hold ``X`` but keep their first-stage residuals."""
-    stage = whole.first_stage and FirstStageRows(*(part[positions] for part in whole.first_stage))
-    return Means(whole.estimate, X, first_stage=stage, profile=whole.profile)
+def _part(table: Floats, rows: Any) -> Floats:
+    """Of a table that has one row, or all."""
+    return table if len(table) == 1 else table[rows]
+
+
+def _with_tables(change: Change, take: Callable[[Floats], Floats]) -> Change:
+    low, span = (None if table is None else take(table) for table in (change.low, change.span))
+    return replace(change, high=take(change.high), low=low, span=span)
 
 
 class OverRows:
@@ -110,36 +111,69 @@ class OverRows:
 
     def own(self, table: Floats) -> Floats:
         """The group's part of a table that has one row, or all."""
-        return table if len(table) == 1 else table[self.members.rows]
+        return _part(table, self.members.rows)
 
-    def average(self, found: Rowwise) -> Average:
-        value = float(self.shares @ found.values)
-        weighted = [(quantity, self.shares * by) for quantity, by in found.parts]
-        gradient = np.sum([quantity.gradient(by) for quantity, by in weighted], axis=0)
-        noises = [noise for q, by in weighted if (noise := q.noise(by)) is not None]
-        noise = np.sum(noises, axis=0) if noises else None
-        deviations, positions = self._deviations(found, value, gradient), self.members.positions
-        clusters = np.inf
-        if (nested := self.members.nested) and found.rests_on_effects():
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, Means]]:
+        means, count = self.means, len(self.shares)
+        if count <= _BLOCK_ROWS:
+            return [(slice(None), means)]
+        blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
+        return [(rows, means.within(means.X[rows], rows)) for rows in blocks]
+
+    def average(self, measure: Callable[[Means, slice], Rowwise]) -> Average:
+        """``measure`` takes the mean in a block of the group's rows, and which rows those are."""
+        means, members, count = self.means, self.members, len(self.shares)
+        values, gradient = np.empty(count), means.estimate.layout.join()
+        # The values' derivatives in what is added outside the link, and the size of their parts.
+        by_effect, size = np.zeros(count), 0.0
+        for rows, block in self._blocks:
+            values[rows], parts = measure(block, rows)
+            for quantity, by in parts:
+                gradient += quantity.gradient(self.shares[rows] * by)
+                if means.estimate.terms.beyond_link:
+                    by_effect[rows] += (own := by * quantity.by_effect)
+                    size += np.abs(own).sum()
+        value, noise, clusters = float(self.shares @ values), None, np.inf
+        if means.profile is not None:
+            following, noise = means.profile(self._rows.levels, self.shares * by_effect)
+            gradient += following
+        deviations = self._deviations(values, value, gradient, by_effect)
+        if (nested := members.nested) and np.abs(by_effect).sum() > _CANCELLED * size:
             clusters = nested.clusters(self._rows.levels)
-            if positions is None and deviations is not None:
-                noise = noise + nested.spread(self._rows.levels, self.members.shares * deviations)
+            if members.positions is None and deviations is not None:
+                noise = noise + nested.spread(self._rows.levels, members.shares * deviations)
         scores = Scores(np.empty(0, np.intp), np.empty(0), noise)
-        if positions is not None and deviations is not None:
-            scores = Scores(positions, self.members.weights * deviations, noise)
+        if members.positions is not None and deviations is not None:
+            scores = Scores(members.positions, members.weights * deviations, noise)
         return Average(value, gradient, scores, clusters=clusters)
 
-    def _deviations(self, found: Rowwise, value: float, gradient: Floats) -> Floats | None:
-        return found.values - value
+    def _deviations(
+        self, values: Floats, value: float, gradient: Floats, by_effect: Floats
+    ) -> Floats | None:
+        return values - value
+
+    def level(self, columns: Ints | None = None, values: Any = None) -> Average:
+        """The average of the mean, with any ``columns`` at the group's own ``values``."""
+
+        def measure(means: Means, rows: slice) -> Rowwise:
+            changed = columns is not None and means.changed(columns, _part(values, rows))
+            return Rowwise.of(changed or means.level)
+
+        return self.average(measure)
 
     def effect(self, change: Change, logs: bool) -> Average:
         """The average of a change whose tables are the group's own."""
         straight = self._straight.get(int(change.columns[0])) if len(change.columns) == 1 else None
         if change.low is not None or len(change.high) > 1 or straight is None:
-            return self.average(row_effects(self.means, change, logs))
+
+            def measure(means: Means, rows: slice) -> Rowwise:
+                return row_effects(means, _with_tables(change, partial(_part, rows=rows)), logs)
+
+            return self.average(measure)
         # Every plain column's effect is a multiple of the link's average slope.
         if logs not in self._unit_slopes:
-            self._unit_slopes[logs] = self.average(_of_slope(self.means.unit_slope, logs))
+            self._unit_slopes[logs] = self.average(lambda means, _: _of_slope(Slope(means), logs))
         unit, rate, estimate = self._unit_slopes[logs], change.high.item(), self.means.estimate
         factor = rate * estimate.coef[straight]
         gradient = factor * unit.gradient
@@ -152,8 +186,7 @@ class OverRows:
         return {int(j): k for k, j in enumerate(self.means.estimate.terms.index.terms[0].columns)}
 
     def own_change(self, change: Change) -> Change:
-        low, span = (None if t is None else self.own(t) for t in (change.low, change.span))
-        return replace(change, high=self.own(change.high), low=low, span=span)
+        return _with_tables(change, self.own)
 
 
 class AtCentre(OverRows):
@@ -172,9 +205,8 @@ class AtCentre(OverRows):
         if estimate.terms.sizes:
             self._absorbed = rows.beyond - estimate.beyond(rows.X, effects=False)
             means.beyond += shares @ self._absorbed
-            means.level = Level(means, means.t, means.beyond)
         if profile := rows.profile:
-            means.profile = lambda _, by_effect: profile(rows.levels, by_effect.sum() * shares)
+            means.profile = lambda levels, by_effect: profile(levels, by_effect.sum() * shares)
         super().__init__(means, members)
         self.shares, self._rows, self._pool = np.ones(1), rows, pool
         self._in_parameters = whole and pool is mean_row and estimate.terms.is_plain
@@ -184,13 +216,15 @@ class AtCentre(OverRows):
             return table
         return self._pool(table[self.members.rows], self.members.shares)
 
-    def _deviations(self, found: Rowwise, value: float, gradient: Floats) -> Floats | None:
+    def _deviations(
+        self, values: Floats, value: float, gradient: Floats, by_effect: Floats
+    ) -> Floats | None:
         """It takes the part of ``gradient`` that the deviations stand for."""
         if self._in_parameters:
             return None
         mean = self.means.estimate.layout.mean
         by_index, gradient[mean] = gradient[mean].item(), 0
-        by_outside = sum(float(np.sum(by * quantity.by_effect)) for quantity, by in found.parts)
+        by_outside = by_effect.item()
         moves = by_outside * self._absorbed
         if self._pool is mean_row:
             moves = by_index * self._rows.t + by_outside * self._rows.beyond

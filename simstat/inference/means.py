@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,8 @@ class Quantity:
     ----------
     values : ndarray
         NaN where a row has a missing value. Give such rows no weight, or leave them out.
+    by_effect : ndarray
+        Their derivatives in anything added outside the link.
     """
 
     values: Floats
@@ -46,25 +49,8 @@ class Quantity:
         self.means, self.values, self.by_effect = means, values, by_effect
 
     def gradient(self, weights: Floats) -> Floats:
-        """The gradient of ``weights @ values`` in the joint parameters."""
-        gradient = self.held_gradient(weights)
-        return gradient if self.means.profile is None else gradient + self._profiled(weights)[0]
-
-    def noise(self, weights: Floats) -> Floats | None:
-        """What each of the fit's rows adds to the error of that sum through the absorbed effects.
-
-        These are scores of one observation, sampling weight included, to be added to those of the
-        rows' being a sample. They are None without absorbed effects.
-        """
-        return None if self.means.profile is None else self._profiled(weights)[1]
-
-    def held_gradient(self, weights: Floats) -> Floats:
-        """:meth:`gradient` with any absorbed effects held."""
+        """The gradient of ``weights @ values`` in the joint parameters, at given fixed effects."""
         raise NotImplementedError
-
-    def _profiled(self, weights: Floats) -> tuple[Floats, Floats]:
-        assert self.means.profile is not None
-        return self.means.profile(self.means.levels, weights * self.by_effect)
 
 
 class Level(Quantity):
@@ -128,20 +114,26 @@ class Level(Quantity):
 
     @cached_property
     def by_effect(self) -> Floats:  # type: ignore[override]
-        """The derivative in anything added outside the link."""
         return reduce(np.add, (node[2] for node in self.nodes()))
 
     @cached_property
     def by_index(self) -> Floats:
         return reduce(np.add, (node[3] for node in self.nodes()))
 
-    def held_gradient(self, weights: Floats) -> Floats:
-        means, estimate = self.means, self.means.estimate
-        layout, by_index = estimate.layout, weights * self.by_index
-        gradient = means.linear_gradient(by_index, weights * self.by_effect, self.moves)
+    def gradient(self, weights: Floats) -> Floats:
+        by_sides = (weights * self.by_index, weights * self.by_effect)
+        return self.means.linear_gradient(*by_sides, self.moves) + self.node_gradient(weights)
+
+    def node_gradient(self, weights: Floats) -> Floats:
+        """The part of the gradient in the link's coefficients and the first-stage residuals'."""
+        estimate = self.means.estimate
+        gradient = (layout := estimate.layout).join()
         for t, residual, by_working, by_t in self.nodes():
             gradient[layout.link] += estimate.curve.basis.weighted_sums(t, weights * by_working)
-            gradient[layout.index][estimate.terms.residuals] += _summed(weights * by_t, residual)
+            if residual.size:
+                gradient[layout.index][estimate.terms.residuals] += _summed(
+                    weights * by_t, residual
+                )
         return gradient
 
     def working_jacobian(self) -> Floats:
@@ -149,57 +141,64 @@ class Level(Quantity):
 
         It is as large as the rows times the parameters, so take many rows in blocks.
         """
-        means, estimate, n = self.means, self.means.estimate, len(self.t)
-        layout, link, nodes = estimate.layout, self._link, means.nodes
-        jacobian, (index, outside) = np.zeros((n, layout.size)), means.matrices
-        for share, residual, shift in nodes:
+        means, estimate, link = self.means, self.means.estimate, self._link
+        layout, (index, outside) = estimate.layout, means.matrices
+
+        def at_node(share: float, residual: Floats, shift: Any) -> list[Any]:
             working, slope = link.working(t := self.t + shift, slope=True)
-            part = np.ones(n)
-            if len(nodes) > 1:
-                own = link.sensitivity(working + self.beyond)
-                part = share * own / np.maximum(link.sensitivity(self.working), 1e-300)
-            jacobian[:, layout.link] += estimate.curve.basis.matrix(t) * part[:, None]
-            by_index = (part * slope)[:, None]
-            columns = np.hstack([index - means.centre, residual * np.ones((n, 1))])
-            jacobian[:, layout.index] += by_index * columns
-            jacobian[:, layout.outside] += part[:, None] * (outside - estimate.outside_centre)
+            slope, functions = slope[:, None], estimate.curve.basis.matrix(t)
+            parts = [slope, slope * residual, np.ones((1, 1)), functions]
+            if len(means.nodes) == 1:
+                return parts
+            own = link.sensitivity(working + self.beyond)
+            weight = share * own / np.maximum(link.sensitivity(self.working), 1e-300)
+            return [weight[:, None] * part for part in parts]
+
+        by_index, by_residual, by_outside, by_link = reduce(
+            lambda total, more: list(map(np.add, total, more)), starmap(at_node, means.nodes)
+        )
+        jacobian = np.zeros((len(self.t), layout.size))
+        jacobian[:, : index.shape[1]] = by_index * (index - means.centre)
+        jacobian[:, layout.index][:, estimate.terms.residuals] = by_residual
+        jacobian[:, layout.outside] = by_outside * (outside - estimate.outside_centre)
+        jacobian[:, layout.link] = by_link
         return jacobian
 
 
-class _Slope(Quantity):
-    """A central difference of two levels, per unit of ``step``."""
+class Slope(Quantity):
+    """A central difference of two levels, per unit of ``step``.
 
-    def __init__(self, means: Means, rates: tuple[Any, Any], step: float) -> None:
-        (in_index, outside), at = rates, means.level
+    By default it is the slope in the standardised index.
+    """
+
+    def __init__(self, means: Means, rates: tuple[Any, Any] = (1.0, 0.0), step: float = _STEP):
+        in_index, outside = rates
         # A small step is inside the support, or outside it, at both ends.
-        inside = at.means.estimate.link.supported(at.working) == at.working
         self.ends = [
-            Level(means, at.t + by * in_index, at.beyond + by * outside, inside=inside)
+            Level(means, means.t + by * in_index, means.beyond + by * outside, inside=means.inside)
             for by in (step, -step)
         ]
         (high, low), self.step = self.ends, step
         differences = (high.values - low.values, high.by_effect - low.by_effect)
         super().__init__(means, *(part / (2 * step) for part in differences))
-        self._last: tuple[Floats | None, Floats] = (None, np.empty(0))
 
-    def held_gradient(self, weights: Floats) -> Floats:
-        # All plain columns share one slope, and ask for it with the same weights.
-        if self._last[0] is None or not np.array_equal(self._last[0], weights):
-            high, low = (end.held_gradient(weights) for end in self.ends)
-            self._last = (weights.copy(), (high - low) / (2 * self.step))
-        return self._last[1]
+    def gradient(self, weights: Floats) -> Floats:
+        (high, low), per_step = self.ends, weights / (2 * self.step)
+        by_sides = (per_step * (high.by_index - low.by_index), weights * self.by_effect)
+        linear = self.means.linear_gradient(*by_sides, (_STILL, _STILL))
+        return linear + high.node_gradient(per_step) - low.node_gradient(per_step)
 
 
 class _Rate(Quantity):
     """A multiple of a slope, whose rates themselves depend on the coefficients."""
 
-    def __init__(self, slope: _Slope, factor: float, moves: tuple[Move, Move]) -> None:
+    def __init__(self, slope: Slope, factor: float, moves: tuple[Move, Move]) -> None:
         super().__init__(slope.means, factor * slope.values, factor * slope.by_effect)
         self.slope, self.factor, self.moves = slope, factor, moves
 
-    def held_gradient(self, weights: Floats) -> Floats:
+    def gradient(self, weights: Floats) -> Floats:
         (high, low), layout = self.slope.ends, self.means.estimate.layout
-        gradient = self.factor * self.slope.held_gradient(weights)
+        gradient = self.factor * self.slope.gradient(weights)
         derivatives = (high.by_index + low.by_index, high.by_effect + low.by_effect)
         for block, move, by in zip(
             (layout.index, layout.outside), self.moves, derivatives, strict=True
@@ -221,10 +220,6 @@ class Means:
 
     Attributes
     ----------
-    level : Level
-        The mean at the rows as they are.
-    t : ndarray
-        The standardised index, without any first-stage residuals.
     beyond : ndarray or 0
         What is added after the link, on its working scale.
     """
@@ -240,7 +235,7 @@ class Means:
     ) -> None:
         self.estimate, self.X, self.first_stage = estimate, X, first_stage
         self.profile, self.central = None if central else profile, central
-        self.t, self.beyond = estimate.index(X), estimate.beyond(X, effects=not central)
+        self.beyond = estimate.beyond(X, effects=not central)
         self.centre = estimate.centre[: estimate.terms.index.size]
         coef = estimate.coef[estimate.terms.residuals]
         #: The first-stage residuals to average over: shares, values and parts in the index.
@@ -250,7 +245,29 @@ class Means:
         elif estimate.control is not None:
             pairs = zip(estimate.control.shares, estimate.control.residuals, strict=True)
             self.nodes = [(share, residual[None], residual @ coef) for share, residual in pairs]
-        self.level = Level(self, self.t, self.beyond)
+
+    @cached_property
+    def t(self) -> Floats:
+        """The standardised index, without any first-stage residuals."""
+        return self.estimate.index(self.X)
+
+    @property
+    def level(self) -> Level:
+        """The mean at the rows as they are. Kept here, it would tie its arrays into a cycle."""
+        return Level(self, self.t, self.beyond)
+
+    @cached_property
+    def inside(self) -> Any:
+        """Where the mean is within the response's support."""
+        link = self.estimate.link
+        if np.isinf(link.support).all():
+            return True
+        return link.supported(working := self.level.working) == working
+
+    def within(self, X: Floats, rows: Ints | slice) -> Means:
+        """For some of the rows, which now hold ``X`` but keep their first-stage residuals."""
+        stage = self.first_stage and FirstStageRows(*(part[rows] for part in self.first_stage))
+        return Means(self.estimate, X, first_stage=stage, profile=self.profile)
 
     def changed(self, columns: Ints, values: Floats) -> Level:
         """The mean with the design's ``columns`` at these ``values``: one row of them, or all."""
@@ -261,14 +278,13 @@ class Means:
         """The mean's derivative as the ``columns`` move at these ``rates``: one row, or all."""
         moves, (in_index, outside) = self._moves(columns, rates, rates=True)
         if len(in_index) == 1 and not len(moves[1].positions):
-            return _Rate(self.unit_slope, in_index[0], moves)
+            return _Rate(self._unit_slope, in_index[0], moves)
         step = _STEP / (np.abs(in_index).mean() + np.abs(outside).mean() or 1)
-        return _Rate(_Slope(self, (in_index, outside), step), 1.0, moves)
+        return _Rate(Slope(self, (in_index, outside), step), 1.0, moves)
 
     @cached_property
-    def unit_slope(self) -> _Slope:
-        """The slope in the standardised index."""
-        return _Slope(self, (1.0, 0.0), _STEP)
+    def _unit_slope(self) -> Slope:
+        return Slope(self)
 
     def _moves(
         self, columns: Ints, values: Floats, *, rates: bool

@@ -85,8 +85,8 @@ class Reader:
             X, defined = encoder.matrix(variables := _taken(variables, keep))
             variables, keep[keep] = _taken(variables, defined), defined
         else:
-            X = np.column_stack([columns.numbers(part[name], name) for name in self.schema.names])
-            keep = usable.complete & ~np.isnan(X.sum(axis=1))
+            X = columns.side_by_side([columns.numbers(part[n], n) for n in self.schema.names])
+            keep = usable.complete & ~np.isnan(X @ np.ones(X.shape[1]))
             X = _taken(X, keep)
         if not keep.any():
             return None

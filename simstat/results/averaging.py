@@ -15,9 +15,8 @@ from simstat.design import containers, groups, scenario, threads
 from simstat.design.columns import check_magnitude
 from simstat.design.dependence import kept_rows
 from simstat.estimation.record import Record
-from simstat.inference import effects
 from simstat.inference.averages import Average, NestedEffects, Sampling, joint_covariance
-from simstat.inference.effects import Members, OverRows, Rowwise
+from simstat.inference.effects import Members, OverRows
 from simstat.inference.means import Means
 
 # The joint covariance of this many estimates takes 200 MB.
@@ -25,9 +24,12 @@ MAX_ESTIMATES = 5000
 
 
 def design_rows(
-    record: Record, exog: Any, offset: Any = None, exposure: Any = None
+    record: Record, exog: Any, offset: Any = None, exposure: Any = None, *, checked: bool = True
 ) -> tuple[Matrix, pd.Index | None]:
-    """The design's columns and the row labels, for new data or else for the fit's rows."""
+    """The design's columns and the row labels, for new data or else for the fit's rows.
+
+    Unless they are ``checked``, it is for the caller to refuse values that are too large.
+    """
     if exog is None:
         if offset is not None or exposure is not None:
             raise ValueError("offset and exposure are for new rows; pass those as exog")
@@ -35,7 +37,8 @@ def design_rows(
     X, labels = record.schema.encode(
         door.table(exog), offset=door.per_row(offset), exposure=door.per_row(exposure)
     )
-    check_magnitude(X, record.schema.names)
+    if checked:
+        check_magnitude(X, record.schema.names)
     return X, labels
 
 
@@ -94,10 +97,9 @@ class Averaging:
 
     @property
     def nobs(self) -> int:
-        rows = np.concatenate(self.groups.members)
         if self.positions is None or (counts := self.record.rows().counts) is None:
-            return len(rows)
-        return round(counts[self.positions[rows]].sum())
+            return sum(map(len, self.groups.members))
+        return round(counts[self.positions[np.concatenate(self.groups.members)]].sum())
 
     def check_size(self, each: int) -> None:
         count = len(self.groups.members)
@@ -170,7 +172,7 @@ class Averaging:
             return self.record.means(X[members.rows])
         if isinstance(members.rows, slice):
             return self.record.means(X, own=True)
-        return effects.means_within(self._whole, X[members.rows], members.positions)
+        return self._whole.within(X.take(members.rows, axis=0), members.positions)
 
     @cached_property
     def _whole(self) -> Means:
@@ -181,7 +183,7 @@ class Averaging:
         X, averages, centres = self.complete, [], []
         for group in self.members:
             means = self.means(X, group, own=False)
-            averages.append(OverRows(means, group).average(Rowwise.of(means.level)))
+            averages.append(OverRows(means, group).level())
             centres.append(group.shares @ means.X)
         return averages, np.array(centres)
 
@@ -199,7 +201,7 @@ class Averaging:
                 raise ValueError(f"the formula is undefined at {name} = {grid.iloc[k]}")
             for group, found, centre in zip(over, averages, centres, strict=True):
                 own = group.own(table)
-                found.append(group.average(Rowwise.of(group.means.changed(entered, own))))
+                found.append(group.level(entered, own))
                 centre[k, entered] = own[0] if len(own) == 1 else group.shares @ own
         return averages, centres
 

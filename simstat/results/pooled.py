@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -27,9 +26,6 @@ from simstat.results.effect_request import Request
 from simstat.sums import moments
 from simstat.sums.rows import Sums
 from simstat.sums.sandwich import Covariance, Meat
-
-# Averaging so many rows takes longer than collecting the garbage afterwards.
-_MANY_ROWS = 50_000
 
 
 class PooledAveraging(Averaging):
@@ -157,9 +153,6 @@ class _Pool:
                         gradients[k, j] = weights[k] * average.gradient
                         deviations = weights[k] * average.factor * average.scores.sampled
                         scores[own, j] = deviations + average.value * scores[own, -1]
-        if n > _MANY_ROWS:
-            # A mean and its levels refer to one another, so only this frees their arrays.
-            gc.collect()
         width = shape[0] * (self.count + 1)
         meat = Meat(replace(self.covariance, groups=clusters), design.counts, width)
         for block in moments.blocks(n, width):

@@ -35,7 +35,7 @@ def errors_of(gradients: Floats, cov: Floats) -> Floats:
 
 def mean_frame(mean: Floats, errors: Floats, limits: Floats, index: Any) -> pd.DataFrame:
     names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
-    return pd.DataFrame(np.column_stack([mean, errors, limits]), index, names)
+    return pd.DataFrame(np.array([mean, errors, *limits.T]).T, index, names, copy=False)
 
 
 class Prediction:
@@ -110,12 +110,11 @@ class Prediction:
         array([[0.6, 1. ]])
         """
         half = critical_value(alpha, self._df) * self._errors
-        margins = np.column_stack([-half, half])
         if not obs:
-            return self._link.respond(self._working[:, None] + margins)
+            return self._within(half, half)
         noise = None if np.isnan(half).all() else self._record.noise()
         if noise is None:
-            return margins * np.nan
+            return np.full((len(half), 2), np.nan)
         if noise.variance is not None:
             # With few clusters the mean's error has heavier tails, for which this widens it.
             errors = self.se_mean * critical_value(alpha, self._df) / critical_value(alpha, None)
@@ -125,8 +124,12 @@ class Prediction:
         assert noise.log_scale is not None
         tails = np.interp([alpha / 2, 1 - alpha / 2], NOISE_LEVELS, noise.quantiles)
         scale = np.exp(noise.log_scale(np.clip(self._t, *self._link.domain)))
-        margins = np.hypot(margins, np.outer(scale, tails)) * [-1, 1]
-        return self._link.respond(self._working[:, None] + margins)
+        return self._within(*(np.sqrt(half**2 + (tail * scale) ** 2) for tail in tails))
+
+    def _within(self, below: Floats, above: Floats) -> Floats:
+        """The limits that lie this far from the mean on the working scale."""
+        ends = (self._working - below, self._working + above)
+        return np.array([self._link.respond(end) for end in ends]).T
 
     def summary_frame(self, alpha: float = 0.05, *, obs: bool = True) -> pd.DataFrame:
         """The predictions with their errors and limits, under statsmodels' headings.

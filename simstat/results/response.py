@@ -12,6 +12,7 @@ import pandas as pd
 from simstat import families
 from simstat._checks import check_choice, check_flag
 from simstat._types import Floats, Matrix
+from simstat.design.columns import check_magnitude
 from simstat.design.containers import held_by_dask
 from simstat.estimation.record import Record
 from simstat.inference.means import Level
@@ -24,6 +25,9 @@ from simstat.results.prediction import Prediction
 if TYPE_CHECKING:
     from simstat.results.effects import MarginalEffects
     from simstat.results.row_effects import RowEffects
+
+# Predictions are made in blocks that are read from memory once, yet outweigh their overhead.
+_BLOCK_CELLS, _MIN_BLOCK_ROWS = 1 << 17, 2048
 
 
 class ResponseResults(Figures):
@@ -89,8 +93,11 @@ class ResponseResults(Figures):
             from simstat.results import lazy
 
             return lazy.predictions(self.record, partial(_predicted, which), exog, offset, exposure)
-        X, labels = design_rows(self.record, exog, offset, exposure)
-        values = _predicted(which, self.record, X)
+        X, labels = design_rows(self.record, exog, offset, exposure, checked=False)
+        values, step = np.empty(X.shape[0]), max(_BLOCK_CELLS // X.shape[1], _MIN_BLOCK_ROWS)
+        for start in range(0, len(values), step):
+            check_magnitude(block := X[start : start + step], self.record.schema.names)
+            values[start : start + step] = _predicted(which, self.record, block)
         return values if labels is None else pd.Series(values, index=labels, copy=False)
 
     def get_prediction(
