@@ -68,7 +68,7 @@ def propose(sample: PilotSample, targets: Ints) -> Candidates:
     # A term moves a linear coefficient only if it is correlated with the linear residual.
     resid = sample.y - coef @ Z
     splined = tested = nonbinary = np.flatnonzero(sample.nonbinary)
-    knots = {j: sample.quantiles(Z[j], KNOT_LEVELS) for j in nonbinary.tolist()}
+    knots = {j: sample.knots(Z[j], KNOT_LEVELS) for j in nonbinary.tolist()}
     if len(nonbinary) > _MAX_SPLINES:
         curvature = np.array([_curvature(sample, Z[j], resid) for j in nonbinary])
         priority = curvature + _has_square(sample, nonbinary, precision)
@@ -82,13 +82,13 @@ def propose(sample: PilotSample, targets: Ints) -> Candidates:
     for i, (index, values) in enumerate(zip(indexes, indexes @ Z, strict=True)):
         sd = np.sqrt(sample.mean_square(values) + _EMPTY_INDEX)
         index /= sd
-        knots[d + i] = sample.quantiles(values / sd, levels)
+        knots[d + i] = sample.knots(values / sd, levels)
 
     # Squares and cubes follow the tails, where a linear spline has no knots.
-    smooth = [*splined, *range(d, d + len(indexes))]
+    smooth = [*splined.tolist(), *range(d, d + len(indexes))]
     expansion = Expansion.of(
         indexes,
-        [[Hinge(j, knot)] for j in sorted({*smooth, *tested}) for knot in np.unique(knots[j])]
+        [[Hinge(j, knot)] for j in sorted({*smooth, *tested}) for knot in knots[j]]
         + [[Hinge(j)] * 2 for j in smooth]
         + [[Hinge(j), Hinge(k)] for j, k in _products(sample, resid).tolist()]
         + [[Hinge(j)] * 3 for j in smooth],
@@ -101,7 +101,7 @@ def propose(sample: PilotSample, targets: Ints) -> Candidates:
     owner[private] = first[private]
     screened = np.where(first < d, max(len(nonbinary) / _MAX_SPLINES, 1), 1)
     screened[(second >= 0) & (second != first)] = max(d * (d - 1) / 2 / _MAX_PRODUCTS, 1)
-    return Candidates(expansion, owner, screened, {j: np.unique(knots[j]) for j in tested.tolist()})
+    return Candidates(expansion, owner, screened, {j: np.array(knots[j]) for j in tested.tolist()})
 
 
 def _indexes(

@@ -65,7 +65,7 @@ def enrich(
         return together + _MEMBER_WEIGHT * importance[list(pair)].min()
 
     def hinges(source: int, values: Floats, levels: Floats) -> list[Hinge]:
-        return [Hinge(source, knot) for knot in np.unique(sample.quantiles(values, levels))]
+        return [Hinge(source, knot) for knot in sample.knots(values, levels)]
 
     pairs = sorted(combinations(leading, 2), key=pair_importance, reverse=True)[:_MAX_PAIRS]
     strongest = sorted(strong, key=lambda j: -strong[j].explained.sum())[:_MAX_VARIABLES]

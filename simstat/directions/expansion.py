@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ class Hinge(NamedTuple):
     source: int
     knot: float = -np.inf
     step: bool = False
+
+
+_ABSENT = [Hinge(-1)] * _DEGREE
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,8 @@ class Expansion:
     def of(
         cls, indexes: Floats, terms: Sequence[list[Hinge]], common: Floats | None = None
     ) -> Expansion:
-        padded = [term + [Hinge(-1)] * (_DEGREE - len(term)) for term in sorted(terms, key=len)]
-        fields = np.array([x for term in padded for hinge in term for x in hinge], dtype=float)
+        padded = (term + _ABSENT[len(term) :] for term in sorted(terms, key=len))
+        fields = np.fromiter(chain.from_iterable(chain.from_iterable(padded)), float)
         sources, knots, steps = fields.reshape(-1, _DEGREE, len(Hinge._fields)).transpose(2, 0, 1)
         common = np.zeros(indexes.shape[1]) if common is None else common
         return cls(indexes, sources.astype(np.intp), knots, steps > 0, common)

@@ -44,6 +44,10 @@ class PilotSample:
     def quantiles(self, values: Floats, levels: Floats) -> Floats:
         return moments.quantiles(values, self.uneven_weights, levels)
 
+    def knots(self, values: Floats, levels: Floats) -> list[float]:
+        """The quantiles at these rising levels, without repeats."""
+        return list(dict.fromkeys(self.quantiles(values, levels).tolist()))
+
     def products(self, design: Floats) -> Floats:
         """The weighted means of the products of its rows."""
         if self.uneven_weights is None:

@@ -130,7 +130,7 @@ def _values(names: list[str], design: Design) -> Floats:
 
 
 def _is_outside(operands: tuple[_Operand, ...]) -> bool:
-    return all(operand.term.kind == "outside" for operand in operands)
+    return operands[0].term.kind == operands[-1].term.kind == "outside"
 
 
 def _labels(operands: tuple[_Operand, ...]) -> tuple[str, str]:

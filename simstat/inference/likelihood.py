@@ -127,11 +127,10 @@ class Observed(NamedTuple):
 
     def log_likelihood(self, mean: Floats, scale: float, *, glm: bool = False) -> float:
         """By statsmodels' conventions or those of ``glm``, whose scale is the mean deviance."""
-        family, events = families.named(self.family), self.y * self.trials
-        fractional = glm and np.abs(events - events.round()).max() > _WHOLE
-        if not scale > 0 if family.free_scale else fractional:
-            return np.nan
+        family = families.named(self.family)
         density = family.glm_log_density if glm else family.log_density
+        if not scale > 0:
+            return np.nan
         return float(self.counts @ density(self.y, mean, self.weights, self.trials, scale))
 
 
@@ -170,8 +169,19 @@ def likelihood(total: Total, family: str, parameters: float, unit: float = 1.0) 
             rows.log_likelihood(constant, null_deviance / nobs, glm=True),
         )
 
+    def null_log(rows: Observed, _: Floats, offset: Floats) -> Sums:
+        events = rows.y * rows.trials
+        fractional = np.count_nonzero(np.abs(events - events.round()) > _WHOLE)
+        return rows.reweighted(factor).log_likelihood(null(offset), 1), fractional
+
+    if families.named(family).free_scale:
+        found = total(logs)
+    else:
+        llnull, fractional = total(null_log)
+        own = llnull + (null_deviance - deviance) / 2, llnull
+        found = own + ((np.nan, np.nan) if fractional else own)
     misfit = (deviance, null_deviance, pearson, float(unit * np.sqrt(squares / weight)))
-    return Likelihood(family, round(nobs), parameters, *total(logs) + misfit)
+    return Likelihood(family, round(nobs), parameters, *found + misfit)
 
 
 def _null_mean(

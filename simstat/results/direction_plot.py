@@ -46,7 +46,7 @@ def plot_directions(fit: DirectionFit, frame: pd.DataFrame, ax: Any) -> Any:
         ax.text(
             1.02,
             position,
-            verdict_text(row),
+            verdict_text(row.reason, row.verdict, row.disagree),
             color=_COLOURS[row.verdict],
             transform=ax.get_yaxis_transform(),
             verticalalignment="center",

@@ -172,7 +172,7 @@ class DirectionResults:
         >>> found.signs.to_dict()
         {'x1': -1, 'x2': 1}
         """
-        return np.sign(self.params).fillna(0).astype(int)
+        return self._series(self._signs)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the slopes, in the columns 0 and 1.
@@ -271,6 +271,10 @@ class DirectionResults:
         >>> found.joint_tests()["df"].to_dict()
         {'C(group)': 2}
         """
+        rows = self._joint_tests()
+        return pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df", "pvalue"])
+
+    def _joint_tests(self) -> dict[str, tuple[float, int, float]]:
         linear, rows = self._fit.linear, {}
         statistics = self._estimates.statistics[linear.kept]
         for name, columns in self._fit.roles.joint.items():
@@ -284,7 +288,7 @@ class DirectionResults:
             clusters = int(groups) if len(linear.clusters) else None
             df = None if linear.df is None or not q else 1 / np.mean(1 / linear.df[at])
             rows[name] = statistic, q, wald_reference(statistic, max(q, 1), clusters, df).pvalue
-        return pd.DataFrame(list(rows.values()), list(rows), ["statistic", "df", "pvalue"])
+        return rows
 
     @property
     def kappa(self) -> pd.Series:
@@ -450,16 +454,19 @@ class DirectionResults:
         >>> found.summary_frame()["disagree"].to_dict()
         {'x1': False, 'x2': True}
         """
-        check, decided = self._fit.check, self._fit.verdicts
-        signs, pvalues = self.signs.to_numpy(), self.pvalues.to_numpy()
+        return pd.DataFrame(self._columns(), self._names)
+
+    def _columns(self) -> dict[str, Any]:
+        check, decided, found = self._fit.check, self._fit.verdicts, self._estimates
+        signs, pvalues = self._signs, found.pvalues
         tested = ~np.isnan(decided.pvalues)
         confident = verdicts.holm(np.where(tested, pvalues, np.nan)) < self.alpha
         linear = self._fit.linear
         df = np.full(len(linear.kept), np.inf) if linear.df is None else linear.df
-        columns = {
-            "coef": self.params.to_numpy(),
-            "std_err": self.bse.to_numpy(),
-            "z": self.tvalues.to_numpy(),
+        return {
+            "coef": found.values,
+            "std_err": found.errors,
+            "z": found.statistics,
             "pvalue": pvalues,
             "df": self._fit.by_column(df),
             "sign": signs,
@@ -473,7 +480,6 @@ class DirectionResults:
             "disagree": (decided.direction != signs) & (confident | (decided.direction != 0)),
             "reason": decided.reason,
         }
-        return pd.DataFrame(columns, self._names)
 
     def table(self, names: Iterable[str] | None = None) -> Table:
         """The table of :meth:`summary`, to be placed in a larger report.
@@ -506,7 +512,7 @@ class DirectionResults:
                 f"names has {unknown[0]!r}, which is not a predictor of the directions"
             )
         shown = self._names.isin(wanted)
-        return direction_table(self._fit, self.summary_frame(), self.joint_tests(), shown)
+        return direction_table(self._fit, self._columns(), self._joint_tests(), shown)
 
     def summary(self) -> Report:
         """The linear signs beside the verdicts, as a statsmodels ``Summary``.
@@ -554,6 +560,10 @@ class DirectionResults:
     @cached_property
     def _names(self) -> pd.Index:
         return pd.Index(self._fit.roles.names)
+
+    @property
+    def _signs(self) -> Any:
+        return np.sign(np.nan_to_num(self._estimates.values)).astype(int)
 
     def _series(self, values: Any) -> pd.Series:
         return pd.Series(values, self._names, copy=True)

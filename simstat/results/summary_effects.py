@@ -103,5 +103,6 @@ def effects_table(record: Record, effects: Effects, alpha: float, chosen: Select
     steps = (f"{found.variables[j]} from {found.baselines[j]}" for j in rows if found.baselines[j])
     if changes := list(dict.fromkeys(steps)):
         notes.insert(0, f"Discrete changes: {listed(changes)}.")
-    notes += grouped_reasons(pd.Series(found.reasons, names)[wanted])
+    if any(found.reasons):
+        notes += grouped_reasons(pd.Series(found.reasons, names)[wanted])
     return estimate_table(title, names, estimates, "dy/dx", alpha, notes, rows)

@@ -51,7 +51,8 @@ def _coefficients(
     terms = [t for t in record.schema.terms if t.kind == kind and chosen.asked_for(t.name)]
     shown = replace(found.estimates, values=np.where(found.aliased, np.nan, found.values))
     wanted = (found.outside == (kind == "outside")) & chosen.shown(found.names)
-    notes += grouped_reasons(pd.Series(found.reasons, joint.names, dtype=object)[wanted])
+    if any(found.reasons):
+        notes += grouped_reasons(pd.Series(found.reasons, joint.names, dtype=object)[wanted])
     if constant := [term.name for term in terms if not term.columns]:
         notes.append(f"Aliased, having a single level: {listed(constant)}.")
     for term in (term for term in terms if term in chosen.collapsed):
@@ -82,6 +83,8 @@ def curve_frame(record: Record) -> pd.DataFrame:
 
 
 def curve_table(record: Record, chosen: Selection) -> Table | None:
+    if not record.inference.curves:
+        return None
     frame = curve_frame(record)
     frame = frame[chosen.shown(frame.index)]
     if frame.empty:
@@ -126,9 +129,9 @@ def first_stage_frame(record: Record) -> pd.DataFrame:
 
 
 def first_stage_table(record: Record) -> Table | None:
-    frame = first_stage_frame(record)
-    if frame.empty:
+    if not record.inference.first_stages:
         return None
+    frame = first_stage_frame(record)
     columns: Columns = {
         "": list(frame.index),
         "robust F": statistics(frame["F"].to_numpy()),
