@@ -9,8 +9,10 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -22,6 +24,8 @@ from simstat import SIM
 NAMES = [f"x{j + 1}" for j in range(10)]
 TRUTH = np.linspace(1, -1, 10) / np.linalg.norm(np.linspace(1, -1, 10))
 FILE_ROWS = 500_000
+# By default a worker hands each freed array back to the system; see docs/large-data.md.
+REUSE_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 def write(folder, number, rows):
@@ -73,11 +77,13 @@ def main():
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         tempfile.TemporaryDirectory() as folder,
+        dask.config.set(REUSE_MEMORY),
         Client(n_workers=2, threads_per_worker=1, memory_limit="1.5GB", **local) as client,
     ):
-        for number, start in enumerate(range(0, rows, FILE_ROWS)):
-            write(folder, number, min(FILE_ROWS, rows - start))
-        model, start = SIM.from_formula(formula, dd.read_parquet(folder)), time.perf_counter()
+        sizes = [min(FILE_ROWS, rows - start) for start in range(0, rows, FILE_ROWS)]
+        client.gather(client.map(partial(write, folder), range(len(sizes)), sizes))
+        frame = dd.read_parquet(folder)
+        model, start = SIM.from_formula(formula, frame), time.perf_counter()
         with measured(client, f"Fit with errors, {rows:,} rows") as passes:
             fit = model.fit()
             passes.append((counter := fit.record.source.passes).count)
