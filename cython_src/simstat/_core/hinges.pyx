@@ -299,7 +299,7 @@ cdef kernel adjust(
         for i in range(n):
             work[k * strip + i] = rest[(1 + terms[k]) * strip + i]
     while top < size:
-        rows = min(size - top, <Py_ssize_t>PANEL)
+        rows = min(size - top, 2 * NARROW)
         gemm(
             "N", n, rows, top + rows, <floating>1, work, strip, matrix + 1 + top * size, size,
             <floating>0, white + top * strip, strip,

@@ -18,13 +18,14 @@ cdef enum:
     TRANSPOSED = 16
     # Of each variable. A strip then stays in the second-level cache up to some hundreds of them.
     STRIP_BYTES = 28 * LINE
-    # Products are taken for a panel of this many variables, which stays in the first-level cache,
-    # with up to this many others. BLAS multiplies such tiles where they lie, and would spend as
-    # long again on copying larger ones.
-    PANEL = 8
-    PARTNERS = 144
-    # The same for the variables from which a linear combination is subtracted.
-    COMBINED = 24
+    # Products are taken for a panel of this many variables or, near the diagonal, for fewer.
+    PANEL = 32
+    NARROW = 8
+    # The most products in one call. BLAS may multiply such a tile where it lies, and would spend as
+    # long again on copying a larger one.
+    TILE = 1152
+    # The same for the multiplications that give linear combinations.
+    COMBINING = 1000000
 
 
 ctypedef struct Columns:
@@ -144,27 +145,43 @@ cdef kernel add_lower_products(
     on. Those starts do not decrease. Other entries of `sums` may change too, and mean nothing.
     """
     cdef char room[PANEL * STRIP_BYTES + LINE]
-    cdef floating tile[PANEL * PARTNERS]
     cdef floating* panel = <floating*>on_line(room)
-    cdef Py_ssize_t top = 0, rows, first, end, count, i, j, strip = STRIP_BYTES // sizeof(floating)
+    cdef const floating* part
+    cdef Py_ssize_t top = 0, bottom, row, end, common, strip = STRIP_BYTES // sizeof(floating)
     while top < width:
-        rows, first = min(width - top, <Py_ssize_t>PANEL), 0
+        bottom = min(top + PANEL, width)
+        for row in range(top, bottom):
+            multiply(table + row * strip, weights, panel + (row - top) * strip, n)
+        common, row = top if starts[bottom - 1] <= shared else min(top, shared), top
+        add_block(table, panel, n, top, bottom, 0, common, sums, width)
+        while row < bottom:
+            part, end = panel + (row - top) * strip, min(row + NARROW, bottom)
+            if starts[row] <= shared:
+                add_block(table, part, n, row, end, common, end, sums, width)
+            else:
+                add_block(table, part, n, row, end, common, shared, sums, width)
+                add_block(table, part, n, row, end, starts[row], end, sums, width)
+            row = end
+        top = bottom
+
+
+cdef inline void add_block(
+    const floating* table, const floating* weighted, Py_ssize_t n, Py_ssize_t top,
+    Py_ssize_t bottom, Py_ssize_t first, Py_ssize_t end, double* sums, Py_ssize_t width,
+) noexcept nogil:
+    """Add to ``sums[top:bottom, first:end]``, given the rows from `top` on with their weights."""
+    cdef floating tile[TILE]
+    cdef Py_ssize_t i, j, count, rows = bottom - top, strip = STRIP_BYTES // sizeof(floating)
+    while first < end:
+        count = min(end - first, TILE // rows)
+        gemm(
+            "T", count, rows, n, <floating>1, table + first * strip, strip, weighted, strip,
+            <floating>0, &tile[0], count,
+        )
         for i in range(rows):
-            multiply(table + (top + i) * strip, weights, panel + i * strip, n)
-        while first < top + rows:
-            if shared <= first < starts[top]:
-                first = starts[top]
-            end = shared if first < shared < starts[top] else top + rows
-            count = min(end - first, <Py_ssize_t>PARTNERS)
-            gemm(
-                "T", count, rows, n, <floating>1, table + first * strip, strip, panel, strip,
-                <floating>0, &tile[0], PARTNERS,
-            )
-            for i in range(rows):
-                for j in range(count):
-                    sums[(top + i) * width + first + j] += tile[i * PARTNERS + j]
-            first += count
-        top += rows
+            for j in range(count):
+                sums[(top + i) * width + first + j] += tile[i * count + j]
+        first += count
 
 
 cdef inline void add_combinations(
@@ -173,9 +190,12 @@ cdef inline void add_combinations(
 ) noexcept nogil:
     """``out += scale * coef @ table``, for strips of `width` and of `size` variables."""
     cdef Py_ssize_t top = 0, strip = STRIP_BYTES // sizeof(floating)
+    cdef Py_ssize_t rows = COMBINING // (strip * max(size, 1)) // NARROW * NARROW
+    if rows < PANEL:
+        rows = width
     while size and top < width:
         gemm(
-            "N", n, min(width - top, <Py_ssize_t>COMBINED), size, scale, table, strip,
-            coef + top * size, size, <floating>1, out + top * strip, strip,
+            "N", n, min(width - top, rows), size, scale, table, strip, coef + top * size, size,
+            <floating>1, out + top * strip, strip,
         )
-        top += COMBINED
+        top += rows
