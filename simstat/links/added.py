@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from simstat._core.added import MAX_CURVES, Table
-from simstat._types import Floats, Ints
+from simstat._types import Bools, Floats, Ints
 from simstat.links import criterion
 from simstat.links.criterion import Curve, Linearisation, Linearised
 from simstat.links.data import Data
@@ -20,6 +21,8 @@ from simstat.sums.sandwich import Covariance
 
 # Blocks are sized as if for this many columns. The kernel takes them in strips that suit the cache.
 _BLOCK_WIDTH = 16
+# Triangles of this many sizes are remembered, which is more than one summary asks for.
+_SIZES_KEPT = 32
 
 
 class Recipe(NamedTuple):
@@ -102,7 +105,8 @@ class AddedSums:
         self.added, self.family, self.linearised = added, data.family, Linearisation(data, curve)
         self.shared = curve.layout.fitted.stop + added.nuisance
         #: For each column of the sets, the first one of its set.
-        self.starts = np.repeat(np.cumsum(added.widths) - added.widths, added.widths)
+        widths = np.array(added.widths, np.intp)
+        self.starts = (widths.cumsum() - widths).repeat(widths)
         self.remainders = _remainders(curve, added.nuisance)
         if (effects := self.linearised.effects) is not None:
             blocks = data.rows.sample().blocks(len(self.starts))
@@ -133,13 +137,19 @@ class AddedSums:
 
     def whitener(self, gram: Floats) -> Floats:
         """Orthonormal combinations of the shared columns, from their Gram matrix."""
-        (replaced, combinations), root = self.remainders, criterion.inverse_root(gram)
+        kept, triangle = pivoted_factor(gram)
+        root = np.zeros((len(gram), len(kept)))
+        root[kept] = lapack.dtrtri(triangle)[0]
         # What counts as rounding is judged on the columns as they were before any was replaced.
         factor = root.T @ gram
-        for j, combination in zip(replaced, combinations, strict=True):
+        for j, combination in zip(*self.remainders, strict=True):
             factor[:, j] += (factor[:, j] - factor @ combination) / combination[j]
-        factor /= np.sqrt(np.einsum("ij,ij->j", factor, factor)) + 1e-150
-        values, vectors, _ = lapack.dsyevd(factor @ factor.T)
+        factor /= np.sqrt(np.vecdot(factor.T, factor.T)) + 1e-150
+        square = factor @ factor.T
+        # A factorisation shows sooner than the eigenvalues that none of them is small.
+        if not lapack.dpotrf(square - criterion.SINGULAR * len(gram) * np.eye(len(kept)))[1]:
+            return root
+        values, vectors, _ = lapack.dsyevd(square)
         return root @ vectors[:, values > criterion.SINGULAR * values[-1]]
 
     def independent_meat(self, explained: Floats, known: bool, chunk: Chunk) -> Sums:
@@ -159,6 +169,26 @@ class AddedSums:
             scores *= (at.score * block.weights)[:, None]
             meat.add(scores, block.rows)
         return (meat,)
+
+
+def pivoted_factor(matrix: Floats, tolerance: float = -1) -> tuple[Ints, Floats]:
+    """Independent columns of a semidefinite matrix, and their upper Cholesky factor.
+
+    The others are left with less than this share of their diagonal, or by default with rounding.
+    """
+    scale = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
+    factor, order, rank, _ = lapack.dpstrf(matrix / scale / scale[:, None], tolerance)
+    kept = order[:rank] - 1
+    return kept, factor[:rank, :rank] * scale[kept] * _lower(rank).T
+
+
+def symmetric(lower: Floats) -> Floats:
+    return np.where(_lower(len(lower)), lower, lower.T)
+
+
+@lru_cache(_SIZES_KEPT)
+def _lower(size: int) -> Bools:
+    return np.tri(size, dtype=bool)
 
 
 def _remainders(curve: Curve, nuisance: int) -> tuple[Ints, Floats]:

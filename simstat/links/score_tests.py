@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate, combinations_with_replacement, pairwise, starmap
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from scipy.linalg import lapack
 
 from simstat._types import Floats
 from simstat.links import criterion
-from simstat.links.added import Added, AddedSums, Recipe
+from simstat.links.added import Added, AddedSums, Recipe, pivoted_factor, symmetric
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.sums.estimates import wald_reference
@@ -76,7 +77,7 @@ def _ways(data: Data) -> list[Data]:
 
     plain = data.dependence if data.dependence.kind == "HAC" else Covariance("HC1")
     ways = [clustered(way) for way in range(len(data.dependence.groups))]
-    return ways or [data.changed(lambda _: {}, dependence=plain)]
+    return ways or [replace(data, dependence=plain)]
 
 
 def known_variance(way: Data) -> bool:
@@ -85,7 +86,9 @@ def known_variance(way: Data) -> bool:
 
 
 def quadratic_form(total: Floats, meat: Floats, clusters: int | None) -> TestResult:
-    statistic = wald = float(total @ criterion.inverse(meat) @ total)
+    kept, factor = pivoted_factor(meat, criterion.SINGULAR)
+    whitened = lapack.dtrtrs(factor, total[kept], trans=1)[0] if len(kept) else total[kept]
+    statistic = wald = float(whitened @ whitened)
     if clusters is not None:
         # The same, with the covariance of the clusters' totals taken about their mean.
         wald *= (clusters - 1) / max(clusters - statistic, 1e-12)
@@ -96,7 +99,7 @@ def added_sets(data: Data, curve: Curve, added: Added) -> list[Gain]:
     """Test that each set of columns, alone, explains nothing that the fit leaves over."""
     sums, spent = AddedSums(data, curve, added), curve.layout.fitted.stop + data.absorbed_df
     size, (gram, total, residuals) = sums.shared, data.rows.total(sums.gram_and_scores)
-    gram = _symmetric(gram)
+    gram = symmetric(gram)
     root = sums.whitener(gram[:size, :size])
     loadings = gram[size:, :size] @ root
     explained = loadings @ root.T
@@ -106,6 +109,7 @@ def added_sets(data: Data, curve: Curve, added: Added) -> list[Gain]:
     )
     scale = np.sqrt(gram.diagonal()[size:]) + 1e-150
     left /= scale * scale[:, None]
+    spread = residuals.tolist()
     sets = list(starmap(slice, pairwise([0, *accumulate(added.widths)])))
     novel = [_novel(left[at, at]) / scale[at, None] for at in sets]
     allowed = min(restrictions_allowed(data), (data.nobs - spent) / 2)
@@ -116,7 +120,7 @@ def added_sets(data: Data, curve: Curve, added: Added) -> list[Gain]:
             [found] = way.rows.total(partial(sums.dependent_meat, explained, way.dependence))
             return found.total(spent)
         [found] = way.rows.total(partial(sums.independent_meat, explained, known_variance(way)))
-        return _symmetric(found) * (data.nobs / max(data.nobs - spent, 1))
+        return symmetric(found) * (data.nobs / max(data.nobs - spent, 1))
 
     ways = _ways(data) if any(0 < own.shape[1] <= allowed for own in novel) else []
     meats = [(meat(way), way.dependence.n_groups) for way in ways]
@@ -126,7 +130,7 @@ def added_sets(data: Data, curve: Curve, added: Added) -> list[Gain]:
         score = total[at] @ own
         for middle, clusters in meats:
             variance = own.T @ middle[at, at] @ own
-            share = net_share(score @ score - variance.trace(), *residuals)
+            share = net_share(score @ score - variance.trace(), *spread)
             yield Gain(quadratic_form(score, variance, clusters), share)
 
     return [
@@ -135,10 +139,6 @@ def added_sets(data: Data, curve: Curve, added: Added) -> list[Gain]:
         else Gain(untested(shortage if own.shape[1] else NOTHING_NEW), np.nan)
         for at, own in zip(sets, novel, strict=True)
     ]
-
-
-def _symmetric(lower: Floats) -> Floats:
-    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
 
 
 def _novel(left: Floats) -> Floats:
