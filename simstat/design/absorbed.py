@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,9 @@ import pandas as pd
 from simstat._types import Bools, Floats, Ints
 from simstat.design import columns, text
 from simstat.design.containers import MAX_EXACT_INTEGER
-from simstat.design.operands import Operand
+
+if TYPE_CHECKING:
+    from simstat.design.operands import Operand
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ def standard(column: pd.Series, name: str) -> pd.Series:
         return column.astype("boolean" if column.hasnans else bool)
     if kind in ("integer", "integer-na", "decimal", "mixed-integer-float"):
         return _whole_numbers(column, kind == "integer")
+    if kind == "string" and column.dtype == object:
+        return column
     if kind in columns.NUMERIC_KINDS or column.isna().all():
         return _floats(column)
     if kind in columns.TEXT_KINDS:

@@ -127,8 +127,6 @@ class Design:
     #: responses are all at the edge of the family's range.
     n_singletons: int = 0
     n_uninformative: int = 0
-    #: Whether ``X`` was computed, and so is known to share no memory with the caller's arrays.
-    computed: bool = False
 
     @cached_property
     def sample_weight(self) -> Floats | None:
@@ -154,7 +152,9 @@ class Design:
 
     def copy(self) -> Design:
         """A design that later changes to the caller's arrays do not reach."""
-        dense, copy = isinstance(self.X, np.ndarray), None if self.computed else True
+        dense = isinstance(self.X, np.ndarray)
+        # Columns that a formula made in an array of their own are not the caller's.
+        copy = None if self.variables is not None and self.X.flags.owndata else True
         return replace(
             self,
             y=self.y.copy(),

@@ -74,7 +74,7 @@ def evaluated_design(
     y, levels, family = response.code(rows)
     described = (fitted.names, fitted.terms, fitted.encoder, formula, family, instrument_names)
     design = rows.design(Schema(response.name, levels, *described), y, fitted.X, kept)
-    return replace(design, instruments=instruments, computed=True)
+    return replace(design, instruments=instruments)
 
 
 def _read_way(

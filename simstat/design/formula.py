@@ -112,10 +112,14 @@ class FormulaEncoder:
             name: self._read(column, name, uses[name]).array
             for name, column in zip(names, encoders.each_of(frame, names), strict=True)
         }
+        variables = pd.DataFrame(read, index=pd.RangeIndex(len(frame)), copy=False)
         complete = np.ones(len(frame), dtype=bool)
         for name in needed:
-            complete &= ~read[name].isna()
-        return pd.DataFrame(read, index=pd.RangeIndex(len(frame)), copy=False), complete
+            # Text that came as objects is now in a type that knows its gaps without a search.
+            complete &= ~(
+                variables[name].array if read[name].dtype.kind == "O" else read[name]
+            ).isna()
+        return variables, complete
 
     def _read(self, column: pd.Series, name: str, uses: set[str]) -> pd.Series:
         if self.types is None:
@@ -236,7 +240,7 @@ class FormulaEncoder:
         others = replace(self, products=self.products[: -len(absorbed)])
         X, defined = others.matrix(variables if valid.all() else variables[valid])
         valid[valid] = defined
-        return np.column_stack([X, codes[valid]]), valid
+        return columns.side_by_side([X, codes[valid]]), valid
 
     def identifiers(self, term: Product, variables: pd.DataFrame) -> list[Operand]:
         """The columns whose combined values are an absorbed term's levels."""
@@ -265,7 +269,7 @@ class FormulaEncoder:
             added += [offsets.column(atom, part) for part in operands[atom.expr].parts.values()]
             positions.append((len(names),))
             names.append(atom.name)
-        return np.column_stack([X, *added]) if added else X, tuple(names), positions
+        return columns.side_by_side([X, *added]) if added else X, tuple(names), positions
 
     def operands(
         self, variables: pd.DataFrame, state: dict[str, Any]

@@ -13,11 +13,11 @@ from formulaic import FactorValues, ModelSpec, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.materializers import PandasMaterializer
 from formulaic.parser import types as syntax
-from formulaic.transforms import C
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 from formulaic.utils.cast import as_columns
 
 from simstat._types import Bools, Floats
-from simstat.design import column_types, columns, containers, encoders
+from simstat.design import column_types, columns, containers
 from simstat.design.expressions import Declared
 
 
@@ -79,8 +79,32 @@ class Operand:
             raise ValueError(f"{self.expr} was numeric in the fit, but now holds labels")
         coding = self.coding or Declared(None)
         codes = column_types.level_codes(pd.Series(self.parts[None]), levels, self.expr)
-        factor = pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels, tupleize_cols=False)))
-        return C(factor, coding.contrasts, spans_intercept=coding.spans_intercept)
+        named = pd.CategoricalDtype(pd.Index(levels, tupleize_cols=False)).categories.tolist()
+
+        def encoder(_: Any, reduced_rank: bool, **__: Any) -> Any:
+            # formulaic's own takes the dummies through several frames, at a millisecond a factor.
+            dummies = pd.DataFrame((np.arange(len(named))[:, None] == codes).T, copy=False)
+            return _contrasts(coding.contrasts).apply(dummies, named, reduced_rank, "numpy")
+
+        return FactorValues(
+            codes, kind="categorical", spans_intercept=coding.spans_intercept, encoder=encoder
+        )
+
+
+def _contrasts(given: Any) -> Contrasts:
+    """``C()`` takes contrasts, their class, a table of them, or nothing."""
+    if given is None:
+        return TreatmentContrasts()
+    given = given() if isinstance(given, type) else given
+    return given if isinstance(given, Contrasts) else CustomContrasts(given)
+
+
+class _Materializer(PandasMaterializer):
+    INTERFACE_EXPLICIT_OVERRIDES = False
+
+    def _combine_columns(self, cols: Any, spec: ModelSpec, drop_rows: Any) -> Any:
+        """One C-ordered array of all the columns but the intercept."""
+        return columns.side_by_side([np.empty((self.nrows, 0)), *(part for _, part in cols[1:])])
 
 
 def _column(values: Any, expr: str, rows: int) -> pd.Series:
@@ -92,7 +116,9 @@ def _column(values: Any, expr: str, rows: int) -> pd.Series:
             f"formula: {expr} gives {len(column)} values for {rows} rows, so it reads other rows "
             "than the data's; add it to the data as a column"
         )
-    return column_types.standard(column.reset_index(drop=True), expr)
+    if not column.index.equals(pd.RangeIndex(rows)):
+        column = column.reset_index(drop=True)
+    return column_types.standard(column, expr)
 
 
 def model_matrix(
@@ -107,13 +133,14 @@ def model_matrix(
     parsed = [syntax.Term([syntax.Factor("1.000", eval_method="literal")])]
     parsed += [syntax.Term([syntax.Factor(e, eval_method="lookup") for e in t]) for t in terms]
     values = {expr: operand.for_formulaic(levels.get(expr)) for expr, operand in operands.items()}
-    materializer = PandasMaterializer(pd.DataFrame(index=pd.RangeIndex(rows)), context=values)
-    spec = ModelSpec(formula=SimpleFormula(parsed, _ordering="none"), na_action="ignore")
+    materializer = _Materializer(pd.DataFrame(index=pd.RangeIndex(rows)), context=values)
+    spec = ModelSpec(
+        formula=SimpleFormula(parsed, _ordering="none"), na_action="ignore", output="numpy"
+    )
     try:
         matrix: Any = materializer.get_model_matrix(spec)
     except FormulaicError as error:
         raise ValueError(f"formula: {error}") from error
     spec = matrix.model_spec
     positions = [tuple(j - 1 for j in found) for found in spec.term_indices.values()]
-    X = encoders.numeric_matrix(matrix.__wrapped__.iloc[:, 1:])
-    return X, tuple(spec.column_names[1:]), positions[1:]
+    return matrix.__wrapped__, tuple(spec.column_names[1:]), positions[1:]

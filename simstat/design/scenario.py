@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -142,12 +142,19 @@ class Scenario:
         return read_variables(self.formula, frame.assign(**{name: values.array}), partners)[name]
 
     @threads.one_at_a_time
-    def columns_at(self, name: str, value: pd.Series) -> Floats:
-        """The columns that a variable enters, at a series' one value: one row of them, or all."""
+    def _columns_with(self, name: str, rows: Ints, values: Any) -> Floats:
         _, positions, partners = self.entered_by([name])
-        frame = self.variables[partners].iloc[: None if len(partners) > 1 else 1]
-        frame = frame.assign(**{name: value.array.take(np.zeros(len(frame), np.intp))})
+        frame = self.variables[partners].iloc[rows].assign(**{name: values})
         return self.formula.evaluate(frame, positions)
+
+    def columns_along(self, name: str, grid: pd.Series) -> Iterator[Floats]:
+        """The columns that a variable enters, at each of these values: one row of them, or all."""
+        if len(self.entered_by([name])[2]) == 1:
+            yield from self._columns_with(name, np.zeros(len(grid), np.intp), grid.array)[:, None]
+            return
+        rows = np.arange(len(self.X))
+        for k in range(len(grid)):
+            yield self._columns_with(name, rows, grid.array.take(np.full(len(rows), k)))
 
 
 def among_fitted(design: Design, X: Floats, labels: pd.Index | None) -> Ints | None:

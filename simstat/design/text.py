@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstat._types import Floats
+from simstat._types import Floats, Ints
 
 # Digits with the separators, signs and units that spreadsheets leave in them.
 _LOOKS_NUMERIC = re.compile(
@@ -33,16 +33,20 @@ def as_text(column: pd.Series, name: str) -> pd.Series:
 
 def parse_numbers(column: pd.Series) -> Floats | None:
     """The numbers that a text column spells, or None if any value is not one."""
-    codes, levels = pd.factorize(column)
+    return _spelled(*pd.factorize(column))
+
+
+def _spelled(codes: Ints, levels: pd.Index) -> Floats | None:
     numbers = pd.to_numeric(levels, errors="coerce").to_numpy(np.float64, na_value=np.nan)
     return None if np.isnan(numbers).any() else np.append(numbers, np.nan)[codes]
 
 
 def read_decimals(column: pd.Series, name: str) -> pd.Series:
     """Decimal numbers held as text become numbers. Other text stays, unless it looks numeric."""
-    numbers = parse_numbers(column)
+    codes, levels = pd.factorize(column)
+    numbers = _spelled(codes, levels)
     if numbers is None or not (np.nan_to_num(numbers, posinf=0, neginf=0) % 1).any():
-        _refuse_numeric(column.dropna().unique().tolist(), name)
+        _refuse_numeric(levels.tolist(), name)
         return column
     first = ~column.duplicated().to_numpy() & ~np.isnan(numbers)
     spellings = dict(zip(column[first], numbers[first], strict=True))

@@ -59,20 +59,45 @@ def _of_slope(slope: Quantity, logs: bool) -> Rowwise:
     return Rowwise(slope.values / mean, [(slope, 1 / mean), (level, -slope.values / mean**2)])
 
 
-def _of_difference(high: Level, low: Level, span: Any, logs: bool) -> Rowwise:
+def _of_level(level: Level, change: Change, logs: bool) -> Rowwise:
+    """One end's part in a difference."""
+    span = 1.0 if change.span is None else change.span[:, 0]
     if not logs:
-        return Rowwise((high.values - low.values) / span, [(high, 1 / span), (low, -1 / span)])
-    above, below = _positive(high), _positive(low)
-    parts: list[tuple[Quantity, Any]] = [(high, 1 / (span * above)), (low, -1 / (span * below))]
-    return Rowwise(np.log(above / below) / span, parts)
+        return Rowwise(level.values / span, [(level, 1 / span)])
+    mean = _positive(level)
+    return Rowwise(np.log(mean) / span, [(level, 1 / (span * mean))])
 
 
-def row_effects(means: Means, change: Change, logs: bool) -> Rowwise:
-    """The effect in each row on the mean or its log. The log of a mean of zero or less is NaN."""
+def _of_high(means: Means, change: Change, logs: bool) -> Rowwise:
+    """The slope or, for a difference, its higher end."""
     if change.low is None:
         return _of_slope(means.slope(change.columns, change.high), logs)
-    high, low = (means.changed(change.columns, at) for at in (change.high, change.low))
-    return _of_difference(high, low, 1.0 if change.span is None else change.span[:, 0], logs)
+    return _of_level(means.changed(change.columns, change.high), change, logs)
+
+
+def _baseline(change: Change) -> Change:
+    assert change.low is not None
+    return replace(change, high=change.low)
+
+
+def row_effects(means: Means, change: Change, logs: bool) -> Floats:
+    """The effect in each row on the mean or its log. The log of a mean of zero or less is NaN."""
+    values = _of_high(means, change, logs).values
+    return values if change.low is None else values - _of_high(means, _baseline(change), logs)[0]
+
+
+class _Measured(NamedTuple):
+    """A value for each row of a group, and the gradient of their average at given fixed effects."""
+
+    values: Floats
+    gradient: Floats
+    #: The values' derivatives in what is added outside the link, and the size of their parts.
+    by_effect: Floats
+    size: float
+
+    def less(self, other: _Measured) -> _Measured:
+        gradient, by_effect = self.gradient - other.gradient, self.by_effect - other.by_effect
+        return _Measured(self.values - other.values, gradient, by_effect, self.size + other.size)
 
 
 class Members(NamedTuple):
@@ -108,6 +133,7 @@ class OverRows:
         #: The mean at the group's rows.
         self._rows = means
         self._unit_slopes: dict[bool, Average] = {}
+        self._last: tuple[tuple[Any, ...], _Measured] | None = None
 
     def own(self, table: Floats) -> Floats:
         """The group's part of a table that has one row, or all."""
@@ -121,11 +147,10 @@ class OverRows:
         blocks = (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
         return [(rows, means.within(means.X[rows], rows)) for rows in blocks]
 
-    def average(self, measure: Callable[[Means, slice], Rowwise]) -> Average:
+    def _measured(self, measure: Callable[[Means, slice], Rowwise]) -> _Measured:
         """``measure`` takes the mean in a block of the group's rows, and which rows those are."""
-        means, members, count = self.means, self.members, len(self.shares)
+        means, count = self.means, len(self.shares)
         values, gradient = np.empty(count), means.estimate.layout.join()
-        # The values' derivatives in what is added outside the link, and the size of their parts.
         by_effect, size = np.zeros(count), 0.0
         for rows, block in self._blocks:
             values[rows], parts = measure(block, rows)
@@ -134,6 +159,10 @@ class OverRows:
                 if means.estimate.terms.beyond_link:
                     by_effect[rows] += (own := by * quantity.by_effect)
                     size += np.abs(own).sum()
+        return _Measured(values, gradient, by_effect, size)
+
+    def _average(self, measured: _Measured) -> Average:
+        (values, gradient, by_effect, size), means, members = measured, self.means, self.members
         value, noise, clusters = float(self.shares @ values), None, np.inf
         if means.profile is not None:
             following, noise = means.profile(self._rows.levels, self.shares * by_effect)
@@ -160,20 +189,32 @@ class OverRows:
             changed = columns is not None and means.changed(columns, _part(values, rows))
             return Rowwise.of(changed or means.level)
 
-        return self.average(measure)
+        return self._average(self._measured(measure))
+
+    def _high(self, change: Change, logs: bool) -> _Measured:
+        def measure(means: Means, rows: slice) -> Rowwise:
+            return _of_high(means, _with_tables(change, partial(_part, rows=rows)), logs)
+
+        return self._measured(measure)
+
+    def _low(self, change: Change, logs: bool) -> _Measured:
+        """All a factor's levels have one baseline, so the last is kept."""
+        key: tuple[Any, ...] = (change.columns, change.low, change.span, logs)
+        if self._last is None or not all(map(np.array_equal, key, self._last[0])):
+            self._last = key, self._high(_baseline(change), logs)
+        return self._last[1]
 
     def effect(self, change: Change, logs: bool) -> Average:
         """The average of a change whose tables are the group's own."""
         straight = self._straight.get(int(change.columns[0])) if len(change.columns) == 1 else None
-        if change.low is not None or len(change.high) > 1 or straight is None:
-
-            def measure(means: Means, rows: slice) -> Rowwise:
-                return row_effects(means, _with_tables(change, partial(_part, rows=rows)), logs)
-
-            return self.average(measure)
+        if change.low is not None:
+            return self._average(self._high(change, logs).less(self._low(change, logs)))
+        if len(change.high) > 1 or straight is None:
+            return self._average(self._high(change, logs))
         # Every plain column's effect is a multiple of the link's average slope.
         if logs not in self._unit_slopes:
-            self._unit_slopes[logs] = self.average(lambda means, _: _of_slope(Slope(means), logs))
+            slopes = self._measured(lambda means, _: _of_slope(Slope(means), logs))
+            self._unit_slopes[logs] = self._average(slopes)
         unit, rate, estimate = self._unit_slopes[logs], change.high.item(), self.means.estimate
         factor = rate * estimate.coef[straight]
         gradient = factor * unit.gradient

@@ -11,11 +11,12 @@ import numpy as np
 
 from simstat._types import Floats, Ints, Matrix
 from simstat.index.estimate import Estimate
-from simstat.sums import moments
 from simstat.terms.base import Move
 
 # Central differences over this step in the standardised index are good to about 1e-9.
 _STEP = 1e-5
+# A column whose mean is this many times its deviations loses four digits if it is centred late.
+_FAR_FROM_ZERO = 1e4
 _STILL = Move(np.empty(0, np.intp), np.empty((1, 0)))
 
 
@@ -212,6 +213,14 @@ def _summed(weights: Floats, rows: Floats) -> Floats:
     return weights.sum() * rows[0] if len(rows) == 1 else weights @ rows
 
 
+def _centred_sum(weights: Floats, rows: Floats, centre: Floats) -> Floats:
+    """``weights @ (rows - centre)``. Only columns that would lose digits are centred first."""
+    total = weights @ rows - weights.sum() * centre
+    for j in np.flatnonzero(np.abs(rows[0] - centre) * _FAR_FROM_ZERO < np.abs(centre)):
+        total[j] = weights @ (rows[:, j] - centre[j])
+    return total
+
+
 class Means:
     """The fitted mean at design rows. ``Record.means`` makes one.
 
@@ -314,12 +323,12 @@ class Means:
     ) -> Floats:
         """The gradient of a sum with these derivatives in each row's index and outside part."""
         estimate, (index, outside) = self.estimate, self.matrices
-        layout, blocks = estimate.layout, moments.blocks(*index.shape)
+        layout = estimate.layout
         gradient = layout.join(
             outside=by_outside @ (outside - estimate.outside_centre),
             mean=by_index.sum() if self.central else 0,
         )
-        gradient[: index.shape[1]] = sum(by_index[i] @ (index[i] - self.centre) for i in blocks)
+        gradient[: index.shape[1]] = _centred_sum(by_index, index, self.centre)
         gradient[layout.index][moves[0].positions] += _summed(by_index, moves[0].amounts)
         gradient[layout.outside][moves[1].positions] += _summed(by_outside, moves[1].amounts)
         if self.first_stage is not None:

@@ -47,8 +47,9 @@ def _of_amount(mean: Floats, step: Floats, relative: Floats, levels: Floats) -> 
     from scipy import stats
 
     size = 1 / np.maximum(relative + step / mean, 1 / _NEARLY_POISSON)
-    found = stats.gamma.ppf(levels, size) * mean / size
-    if (coarse := (mean < _MANY_STEPS * step)[:, 0]).any():
+    found, coarse = np.empty((len(mean), 2)), (mean < _MANY_STEPS * step)[:, 0]
+    found[~coarse] = stats.gamma.ppf(levels, size[~coarse]) * (mean / size)[~coarse]
+    if coarse.any():
         step = step[coarse]
         steps, size = mean[coarse] / step, 1 / np.maximum(relative[coarse], 1 / _NEARLY_POISSON)
         counts = stats.nbinom.ppf(levels, size, np.minimum(size / (size + steps), 1))

@@ -100,8 +100,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
             return tagged("zoned", value.tz_convert(None), _zone(value))
         case pd.Index() if isinstance(value.dtype, np.dtype) and value.dtype != object:
             return tagged("index", value.to_numpy(), str(value.dtype), *labels([value.name]))
-        case pd.Index() if value.inferred_type == "string" and value.has_duplicates:
-            codes, distinct = value.factorize(use_na_sentinel=False)
+        case pd.Index() if value.inferred_type == "string" and (repeats := _repeats(value)):
+            codes, distinct = repeats
             return tagged("repeats", distinct.rename(value.name), codes)
         case pd.Index():
             values = labels(None if v is pd.NA or v is pd.NaT else v for v in value.tolist())
@@ -126,6 +126,12 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str = "") -> Any:
     raise UnsavableError(
         f"a {type(value).__name__} cannot be saved; convert it to text or a number"
     )
+
+
+def _repeats(texts: pd.Index) -> tuple[np.ndarray, pd.Index] | None:
+    """The codes and the distinct values, if any value is repeated."""
+    codes, distinct = texts.factorize(use_na_sentinel=False)
+    return (codes, distinct) if len(distinct) < len(texts) else None
 
 
 def _index(column: pd.Series) -> pd.Index:

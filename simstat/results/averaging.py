@@ -194,8 +194,7 @@ class Averaging:
         over = [OverRows(self.means(fitted.X, group, own=True), group) for group in self.members]
         averages: list[list[Average]] = [[] for _ in over]
         centres = np.array([[group.shares @ group.means.X] * len(grid) for group in over])
-        for k in range(len(grid)):
-            table = fitted.columns_at(name, grid.iloc[k : k + 1])
+        for k, table in enumerate(fitted.columns_along(name, grid)):
             check_magnitude(table, tuple(names[j] for j in entered))
             if np.isnan(table).any():
                 raise ValueError(f"the formula is undefined at {name} = {grid.iloc[k]}")

@@ -52,7 +52,7 @@ class RowEffects:
             change = replace(change, high=np.nan_to_num(change.high), low=low)
             columns[change.name] = values = np.full(rows.X.shape[0], np.nan)
             if not (reason := screen(change)[0]):
-                found = row_effects(group.means, change, request.logs).values
+                found = row_effects(group.means, change, request.logs)
                 values[places] = np.where(undefined, np.nan, found)
                 reason = UNDEFINED if undefined.any() else NO_LOG if np.isnan(found).any() else ""
             described.append((variable, change.low is not None, change.baseline, reason))

@@ -43,5 +43,13 @@ def test_blocks_change_nothing(data, formula, family, monkeypatch):
     monkeypatch.setattr("simstat.results.response._MIN_BLOCK_ROWS", 128)
     for found, expected in zip(tables(), whole, strict=True):
         pd.testing.assert_frame_equal(found, expected, rtol=1e-6, atol=1e-12)
-    with pytest.raises(ValueError, match="column 'a' holds inf"):
-        fit.predict(data.assign(a=data.a.mask(data.index == 899, np.inf)))
+    with pytest.raises(ValueError, match=r"column 'a' holds 1e\+70"):
+        fit.predict(data.assign(a=data.a.mask(data.index == 899, 1e70)))
+
+
+def test_a_column_far_from_zero_keeps_its_digits(data):
+    far = data.assign(b=data.b + 2.0**36)
+    record = SIM.from_formula("e ~ a + b + u", far.assign(e=far.a + data.b + far.e)).fit().record
+    level, weights = record.means().level, data.w.to_numpy()
+    expected = (weights * level.by_effect) @ level.working_jacobian()
+    np.testing.assert_allclose(level.gradient(weights), expected, rtol=1e-9)
