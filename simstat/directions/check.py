@@ -101,7 +101,8 @@ def _measure(
         contrast
         for j in independent.tolist()
         if j in plan.terms and j not in plan.tied
-        for contrast in estimate(partialled, j, plan.terms[j], plan.splines.get(j), nobs)
+        # The slope has the fewest terms, so it comes last.
+        for contrast in estimate(partialled, j, plan.terms[j], plan.splines.get(j), nobs)[::-1]
     ]
     if single and not (len(independent) == d and _well_conditioned(cov, partialled, contrasts)):
         raise _ImpreciseError

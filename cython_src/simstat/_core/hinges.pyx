@@ -131,7 +131,8 @@ cdef class Strips:
         response and the terms that they explain, and then minus their influence on the linear
         coefficients. Contrast c has the terms ``terms[starts[c]:starts[c + 1]]``. In `maps` it has
         the multiple of its predictor's influence, a triangular whitener, and then for the whitened
-        terms minus their coefficients, and their loadings.
+        terms minus their coefficients, and their loadings. A predictor's later contrasts have the
+        first of its earlier ones' terms, whitened alike.
 
         The sums are of the squared influence; its square; the squared residual; the squared
         influence where the leverage passes `limit`; the squared score; and the influence times the
@@ -151,7 +152,7 @@ cdef class Strips:
         cdef floating* largest = weights + 3 * strip
         # For one contrast: each row's residual, influence and leverage, and its parts in the sums.
         cdef floating* found = <floating*>allocate(held, 3 + SUMS)
-        cdef floating* work = <floating*>allocate(held, 2 * size)
+        cdef floating* white = <floating*>allocate(held, 2 * size)
         cdef floating totals[SUMS]
         cdef floating share = <floating>(1 / sum_weights), correction = corrected
         cdef const floating* matrix
@@ -166,9 +167,11 @@ cdef class Strips:
                 plus_products(table + d * strip, table, influence, d, n, in_linear)
                 for c in range(predictors.shape[0]):
                     size = starts[c + 1] - starts[c]
+                    if not c or predictors[c] != predictors[c - 1]:
+                        whiten(rest + strip, &terms[starts[c]], size, matrix + 1, n, white)
                     adjust(
-                        rest, &terms[starts[c]], size, matrix, influence + predictors[c] * strip,
-                        in_linear, n, work, found,
+                        rest, influence + predictors[c] * strip, in_linear, matrix[0],
+                        matrix + 1 + size * size, white, size, n, found,
                     )
                     weigh(found, weights, n, share, correction, <floating>limit, largest)
                     gemm(
@@ -287,27 +290,34 @@ cdef kernel plus_products(
             out[i] += x[k * strip + i] * y[k * strip + i]
 
 
-cdef kernel adjust(
-    const floating* rest, const Py_ssize_t* terms, Py_ssize_t size, const floating* matrix,
-    const floating* influence, const floating* leverage, Py_ssize_t n, floating* work,
-    floating* found,
+cdef kernel whiten(
+    const floating* table, const Py_ssize_t* terms, Py_ssize_t size, const floating* whitener,
+    Py_ssize_t n, floating* white,
 ) noexcept nogil:
-    """From the linear fit's residual, influence and leverage to those of one contrast."""
+    """``white = whitener @ table[terms]``. It has as much room again after it."""
     cdef Py_ssize_t i, k, rows, top = 0, strip = STRIP_BYTES // sizeof(floating)
-    cdef floating* white = work + size * strip
+    cdef floating* taken = white + size * strip
     for k in range(size):
         for i in range(n):
-            work[k * strip + i] = rest[(1 + terms[k]) * strip + i]
+            taken[k * strip + i] = table[terms[k] * strip + i]
     while top < size:
         rows = min(size - top, 2 * NARROW)
         gemm(
-            "N", n, rows, top + rows, <floating>1, work, strip, matrix + 1 + top * size, size,
+            "N", n, rows, top + rows, <floating>1, taken, strip, whitener + top * size, size,
             <floating>0, white + top * strip, strip,
         )
         top += rows
+
+
+cdef kernel adjust(
+    const floating* resid, const floating* influence, const floating* leverage, floating multiple,
+    const floating* loadings, const floating* white, Py_ssize_t size, Py_ssize_t n, floating* found,
+) noexcept nogil:
+    """From the linear fit's residual, influence and leverage to those of one contrast."""
+    cdef Py_ssize_t i, strip = STRIP_BYTES // sizeof(floating)
     for i in range(n):
-        found[i], found[strip + i] = rest[i], matrix[0] * influence[i]
-    add_combinations(found, 2, <floating>1, matrix + 1 + size * size, white, size, n)
+        found[i], found[strip + i] = resid[i], multiple * influence[i]
+    add_combinations(found, 2, <floating>1, loadings, white, size, n)
     plus_products(leverage, white, white, size, n, found + 2 * strip)
 
 
