@@ -38,12 +38,10 @@ class Candidates:
     #: The knots of each predictor whose own effect is to be tested for a turn.
     own_knots: dict[int, Floats]
 
-    def offers(self, predictors: Ints) -> Ints:
-        """For each predictor, the terms that it may use, padded with -1."""
+    def offers(self, predictors: Ints) -> list[Ints]:
+        """For each predictor, the terms that it may use."""
         free = (self.owner < 0) | (self.owner == predictors[:, None])
-        allowed = free & ~self.expansion.involves()[:, predictors].T
-        order = np.argsort(~allowed, axis=1, kind="stable")[:, : allowed.sum(axis=1).max()]
-        return np.where(np.take_along_axis(allowed, order, axis=1), order, -1)
+        return list(map(np.flatnonzero, free & ~self.expansion.involves()[:, predictors].T))
 
     def extend(self, chosen: list[Ints], further: Expansion) -> Candidates:
         """The terms ``chosen``, the predictors' own splines, and ``further`` terms open to all."""
