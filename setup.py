@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 CORE = Path("cython_src/simstat/_core")
 # For GCC and clang. None names a processor: clones.h picks the instruction set at run time.
-GNU_FLAGS = ["-O3", "-g0", "-fno-math-errno"]
+GNU_FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
 
 
 class BuildExtensions(build_ext):
@@ -26,7 +27,8 @@ setup(
         Extension(
             f"simstat._core.{source.stem}",
             [source.as_posix()],
-            include_dirs=[CORE.as_posix()],
+            include_dirs=[CORE.as_posix(), np.get_include()],
+            define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
             depends=[header.as_posix() for header in sorted(CORE.glob("*.h"))],
         )
         for source in sorted(CORE.glob("*.pyx"))

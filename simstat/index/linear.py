@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from simstat._core import dense
 from simstat.index import start
 from simstat.links import basis, criterion, newton
 from simstat.links.criterion import Curvature, Curve
@@ -58,7 +59,7 @@ def linear_fit(data: Data, terms: Terms, tolerance: float) -> Curve:
     ]
     null = null._replace(penalties=tuple(penalties))
     # In the first step the link's slope is held at one, and the direction takes any length.
-    hessian = local.hessian + newton.penalty_matrix(null)
+    hessian = local.hessian + dense.penalty_matrix(null)
     hessian[-1, -1] = information
     step = newton.minimise(null, local, local.score, hessian)
     direction = step.parameters[null.layout.index]

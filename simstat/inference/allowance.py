@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstat._core import dense
 from simstat._types import Floats
 from simstat.index.estimate import Estimate
 from simstat.inference.delta import Slope
@@ -65,7 +66,7 @@ def allowance(
 
     # The penalties stand for a prior, under which they leave this bias.
     by_scores = influence.to_parameters[:, influence.score_layout.fitted]
-    cov = influence.dispersion * by_scores @ newton.penalty_matrix(curve) @ by_scores.T
+    cov = influence.dispersion * by_scores @ dense.penalty_matrix(curve) @ by_scores.T
     for step in map(joint, _rougher_terms(evidence) if evidence else ()):
         cov += _ROUGHER_SHARE * np.outer(step, step)
     # The other fits, each with the share that counts of its step, and whether it may be far off.

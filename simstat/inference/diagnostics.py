@@ -135,7 +135,7 @@ def linear_link(data: Data, fitted: Curve) -> TestResult:
     begun = fitted if data.beyond_link or fitted.penalties else None
     if begun is None:
         begun = fitted._replace(direction=start.linear_direction(data))
-    curve, family, _ = smooth(begun.along(data), basis.line())
+    curve, family, *_ = smooth(begun.along(data), basis.line())
     data = replace(data, family=family)
     null = newton.descend(data, begun.with_link(curve), TOLERANCE, 100)
     if null.dispersion < 10 * criterion.MIN_DISPERSION:

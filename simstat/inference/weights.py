@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from simstat._core import dense
 from simstat._types import Floats
 from simstat.index.weighting import Weighting, residual_sizes, size_floor
 from simstat.inference.influence import Influence
@@ -25,7 +26,7 @@ class WeightScores:
         residuals, scale = stages.residuals(plain), stages.log_scale
         self.floor = size_floor(residuals)
         local = criterion.sums(residual_sizes(residuals), scale, Curvature.NEWTON)
-        scale_bread = criterion.inverse(newton.penalised(scale, local, Curvature.NEWTON)[1])
+        scale_bread = criterion.inverse(dense.penalised(scale, local, True)[1])
         last_by_scale, last_by_plain, scale_by_plain = weighted.total(
             self._derivatives, len(curve.direction) + curve.basis.size
         )

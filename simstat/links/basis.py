@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.interpolate import BSpline
 from scipy.special import ndtr, ndtri
 
-from simstat._core import passes
+from simstat._core import dense, passes
 from simstat._types import Floats
 from simstat.links.data import Data
 from simstat.sums import moments
@@ -143,41 +142,17 @@ def spaced(breaks: Floats) -> Floats:
 
 def from_breaks(breaks: Floats, kind: str = "spline") -> Basis:
     degree = 1 if kind == "linear_spline" else 3
-    intervals = len(breaks) - 1
-    size = intervals + degree
-    functions = BSpline.construct_fast(_knots(breaks, degree), np.tri(size), degree)
-    table = np.zeros((intervals + 2, 4, size))
-    for power, factorial in zip(range(degree + 1), (1, 1, 2, 6), strict=False):
-        table[1:, power] = functions(breaks, power) / factorial
-    # Functions that have finished rising are exactly one, so flat stretches are exactly flat.
-    risen = np.tri(intervals + 1, size, dtype=bool)
-    risen[-1] = risen[-2]
-    table[1:] = np.where(risen[:, None], np.eye(4)[0, :, None], table[1:])
-    table[0, :2] = table[1, :2]
-    table[-1, 2:] = 0
+    table = dense.spline_table(breaks, degree)
     if kind == "smoothing_spline":
         return Basis(breaks, table, _squared_curvature(table[1:-1], np.diff(breaks)), False)
-    return Basis(breaks, table, _slope_changes(control_runs(breaks, degree)), kind != "free_spline")
-
-
-def _knots(breaks: Floats, degree: int) -> Floats:
-    return np.concatenate([breaks[:1].repeat(degree), breaks, breaks[-1:].repeat(degree)])
+    penalty = dense.slope_changes(control_runs(breaks, degree))
+    return Basis(breaks, table, penalty, kind != "free_spline")
 
 
 def control_runs(breaks: Floats, degree: int = 3) -> Floats:
     """The distances between the control points, and so the increments of a line of slope one."""
-    knots = _knots(breaks, degree)
-    return (knots[degree + 1 : -1] - knots[1 : -degree - 1]) / degree
-
-
-def _slope_changes(runs: Floats) -> Floats:
-    """Squared changes of slope along the control polygon: a P-spline penalty for uneven knots.
-
-    Each is weighted by its width, so that the curve is stiffest in the tails, where rows are few.
-    """
-    changes = np.diff(np.eye(len(runs) + 1)[1:] / runs[:, None], axis=0)
-    changes *= np.sqrt((runs[1:] + runs[:-1]) / 2)[:, None]
-    return changes.T @ changes
+    knots = breaks.take(np.arange(1 - degree, len(breaks) + degree - 1), mode="clip")
+    return (knots[degree:] - knots[:-degree]) / degree
 
 
 def _squared_curvature(pieces: Floats, widths: Floats) -> Floats:

@@ -28,7 +28,6 @@ from simstat.sums.rows import NOTHING, Beyond, Block, Chunk, Sums
 MIN_DISPERSION = 1e-14
 #: An eigenvalue below this share of the largest is rounding.
 SINGULAR = 1e-13
-_HANKEL = np.add.outer(np.arange(4), np.arange(4))
 _EMPTY = np.empty(0)
 
 
@@ -52,10 +51,6 @@ class Penalty(NamedTuple):
     @property
     def to_bends(self) -> Floats:
         return self.to_term[len(self.to_term) - len(self.roughness) :]
-
-    @property
-    def root(self) -> Floats:
-        return self.to_bends * np.sqrt(self.weights)[:, None]
 
 
 class Curve(NamedTuple):
@@ -177,42 +172,29 @@ class Linearised(NamedTuple):
     curvature: Floats
 
 
+def spline(data: Data, curve: Curve, rows: Block | Chunk) -> passes.Spline:
+    """The curve at these rows. The direction is a parameter too, unless they hold an index."""
+    centre, whitener = data.whitening if len(curve.direction) else (None, None)
+    knots, index = curve.basis, (rows.X, centre, whitener, curve.direction)
+    return passes.Spline(*index, len(curve.outside), knots.breaks, knots.table, curve.coef)
+
+
 def sums(data: Data, curve: Curve, curvature: Curvature) -> Quadratic:
-    """One pass over the rows. The direction is a parameter too, unless ``data`` holds an index."""
-    table, family, whitening, at = (
-        curve.basis.table,
-        data.family,
-        data.maybe_whitening,
-        curve.layout,
-    )
-    pieces, coef = table @ curve.coef, whitening and whitening.whitener @ curve.direction
+    """One pass over the rows."""
+    family, beyond = data.family, bool(len(curve.outside) or data.sizes)
 
     def in_chunk(chunk: Chunk) -> Sums:
-        source: tuple[Any, Any, Any, Any] = (
-            (chunk.X, whitening.centre, coef, None) if whitening else (None, None, None, chunk.X)
-        )
-        given = curve.losses(data, chunk).T.ravel() if family.kernel is None else None
-        by_row = np.empty((2, len(chunk.y))) if len(curve.outside) or data.sizes else None
+        given = curve.losses(data, chunk) if family.kernel is None else None
         rows = (chunk.y, chunk.weights, chunk.counts, curve.added(chunk.beyond))
         loss = (family.kernel or 0, family.cutoff, given)
-        totals, *others = passes.accumulate(
-            *source, *rows, curve.basis.breaks, pieces, *loss, curvature, by_row
-        )
-        return *totals, *others, *(() if by_row is None else _beyond(data, curve, chunk, *by_row))
+        found = spline(data, curve, chunk).criterion(*rows, *loss, curvature, beyond)
+        return (*found[:5], *_beyond(data, curve, chunk, *found[5])) if beyond else found[:5]
 
-    loss, squares, information, by_piece, cross, outer, *beyond = data.rows.total(in_chunk)
-    flat, size = table.reshape(-1, table.shape[2]), at.fitted.stop
-    score, hessian, profile = np.empty(size), np.empty((size, size)), None
-    score[at.link] = by_piece[:, 8:].ravel() @ flat
-    hessian[at.link, at.link] = flat.T @ (by_piece[:, _HANKEL] @ table).reshape(flat.shape)
-    if whitening:
-        whitener = whitening.whitener
-        score[at.index] = outer[:, -1] @ whitener
-        hessian[at.index, at.index] = whitener.T @ outer[:, :-1] @ whitener
-        hessian[at.link, at.index] = flat.T @ cross @ whitener
-        hessian[at.index, at.link] = hessian[at.link, at.index].T
+    loss, squares, information, score, hessian, *others = data.rows.total(in_chunk)
+    profile = None
     if beyond:
-        score[at.outside], hessian[at.outside], profiles = beyond
+        at = curve.layout
+        score[at.outside], hessian[at.outside], profiles = others
         hessian[:, at.outside] = hessian[at.outside].T
         for profile, score_part, hessian_part in profiles:  # noqa: B007
             score -= score_part
@@ -231,7 +213,7 @@ def _beyond(data: Data, curve: Curve, chunk: Chunk, score: Floats, curvature: Fl
 
     def jacobians() -> Any:
         for block in chunk.blocks(at.size):
-            jacobian = _jacobian(data, curve, block)[1]
+            jacobian = _jacobian(data, curve, block)[2]
             outside = jacobian[:, at.outside].T
             own_score[:] += outside @ score[block.rows]
             rows[:] += outside * curvature[block.rows] @ jacobian
@@ -250,18 +232,12 @@ def _beyond(data: Data, curve: Curve, chunk: Chunk, score: Floats, curvature: Fl
     return own_score, rows, [(profile, scores @ following, (taken + taken.T) / 2)]
 
 
-def _jacobian(data: Data, curve: Curve, block: Block) -> tuple[Floats, Floats]:
-    """The index, and the working value's derivatives with the absorbed effects held."""
-    t, parts = block.X, []
-    if len(curve.direction):
-        Z = data.whitening.apply(block.X)
-        t = Z @ curve.direction
-        Z *= curve(t, slope=True)[:, None]
-        parts.append(Z)
+def _jacobian(data: Data, curve: Curve, block: Block, more: int = 0) -> tuple[Floats, Floats, Floats]:
+    """The index, the link's value, and the derivatives with the absorbed effects held."""
+    t, value, jacobian = spline(data, curve, block).jacobian(more)
     if len(curve.outside):
-        parts.append(block.beyond.outside)
-    functions = curve.basis.matrix(t)
-    return t, np.hstack([*parts, functions]) if parts else functions
+        jacobian[:, curve.layout.outside] = block.beyond.outside
+    return t, value, jacobian
 
 
 class Linearisation:
@@ -277,20 +253,17 @@ class Linearisation:
             rows = data.rows.sample()
             weight = 1 if rows.sample_weight is None else rows.sample_weight
             self.effects = data.absorbed(weight * curve.losses(data, rows)[2])
-            blocks = ((block, self._held(block)[1]) for block in rows.blocks(curve.layout.size))
+            blocks = ((block, self._held(block)[2]) for block in rows.blocks(curve.layout.size))
             #: How the effects follow each column.
             self.following = self.effects.solve(self.effects.products(blocks))
 
-    def _held(self, block: Block) -> tuple[Floats, Floats]:
-        t, jacobian = _jacobian(self.data, self.curve, block)
-        return t, jacobian if self.added is None else np.hstack([jacobian, self.added(block, t)])
+    def _held(self, block: Block) -> tuple[Floats, Floats, Floats]:
+        t, value, jacobian = _jacobian(self.data, self.curve, block)
+        return t, value, jacobian if self.added is None else np.hstack([jacobian, self.added(block, t)])
 
     def __call__(self, block: Block) -> Linearised:
-        (t, jacobian), added = self._held(block), self.curve.added(block.beyond)
-        working = jacobian[:, self.curve.layout.link] @ self.curve.coef
-        _, score, curvature = self.data.family.loss(
-            block.y, working + (0 if added is None else added)
-        )
+        (t, value, jacobian), added = self._held(block), self.curve.added(block.beyond)
+        _, score, curvature = self.data.family.loss(block.y, value if added is None else value + added)
         if self.effects is not None:
             jacobian -= absorbed.fitted(self.following, block.beyond.levels)
         return Linearised(t, jacobian, score, curvature)

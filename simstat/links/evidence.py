@@ -9,26 +9,22 @@ least expected loss under it.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from simstat._core import dense
 from simstat._types import Floats
 from simstat.links import basis, criterion, newton, smoothing
 from simstat.links.criterion import Curvature, Curve, Linearisation
 from simstat.links.data import Data
-from simstat.links.smoothing import Smoothed
+from simstat.links.smoothing import Smoothed, Spectrum
 from simstat.sums.rows import Block, Sums
 
 # The link is the stiffest whose deviance is within this much of the least. A straight link is then
 # bent in about one sample in twenty-five.
 _EVIDENCE = 3.0
-# Steps along a logarithmic scale.
-_GRID = np.linspace(0, 1, 100)
-# The bends' variance is sought from this share of the least noise, which is as good as none, to
-# this multiple of the largest square.
-_NEGLIGIBLE, _AMPLE = 1e-4, 100
 #: A penalty this many times the greatest information leaves a straight line.
 STRAIGHT = 1e5
 # A bend must improve the fit even without this many rows, those that it suits best. A moving index
@@ -50,64 +46,52 @@ class Bends(NamedTuple):
 
     def variance_limits(self, slack: float) -> tuple[float, float]:
         """The range of the bends' variance whose deviance is within ``slack`` of the least."""
-        low = _NEGLIGIBLE * self.noise.min()
-        grid = low * (_AMPLE * (self.noise + self.estimate**2).max() / low) ** _GRID
-        total = self.noise + grid[:, None]
-        deviance = (np.log(total) + self.estimate**2 / total).sum(axis=1)
-        excess = deviance - deviance.min() - slack
-        first, last = np.flatnonzero(excess <= 0)[[0, -1]]
-
-        def crossing(inside: int, outside: int) -> float:
-            share = excess[inside] / (excess[inside] - excess[outside])
-            return float(grid[inside] * (grid[outside] / grid[inside]) ** share)
-
-        least = crossing(first, first - 1) if first else 0.0
-        greatest = crossing(last, last + 1) if last + 1 < len(grid) else grid[-1]
-        return least, greatest
+        return dense.variance_limits(self.estimate, self.noise, slack)
 
     def penalty(self, variance: float) -> float:
         """The weight of the penalty with the least expected loss, if bends have this variance."""
         if not variance:
             return STRAIGHT * self.information.max()
-        # The best single weight lies among those that are best for one bend.
-        own = self.noise * self.information / variance
-        grid = own.min() * (own.max() / own.min()) ** _GRID
-        kept = self.information / (self.information + grid[:, None])
-        loss = ((1 - kept) ** 2 * variance + kept**2 * self.noise) @ self.information
-        return float(grid[loss.argmin()])
+        return dense.best_penalty(self.information, self.noise, variance)
+
+
+def noise_of(to_bends: Floats, information: Floats, meats: list[Floats]) -> Floats:
+    """The bends' variances. Few clusters give a rough estimate, so dependence may only add."""
+    variances = (np.vecdot(meat @ to_bends, to_bends, axis=0) for meat in meats)
+    return reduce(np.maximum, variances, criterion.MIN_DISPERSION / information)
 
 
 class Evidence:
     """What the rows say about a curve's bends. Only their noise depends on the curve."""
 
-    def __init__(self, data: Data, curve: Curve, index_df: float) -> None:
+    def __init__(
+        self, data: Data, curve: Curve, index_df: float, earlier: Spectrum | None = None
+    ) -> None:
         """``index_df`` is the degrees of freedom that went into the index."""
         self.data, self.curve, self.index_df = data, curve, index_df
         self.local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
-        self.gram = smoothing.with_mean_curvature(self.local, data, curve).hessian
-        unit, share, vectors = smoothing.diagonalise(self.gram, curve.basis.penalty)
+        gram = smoothing.mean_curvature(self.local, data, curve)
+        self.gram, unit, ratios, vectors = Spectrum.of(gram, curve.basis, earlier)
         # A bend that no row feels has no estimate.
-        felt = share > criterion.SINGULAR
-        self.information = (unit * share / (1 - share))[felt]
-        self.to_bends = (vectors * np.sqrt(unit / (1 - share)))[:, felt] / self.information
+        felt = slice(ratios.searchsorted(criterion.SINGULAR, "right"), None)
+        self.information = unit * ratios[felt]
+        self.to_bends = vectors[:, felt] * (unit**0.5 / self.information)
         self.estimate = (self.local.score + self.gram @ curve.coef) @ self.to_bends
 
     def bends(self, curve: Curve) -> Bends:
         """With the noise that the residuals from ``curve`` show."""
-        # Few clusters give a rough estimate, so dependence may only add to the noise.
-        meats = self._meats(curve)
-        noise = np.max([((m @ self.to_bends) * self.to_bends).sum(axis=0) for m in meats], axis=0)
-        spare = max(self.data.nobs - self.index_df - self.df(curve.smoothing), 1)
-        noise = np.maximum(noise, criterion.MIN_DISPERSION / self.information)
-        return Bends(self.information, self.estimate, noise * self.data.nobs / spare)
+        noise = noise_of(self.to_bends, self.information, self._meats(curve))
+        noise *= self.data.nobs / max(self.data.nobs - self.index_df - self.df(curve.smoothing), 1)
+        return Bends(self.information, self.estimate, noise)
 
     def df(self, penalty: float) -> float:
-        return 2 + float((self.information / (self.information + penalty)).sum())
+        return 2 + dense.effective_df(self.information, penalty)
 
     def refit(self, penalty: float, tolerance: float) -> Curve:
-        curve = self.curve._replace(smoothing=penalty)
+        curve = Curve(self.curve.basis, self.curve.coef, penalty, *self.curve[3:])
         if not self.data.family.quadratic:
-            return newton.descend(self.data, curve, tolerance, smoothing.MAX_STEPS).curve
+            limits = (tolerance, smoothing.MAX_STEPS)
+            return newton.descend(self.data, curve, *limits, local=self.local).curve
         return newton.moved(curve, newton.newton_step(curve, self.local, Curvature.GAUSS_NEWTON))
 
     def settle(
@@ -126,7 +110,7 @@ class Evidence:
 
     def _meats(self, curve: Curve) -> list[Floats]:
         """If the rows are independent and, if they are not, under their dependence."""
-        data, plan, meats = self.data, replace(self.data.dependence, use_correction=True), []
+        data, plan, meats = self.data, self.data.dependence, []
         if data.family.two_valued:
             # The variance is known, which matters where events are too few to show it.
             meats = [self.gram * data.known_dispersion]
@@ -140,7 +124,7 @@ class Evidence:
             scores *= (curve.losses(data, block)[1] * block.weights)[:, None]
             return scores, 0 if meats else (scores.T * block.counts) @ scores
 
-        meat, independent = data.sandwich_sums(scores, curve.basis.size, plan)
+        meat, independent = data.sandwich_sums(scores, curve.basis.size, replace(plan, use_correction=True))
         return [*(meats or [independent]), *([meat.total(1)] if plan.dependent else [])]
 
     @cached_property
@@ -188,7 +172,7 @@ def _on_evidence(data: Data, fit: Smoothed, index_df: float, tolerance: float) -
     bend as noise. So the choice is made from both, and the rougher one must earn its place.
     """
     data = replace(data, family=fit.family)
-    evidence = Evidence(data, fit.curve, index_df)
+    evidence = Evidence(data, fit.curve, index_df, fit.spectrum)
     if not len(evidence.information):
         return fit
     curve = evidence.settle(fit.curve, tolerance)

@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstat._core import dense
 from simstat._types import Floats
 from simstat.links import criterion, newton
 from simstat.links.criterion import Curvature, Curve, Linearisation, Penalty
 from simstat.links.data import Data
-from simstat.links.evidence import Bends
+from simstat.links.evidence import Bends, noise_of
 from simstat.links.score_tests import TestResult, untested
 from simstat.sums.estimates import wald_reference
 from simstat.sums.rows import Block, Sums
@@ -71,7 +72,7 @@ class TermEvidence:
         if not (plan.dependent or data.sizes) and data.nobs > _MANY_ROWS * len(information):
             return [criterion.sums(data, self.curve, Curvature.SQUARED_SCORES).hessian]
         linearised = Linearisation(data, self.curve)
-        root = criterion.inverse_root(self.gram + newton.penalty_matrix(self.curve))
+        root = criterion.inverse_root(self.gram + dense.penalty_matrix(self.curve))
 
         def scores(block: Block) -> Sums:
             _, jacobian, score, curvature = linearised(block)
@@ -90,7 +91,7 @@ class TermEvidence:
 
     def _inverse(self, curve: Curve) -> Floats:
         if self._last is None or self._last[0] is not curve:
-            self._last = (curve, criterion.inverse(self.gram + newton.penalty_matrix(curve)))
+            self._last = (curve, criterion.inverse(self.gram + dense.penalty_matrix(curve)))
         return self._last[1]
 
     def optimum(self, curve: Curve) -> Floats:
@@ -105,7 +106,7 @@ class TermEvidence:
         precision = criterion.inverse(moves[:, curve.layout.terms] @ rows.T)
         to_score = precision @ moves
         # The other penalties stand for priors, whose draws are noise to this term.
-        prior = self.dispersion * newton.penalty_matrix(curve._replace(penalties=others))
+        prior = self.dispersion * dense.penalty_matrix(curve._replace(penalties=others))
         return _Partial(
             precision - np.diag(np.r_[np.zeros(slopes), penalty.weights]),
             to_score @ self.target,
@@ -123,8 +124,7 @@ class TermEvidence:
         if not felt.any():
             return None
         values, to_bends = values[felt], vectors[:, felt] * scale[:, None] / values[felt]
-        noise = np.max([((v @ to_bends) * to_bends).sum(axis=0) for v in variances], axis=0)
-        return Bends(values, score @ to_bends, np.maximum(noise, criterion.MIN_DISPERSION / values))
+        return Bends(values, score @ to_bends, noise_of(to_bends, values, variances))
 
     def chosen(self) -> tuple[Curve, Floats]:
         """The fit with the penalties that the evidence calls for, and the terms' bends' df."""
@@ -164,4 +164,4 @@ def reweighted(curve: Curve, j: int, bends: Bends, variance: float) -> Curve:
 
 
 def _df(bends: Bends, penalty: Penalty) -> float:
-    return float((bends.information / (bends.information + penalty.weights[0])).sum())
+    return dense.effective_df(bends.information, penalty.weights[0])

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from simstat._core import dense
 from simstat._types import Floats
 from simstat.families.base import Family
 from simstat.families.gaussian import Gaussian
@@ -16,21 +16,31 @@ from simstat.links.basis import Basis
 from simstat.links.criterion import Curvature, Curve, Quadratic
 from simstat.links.data import Data
 
-# Steps along a logarithmic scale.
-_GRID = np.linspace(0, 1, 60)
-# They run from a penalty that leaves the weakest bend almost whole to one that leaves the strongest
-# a third of a percent. The floors serve where no row feels a bend.
-_REACH, _FLOORS = np.array([0.01, 300]), (1e-10, 1e-6)
 #: A curve of a given index is fitted to this many squared standard errors. Its loss is convex, so
 #: this many steps are far more than it takes.
 TOLERANCE, MAX_STEPS = 1e-8, 50
-# This share of its diagonal keeps a matrix definite in spite of rounding.
-_JITTER = 1e-12
 # The choices settle in three or four rounds, or else go to and fro.
 _MAX_ROUNDS = 12
 # The smoothing is final once a step removes less than this share of the noise's variance. Until
 # then a curve is fitted only to within the second share.
 _SETTLED_GAIN, _INTERIM_GAIN = 0.05, 0.01
+
+
+class Spectrum(NamedTuple):
+    """Bends, in which ``unit`` times the penalty is the identity and ``gram`` is diagonal."""
+
+    gram: Floats
+    unit: float
+    #: That diagonal from the least up, and the bends' coefficients as columns.
+    ratios: Floats
+    vectors: Floats
+
+    @classmethod
+    def of(cls, gram: Floats, basis: Basis, earlier: Spectrum | None = None) -> Spectrum:
+        """Under squared loss an ``earlier`` one on this basis still holds."""
+        if earlier and earlier.gram.tobytes() == gram.tobytes():
+            return earlier
+        return cls(gram, *dense.diagonalise(gram, basis.penalty))
 
 
 class Smoothed(NamedTuple):
@@ -39,6 +49,8 @@ class Smoothed(NamedTuple):
     family: Family
     #: The curve's effective degrees of freedom.
     df: float
+    #: That from which the smoothing was chosen, unless the curve is a line.
+    spectrum: Spectrum | None = None
 
 
 def smooth(
@@ -56,7 +68,7 @@ def smooth(
     into the index, by which its residuals are too small.
     """
     curve = Curve(basis, _starting_coef(basis, data, start), 0.0)
-    df = 1.0
+    df, spectrum = 1.0, None
     for round_ in range(_MAX_ROUNDS):
         inflation = data.nobs / max(data.nobs - df - index_df, 1)
         if data.family.robust:
@@ -67,9 +79,11 @@ def smooth(
         local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
         known = data.family.two_valued
         dispersion = data.known_dispersion if known else local.dispersion * inflation
-        chosen, df = _choose_smoothing(
-            curve, with_mean_curvature(local, data, curve), dispersion, smoothing
-        )
+        chosen, df = 0.0, 2.0
+        if basis.size > 2:
+            spectrum = Spectrum.of(mean_curvature(local, data, curve), basis, spectrum)
+            chosen = _reml(curve, local, spectrum, dispersion) if smoothing is None else smoothing
+            df += dense.effective_df(spectrum.ratios, chosen / spectrum.unit)
         curve = curve._replace(smoothing=chosen)
         step = newton.newton_step(curve, local, Curvature.GAUSS_NEWTON)
         # Choices made from residuals that this step barely changes are final.
@@ -81,10 +95,10 @@ def smooth(
             precision = (
                 tolerance if settled or round_ == _MAX_ROUNDS - 1 else _INTERIM_GAIN * data.nobs
             )
-            curve = newton.descend(data, curve, precision, MAX_STEPS).curve
+            curve = newton.descend(data, curve, precision, MAX_STEPS, local=local).curve
         if settled:
             break
-    return Smoothed(curve, data.family, df)
+    return Smoothed(curve, data.family, df, spectrum)
 
 
 def _starting_coef(basis: Basis, data: Data, start: Curve | None) -> Floats:
@@ -107,47 +121,17 @@ def _starting_coef(basis: Basis, data: Data, start: Curve | None) -> Floats:
     return coef
 
 
-def with_mean_curvature(local: Quadratic, data: Data, curve: Curve) -> Quadratic:
-    """Under a robust loss, give every row the average curvature.
+def mean_curvature(local: Quadratic, data: Data, curve: Curve) -> Floats:
+    """The Hessian, in which under a robust loss every row has the average curvature.
 
     An outlier has next to none, so fitting it would otherwise seem to be worth any roughness.
     """
     if (share := data.family.mean_curvature) is None:
-        return local
-    squared = criterion.sums(replace(data, family=Gaussian()), curve, Curvature.NEWTON)
-    return local._replace(hessian=share * squared.hessian)
+        return local.hessian
+    return share * criterion.sums(replace(data, family=Gaussian()), curve, Curvature.NEWTON).hessian
 
 
-def _choose_smoothing(
-    curve: Curve, local: Quadratic, dispersion: float, fixed: float | None
-) -> tuple[float, float]:
-    """The smoothing that maximises the restricted likelihood of the local quadratic model.
-
-    Returns it, or ``fixed`` if that is given, with the degrees of freedom it leaves.
-    """
-    gram, penalty = local.hessian, curve.basis.penalty
-    if len(gram) == 2:
-        return 0.0, 2.0
-    unit, share, vectors = diagonalise(gram, penalty)
-    ratio = share / (1 - share)
-    if fixed is None:
-        low, high = np.maximum(_REACH * ratio[[0, -1]], _FLOORS)
-        grid = low * (high / low) ** _GRID
-        signal = ((local.score + gram @ curve.coef) @ vectors) ** 2 / (1 - share)
-        total = ratio + grid[:, None]
-        score = (np.log(total / grid[:, None]) - signal / (dispersion * total)).sum(axis=1)
-        fixed = unit * grid[score.argmin()]
-    return fixed, 2 + float((ratio / (ratio + fixed / unit + 1e-300)).sum())
-
-
-def diagonalise(gram: Floats, penalty: Floats) -> tuple[float, Floats, Floats]:
-    """Coordinates in which ``gram`` is diag(share) and ``unit * penalty`` is diag(1 - share).
-
-    Returns the unit, the shares and the vectors, without the two that span the straight lines.
-    """
-    unit = gram.trace() / penalty.trace()
-    both = gram + unit * penalty
-    both.reshape(-1)[:: len(both) + 1] *= 1 + _JITTER
-    both[-1, -1] += _JITTER * gram[0, 0]
-    share, vectors, _ = lapack.dsygv(gram, both)
-    return unit, np.clip(share[:-2], 0, 1 - _JITTER), vectors[:, :-2]
+def _reml(curve: Curve, local: Quadratic, spectrum: Spectrum, dispersion: float) -> float:
+    """The smoothing that maximises the restricted likelihood of the local quadratic model."""
+    scores = (local.score + spectrum.gram @ curve.coef) @ spectrum.vectors
+    return spectrum.unit * dense.restricted_optimum(spectrum.ratios, scores, dispersion)

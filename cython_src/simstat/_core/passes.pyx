@@ -4,160 +4,465 @@
 
 A curve is given by increasing ``breaks`` and one more piece than breaks: piece k holds where
 exactly k breaks are at or below the index, and is a cubic in the distance from break
-max(k - 1, 0).
+max(k - 1, 0). A basis is ``table[piece, power, function]``.
 """
 
-import numpy as np
-
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.string cimport memcpy
-from scipy.linalg.cython_blas cimport dgemm
-
-include "vectors.pxi"
-include "losses.pxi"
 
 # Rows per block: its two work arrays stay in cache up to a few hundred columns.
 cdef enum:
     BLOCK = 128
-    # Up to this many breaks, comparing with them all in vectors beats bisection.
-    FEW_BREAKS = 32
     BLOCKS_BETWEEN_SIGNALS = 64
+
+include "arrays.pxi"
+include "vectors.pxi"
+include "losses.pxi"
+include "pieces.pxi"
 
 cdef enum Curvature:
     GAUSS_NEWTON = 0
     NEWTON = 1
     SQUARED_SCORES = 2
 
-
-cdef inline const double* from_row(const double[::1] values, Py_ssize_t row) noexcept nogil:
-    if values is None:
-        return NULL
-    return &values[row]
+cdef double[BLOCK] NOTHING
 
 
-cdef kernel locate(
-    const double* breaks, int span, const double* index, int count, int* piece, double* offset
-) noexcept nogil:
-    # A whole block moves in step, which leaves no branch to mispredict.
-    cdef int i, k, half
-    cdef long long passed[BLOCK]
-    for i in range(count):
-        passed[i] = 0
-    if span <= FEW_BREAKS:
-        for k in range(span):
-            for i in range(count):
-                passed[i] += breaks[k] <= index[i]
-    else:
-        while span > 1:
-            half = span // 2
-            for i in range(count):
-                passed[i] += half * (breaks[passed[i] + half] <= index[i])
-            span -= half
-        for i in range(count):
-            passed[i] += breaks[passed[i]] <= index[i]
-    for i in range(count):
-        piece[i] = <int>passed[i]
-        offset[i] = index[i] - breaks[passed[i] - (passed[i] > 0)]
+cdef inline int block_rows(Py_ssize_t n, Py_ssize_t start) noexcept nogil:
+    return min(n - start, <Py_ssize_t>BLOCK)
 
 
-cdef inline double centred_dot(
-    const double* row, const double* centre, const double* coef, int d
-) noexcept nogil:
-    cdef double even = 0, odd = 0
-    cdef int j
-    for j in range(0, d - 1, 2):
-        even += (row[j] - centre[j]) * coef[j]
-        odd += (row[j + 1] - centre[j + 1]) * coef[j + 1]
-    return even + odd + ((row[d - 1] - centre[d - 1]) * coef[d - 1] if d % 2 else 0)
+cdef inline void copy(double* to, const double* values, Py_ssize_t count) noexcept nogil:
+    memcpy(to, values, count * sizeof(double))
 
 
-cdef int require(bint matching) except -1:
-    # The loops below check no bounds, and a damaged saved fit could bring any shapes.
-    if not matching:
-        raise ValueError("the arrays' shapes do not match")
-    return 0
+cdef class Index:
+    """Rows' index, block by block: ``(X - centre) @ coef``, or without a centre ``X`` itself."""
+
+    cdef list held
+    cdef Py_ssize_t n
+    cdef int d, span
+    cdef const double* X
+    cdef const double* breaks
+    cdef const double* centre
+    cdef double* coef
+    cdef Block block
+
+    cdef int begin(self, X, centre, breaks) except -1:
+        cdef cnp.ndarray rows = contiguous(X, 1 if centre is None else 2)
+        self.held, self.X, self.n = [rows], start_of(rows), rows.shape[0]
+        if breaks is not None:
+            self.span = len(breaks)
+            self.breaks = read(self.held, breaks, self.span)
+            require(self.span > 0)
+        if centre is not None:
+            self.d = rows.shape[1]
+            require(self.d > 0)
+            self.centre, self.coef = read(self.held, centre, self.d), scratch(self.held, self.d)
+        return 0
+
+    cdef int load(self, Py_ssize_t start, double* centred, Py_ssize_t stride) except -1 nogil:
+        """Fill ``block`` from this row on, as far as the offsets. Returns its number of rows."""
+        cdef int d = self.d, count = block_rows(self.n, start)
+        if count <= 0:
+            return 0
+        self.block.count = count
+        if start and start % (BLOCK * BLOCKS_BETWEEN_SIGNALS) == 0:
+            with gil:
+                PyErr_CheckSignals()
+        if d:
+            centre_rows(
+                self.X + start * d, self.centre, self.coef, d, count, self.block.index, centred,
+                stride,
+            )
+        else:
+            copy(self.block.index, self.X + start, count)
+        if self.span:
+            locate(self.breaks, self.span, &self.block)
+        return count
 
 
-def project(const double[:, ::1] X, const double[::1] centre, const double[::1] coef):
-    """``(X - centre) @ coef`` without the temporary."""
-    cdef Py_ssize_t i
-    require(0 < X.shape[1] == centre.shape[0] == coef.shape[0])
-    result = np.empty(X.shape[0])
-    cdef double[::1] out = result
-    with nogil:
-        for i in range(X.shape[0]):
-            out[i] = centred_dot(&X[i, 0], &centre[0], &coef[0], X.shape[1])
-    return result
+@cython.final
+cdef class Spline(Index):
+    """A spline of the rows' index, and its Jacobian in the index's direction and its own ``coef``.
 
+    The index is ``(X - centre) @ whitener @ direction``, or without a centre ``X`` itself. The
+    Jacobian's columns are the direction's, then ``gap`` that are left alone, then the basis's.
+    """
 
-def evaluate(
-    const double[::1] breaks, const double[:, :, ::1] pieces, const double[::1] index, bint slope
-):
-    """The values, or slopes, of the curves ``pieces[:, :, k]``: one column per curve."""
-    cdef Py_ssize_t n = index.shape[0], block, start
-    cdef int i, k, count, width = pieces.shape[2]
-    cdef int piece[BLOCK]
-    cdef double offset[BLOCK]
-    cdef double x
-    cdef const double* c
-    cdef double* row
-    require(1 < pieces.shape[0] == breaks.shape[0] + 1 and pieces.shape[1] == 4)
-    result = np.empty((n, width))
-    cdef double[:, ::1] out = result
-    with nogil:
-        for block in range((n + BLOCK - 1) // BLOCK):
-            start = block * BLOCK
-            count = min(n - start, <Py_ssize_t>BLOCK)
-            locate(&breaks[0], breaks.shape[0], &index[start], count, piece, offset)
-            for i in range(count):
-                x, c, row = offset[i], &pieces[piece[i], 0, 0], &out[start + i, 0]
-                if slope:
-                    for k in range(width):
-                        row[k] = c[width + k] + x * (
-                            2 * c[2 * width + k] + 3 * x * c[3 * width + k]
-                        )
+    cdef Matrix whitener, table
+    cdef double* pieces
+    # Where the basis's columns begin, and how many columns there are.
+    cdef int link, size
+
+    def __init__(self, X, centre, whitener, direction, int gap, breaks, table, coef):
+        self.begin(X, centre, breaks)
+        cdef int d = self.d, rank = len(direction) if d else 0, size = len(coef)
+        cdef int rows = 4 * (self.span + 1)
+        require(size > 0 and gap >= 0 and self.span > 0)
+        self.table = matrix(read(self.held, table, rows * size), rows, size, size)
+        self.pieces = scratch(self.held, rows)
+        multiply(self.table, matrix(read(self.held, coef, size), size, 1, 1), self.pieces, 1)
+        self.link, self.size = rank + gap, rank + gap + size
+        if d:
+            self.whitener = matrix(read(self.held, whitener, d * rank), d, rank, rank)
+            multiply(
+                self.whitener, matrix(read(self.held, direction, rank), rank, 1, 1), self.coef, 1
+            )
+
+    def values(self, form=None):
+        """Rows of the index, the spline and its two derivatives; then of J ``form`` J', if given.
+
+        J is a row of the Jacobian, whose gap counts as zeros.
+        """
+        cdef cnp.ndarray result = empty(4 + (form is not None), self.n)
+        cdef double* out = start_of(result)
+        cdef int d = self.d, width = padded(d), pieces = self.span + 1
+        cdef Py_ssize_t start = 0, n = self.n
+        cdef Block* block = &self.block
+        cdef double* centred = NULL
+        cdef double* turned = NULL
+        cdef double* own = NULL
+        cdef double* cross = NULL
+        cdef double* sextics = NULL
+        if form is not None:
+            centred = scratch(self.held, (2 * BLOCK + d + 4 * pieces) * width + 8 * pieces)
+            turned, own = centred + BLOCK * width, centred + 2 * BLOCK * width
+            cross, sextics = own + d * width, own + (d + 4 * pieces) * width
+            self.by_piece(read(self.held, form, self.size * self.size), own, cross, sextics)
+        with nogil:
+            while self.load(start, centred, width):
+                follow(self.pieces, True, block)
+                copy(out + start, block.index, block.count)
+                copy(out + n + start, block.value, block.count)
+                copy(out + 2 * n + start, block.slope, block.count)
+                copy(out + 3 * n + start, block.bend, block.count)
+                if centred:
+                    multiply(
+                        matrix(centred, block.count, d, width), matrix(own, d, width, width),
+                        turned, width,
+                    )
+                    quadratic_forms(
+                        block, d, centred, turned, width, cross, sextics, out + 4 * n + start
+                    )
+                start += BLOCK
+        return result
+
+    cdef int by_piece(self, const double* form, double* own, double* cross, double* sextics) except -1:
+        """Express a quadratic form in the centred rows and the powers of the offset."""
+        cdef int d = self.d, rank = self.whitener.columns, size = self.size, width = padded(d)
+        cdef int functions = self.table.columns, rows = self.table.rows, i, j, k
+        cdef double* half = scratch(self.held, max(d, rows) * max(rank, functions))
+        cdef const double* link = form + self.link * size
+        if d:
+            multiply(self.whitener, matrix(form, rank, rank, size), half, rank)
+            multiply(matrix(half, d, rank, rank), transpose(self.whitener), own, width)
+            multiply(self.table, matrix(link, functions, rank, size), half, rank)
+            multiply(matrix(half, rows, rank, rank), transpose(self.whitener), cross, width)
+            add(cross, 1, cross, rows * width)
+        multiply(self.table, matrix(link + self.link, functions, functions, size), half, functions)
+        for i in range(rows):
+            for j in range(i // 4 * 4, i // 4 * 4 + 4):
+                for k in range(functions):
+                    sextics[i // 4 * 8 + i % 4 + j % 4] += (
+                        half[i * functions + k] * self.table.first[j * functions + k]
+                    )
+        return 0
+
+    def jacobian(self, int more=0):
+        """The index, the spline, and the Jacobian with room for ``more`` columns after its own."""
+        require(more >= 0)
+        cdef int d = self.d, width = padded(d), stride = self.size + more
+        cdef Py_ssize_t start = 0, n = self.n
+        cdef cnp.ndarray index = empty(n), value = empty(n), result = empty(n, stride)
+        cdef double* out = start_of(result)
+        cdef double* indexes = start_of(index)
+        cdef double* values = start_of(value)
+        cdef double* centred = scratch(self.held, BLOCK * width)
+        cdef Block* block = &self.block
+        with nogil:
+            while self.load(start, centred, width):
+                follow(self.pieces, d, block)
+                copy(indexes + start, block.index, block.count)
+                copy(values + start, block.value, block.count)
+                if d:
+                    scale_rows(centred, block.count, width, block.slope)
+                    multiply(matrix(centred, block.count, d, width), self.whitener, out, stride)
+                write_curves(
+                    block, self.table.first, self.table.columns, False, out + self.link, stride
+                )
+                out += BLOCK * stride
+                start += BLOCK
+        return index, value, result
+
+    def products(self, curvature, scores):
+        """J' diag(``curvature``) J and ``scores`` @ J, for the Jacobian J."""
+        cdef Sums sums = Sums(self, len(scores))
+        cdef const double* h = read(self.held, curvature, self.n)
+        cdef const double* g = read(self.held, scores, sums.count * self.n)
+        cdef Py_ssize_t start = 0
+        with nogil:
+            while self.load(start, sums.centred, sums.stride):
+                if self.d:
+                    follow(self.pieces, True, &self.block)
+                sums.add(&self.block, h + start, g + start, self.n, NOTHING)
+                start += BLOCK
+        return sums.hessian(), sums.scores(empty(sums.count, self.size))
+
+    def criterion(
+        self, y, weights, counts, added, int family, double cutoff, given, int curvature,
+        bint by_row,
+    ):
+        """The loss, its summed squared scores and second derivatives, its score and its Hessian.
+
+        ``added`` is added to the spline. A family with no compiled loss has rows of its loss, score
+        and second derivative ``given``. Last come, if ``by_row``, the weighted scores and curvatures.
+        """
+        cdef Py_ssize_t start = 0, n = self.n
+        cdef const double* response = read(self.held, y, n)
+        cdef const double* weight = optional(self.held, weights, n)
+        cdef const double* count = optional(self.held, counts, n)
+        cdef const double* offset = optional(self.held, added, n)
+        cdef const double* known = optional(self.held, given, 3 * n)
+        cdef cnp.ndarray rows = empty(2, n) if by_row else None
+        cdef double* out = start_of(rows) if by_row else NULL
+        cdef Sums sums = Sums(self, 1)
+        cdef Block* block = &self.block
+        cdef Losses losses
+        cdef double[3] totals = [0, 0, 0]
+        with nogil:
+            while self.load(start, sums.centred, sums.stride):
+                follow(self.pieces, self.d, block)
+                if known:
+                    copy(losses.value, known + start, block.count)
+                    copy(losses.score, known + n + start, block.count)
+                    copy(losses.exact, known + 2 * n + start, block.count)
+                    copy(losses.safe, losses.exact, block.count)
                 else:
-                    for k in range(width):
-                        row[k] = c[k] + x * (
-                            c[width + k] + x * (c[2 * width + k] + x * c[3 * width + k])
-                        )
-    return result
+                    if offset:
+                        add_to(block.value, offset + start, block.count)
+                    block_losses(
+                        family, cutoff, response + start, block.value, block.count, &losses
+                    )
+                weigh(
+                    &losses, weight + start if weight else NULL, count + start if count else NULL,
+                    block.count, curvature, totals,
+                )
+                if out:
+                    copy(out + start, losses.score, block.count)
+                    copy(out + n + start, losses.safe, block.count)
+                sums.add(
+                    block, losses.safe, losses.score, 0,
+                    &losses.score[0] if curvature == NEWTON else &NOTHING[0],
+                )
+                start += BLOCK
+        return totals[0], totals[1], totals[2], sums.scores(empty(self.size)), sums.hessian(), rows
 
 
-def row_losses(int family, double cutoff, const double[::1] y, const double[::1] eta):
-    """Each row's loss, its score, and its second derivative."""
-    cdef Py_ssize_t i
-    cdef RowLoss loss
-    require(y.shape[0] == eta.shape[0])
-    result = np.empty((3, y.shape[0]))
-    cdef double[:, ::1] out = result
+cdef kernel add_to(double* values, const double* more, int count) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        values[i] += more[i]
+
+
+cdef kernel scale_rows(double* rows, int count, int width, const double* factors) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(count):
+        for j in range(width // LANES):
+            vector(rows + i * width)[j] *= factors[i]
+
+
+cdef kernel weigh(
+    Losses* losses, const double* weights, const double* counts, int count, int curvature,
+    double* totals,
+) noexcept nogil:
+    """Weigh the scores, put the ``curvature`` asked for in ``safe``, and add to the totals."""
+    cdef int i, k
+    cdef double weight, sample_weight
+    cdef double squares[BLOCK]
+    cdef lanes sums[3]
+    for i in range(count):
+        weight = weights[i] if weights else 1
+        sample_weight = weight * counts[i] if counts else weight
+        squares[i] = sample_weight * weight * losses.score[i] * losses.score[i]
+        losses.value[i] *= sample_weight
+        losses.score[i] *= sample_weight
+        losses.exact[i] *= sample_weight
+        losses.safe[i] *= sample_weight
+    if curvature != GAUSS_NEWTON:
+        copy(losses.safe, &losses.exact[0] if curvature == NEWTON else &squares[0], count)
+    for i in range(count, padded(count)):
+        losses.value[i] = squares[i] = losses.exact[i] = 0
+    for k in range(3):
+        sums[k] = lane_zero()
+    for i in range(padded(count) // LANES):
+        sums[0] += vector(losses.value)[i]
+        sums[1] += vector(squares)[i]
+        sums[2] += vector(losses.exact)[i]
+    for k in range(3):
+        totals[k] += lane_sum(sums[k])
+
+
+@cython.final
+cdef class Sums:
+    """Products with a spline's Jacobian, kept by piece and power until all the rows are in."""
+
+    cdef Spline spline
+    # The number of scores for each row, and the stride of the three arrays that follow.
+    cdef int count, stride
+    cdef double* centred
+    # A centred row times its curvature in the index, followed by its scores in the index.
+    cdef double* scaled
+    cdef double* outer
+    cdef double* cross
+    cdef double* of_curvature
+    cdef double* of_scores
+
+    def __cinit__(self, Spline spline, int count):
+        cdef Py_ssize_t d = spline.d, rows = spline.table.rows
+        require(count > 0)
+        self.spline, self.count, self.stride = spline, count, padded(d + count) if d else 0
+        self.centred = scratch(
+            spline.held, (2 * BLOCK + d) * self.stride + rows * (padded(d) + 2 + count)
+        )
+        self.scaled = self.centred + BLOCK * self.stride
+        self.cross = self.scaled + BLOCK * self.stride
+        self.of_curvature = self.cross + rows * padded(d)
+        self.of_scores = self.of_curvature + 2 * rows
+        self.outer = self.of_scores + rows * count
+
+    cdef void add(
+        self, const Block* block, const double* h, const double* g, Py_ssize_t apart,
+        const double* second_order,
+    ) noexcept nogil:
+        """``second_order`` are the scores by which the spline's own second derivatives count."""
+        cdef int d = self.spline.d, rows = self.spline.table.rows, stride = self.stride, i, k
+        cdef const double* once = h
+        for k in range(self.count):
+            add_moments(block, once, g + k * apart, self.of_curvature, self.of_scores + k * rows)
+            once = NULL
+        if d:
+            add_cross(block, h, second_order, d, self.centred, self.scaled, stride, self.cross)
+            for k in range(self.count):
+                for i in range(block.count):
+                    self.scaled[i * stride + d + k] = g[k * apart + i] * block.slope[i]
+            add_upper(
+                matrix(self.centred, block.count, d, stride),
+                matrix(self.scaled, block.count, stride, stride), self.outer, stride,
+            )
+
+    cdef cnp.ndarray scores(self, cnp.ndarray result):
+        cdef Spline spline = self.spline
+        cdef int rows = spline.table.rows, size = spline.size
+        cdef double* out = start_of(result)
+        clear(out, self.count * size)
+        multiply(matrix(self.of_scores, self.count, rows, rows), spline.table, out + spline.link, size)
+        multiply(
+            transpose(matrix(self.outer + spline.d, spline.d, self.count, self.stride)),
+            spline.whitener, out, size,
+        )
+        return result
+
+    cdef cnp.ndarray hessian(self):
+        cdef Spline spline = self.spline
+        cdef Matrix table = spline.table, whitener = spline.whitener
+        cdef int d = spline.d, rank = whitener.columns, size = spline.size, k, i, j
+        cdef int functions = table.columns, rows = table.rows
+        cdef cnp.ndarray result = zeros(size, size)
+        cdef double* out = start_of(result)
+        cdef double* half = scratch(spline.held, max(rows, d) * max(functions, rank))
+        cdef double moment
+        for i in range(rows):
+            for j in range(i // 4 * 4, i // 4 * 4 + 4):
+                moment = self.of_curvature[i // 4 * 8 + i % 4 + j % 4]
+                for k in range(functions):
+                    half[i * functions + k] += moment * table.first[j * functions + k]
+        multiply(
+            transpose(table), matrix(half, rows, functions, functions),
+            out + spline.link * (size + 1), size,
+        )
+        if d:
+            mirror(self.outer, d, self.stride)
+            multiply(matrix(self.outer, d, d, self.stride), whitener, half, rank)
+            multiply(transpose(whitener), matrix(half, d, rank, rank), out, size)
+            multiply(transpose(matrix(self.cross, rows, d, padded(d))), table, half, functions)
+            multiply(
+                transpose(whitener), matrix(half, d, functions, functions), out + spline.link, size
+            )
+        mirror(out, size, size)
+        return result
+
+
+def project(X, centre, coef):
+    """``(X - centre) @ coef`` without the temporary."""
+    cdef Index rows = Index()
+    rows.begin(X, centre, None)
+    copy(rows.coef, read(rows.held, coef, rows.d), rows.d)
+    cdef cnp.ndarray result = empty(rows.n)
+    cdef double* out = start_of(result)
+    cdef Py_ssize_t start = 0
     with nogil:
-        for i in range(y.shape[0]):
-            loss = row_loss(family, cutoff, y[i], eta[i])
-            out[0, i], out[1, i], out[2, i] = loss.value, loss.score, loss.exact
+        while rows.load(start, NULL, 0):
+            copy(out + start, rows.block.index, rows.block.count)
+            start += BLOCK
     return result
 
 
-def offset_moments(const double[::1] breaks, const double[::1] index, const double[::1] weights):
+def evaluate(breaks, table, index, bint slope):
+    """The values, or slopes, of the curves ``table[:, :, k]``: one column per curve."""
+    cdef Index rows = Index()
+    rows.begin(index, None, breaks)
+    cdef int width = contiguous(table, 3).shape[2]
+    cdef const double* pieces = read(rows.held, table, 4 * (rows.span + 1) * width)
+    cdef const double* single = &rows.block.slope[0] if slope else &rows.block.value[0]
+    cdef cnp.ndarray result = empty(rows.n, width)
+    cdef double* out = start_of(result)
+    cdef Py_ssize_t start = 0
+    with nogil:
+        while rows.load(start, NULL, 0):
+            if width == 1:
+                follow(pieces, slope, &rows.block)
+                copy(out + start, single, rows.block.count)
+            else:
+                write_curves(&rows.block, pieces, width, slope, out + start * width, width)
+            start += BLOCK
+    return result
+
+
+def offset_moments(breaks, index, weights):
     """Per piece and k < 4, the weighted sum of the k-th power of the offset within the piece."""
-    cdef Py_ssize_t n = index.shape[0], block, start
-    cdef int i, k, count
-    cdef int piece[BLOCK]
-    cdef double offset[BLOCK]
-    cdef double term
-    require(breaks.shape[0] > 0 and weights.shape[0] == n)
-    result = np.zeros((breaks.shape[0] + 1, 4))
-    cdef double[:, ::1] out = result
+    cdef Index rows = Index()
+    rows.begin(index, None, breaks)
+    cdef const double* weight = read(rows.held, weights, rows.n)
+    cdef cnp.ndarray result = zeros(rows.span + 1, 4)
+    cdef double* out = start_of(result)
+    cdef Py_ssize_t start = 0
     with nogil:
-        for block in range((n + BLOCK - 1) // BLOCK):
-            start = block * BLOCK
-            count = min(n - start, <Py_ssize_t>BLOCK)
-            locate(&breaks[0], breaks.shape[0], &index[start], count, piece, offset)
-            for i in range(count):
-                term = weights[start + i]
-                for k in range(4):
-                    out[piece[i], k] += term
-                    term *= offset[i]
+        while rows.load(start, NULL, 0):
+            add_moments(&rows.block, NULL, weight + start, NULL, out)
+            start += BLOCK
+    return result
+
+
+def row_losses(int family, double cutoff, y, working):
+    """Each row's loss, its score, and its second derivative."""
+    cdef list held = []
+    cdef Py_ssize_t start = 0, n = len(y)
+    cdef const double* response = read(held, y, n)
+    cdef const double* eta = read(held, working, n)
+    cdef cnp.ndarray result = empty(3, n)
+    cdef double* out = start_of(result)
+    cdef Losses losses
+    cdef int count
+    with nogil:
+        while start < n:
+            count = block_rows(n, start)
+            block_losses(family, cutoff, response + start, eta + start, count, &losses)
+            copy(out + start, losses.value, count)
+            copy(out + n + start, losses.score, count)
+            copy(out + 2 * n + start, losses.exact, count)
+            start += BLOCK
     return result
 
 
@@ -182,203 +487,3 @@ def add_by_level(
                 else:
                     inside = False
     require(inside)
-
-
-cdef struct Block:
-    # One block of rows, as it passes from the curve's sums to the index's.
-    int count
-    int piece[BLOCK]
-    double index[BLOCK]
-    double offset[BLOCK]
-    double score[BLOCK]
-    double curvature[BLOCK]
-
-cdef struct Totals:
-    double loss
-    double squares
-    double information
-
-
-cdef kernel add_curve_sums(
-    Block* block,
-    const double* y,
-    const double* weights,
-    const double* counts,
-    const double* added,
-    const double* pieces,
-    int family,
-    double cutoff,
-    const double* given,
-    int curvature,
-    double* by_piece,
-    Totals* totals,
-) noexcept nogil:
-    cdef int i
-    cdef double x, working, weight, sample_weight, g, h
-    cdef double loss_sum = 0, squares = 0, information = 0
-    cdef double power[4 * BLOCK]
-    cdef const double* c
-    cdef double* out
-    cdef RowLoss loss
-    for i in range(block.count):
-        x, c = block.offset[i], pieces + 4 * block.piece[i]
-        if given:
-            loss = RowLoss(given[3 * i], given[3 * i + 1], given[3 * i + 2], given[3 * i + 2])
-        else:
-            working = c[0] + x * (c[1] + x * (c[2] + x * c[3])) + (added[i] if added else 0)
-            loss = row_loss(family, cutoff, y[i], working)
-        weight = weights[i] if weights else 1
-        sample_weight = weight * counts[i] if counts else weight
-        g = sample_weight * loss.score
-        loss_sum += sample_weight * loss.value
-        squares += g * weight * loss.score
-        information += sample_weight * loss.exact
-        if curvature == SQUARED_SCORES:
-            h = g * weight * loss.score
-        else:
-            h = sample_weight * (loss.exact if curvature == NEWTON else loss.safe)
-        block.score[i], block.curvature[i] = g, h
-        out = power + 4 * i
-        out[0], out[1], out[2], out[3] = 1, x, x * x, x * x * x
-    for i in range(block.count):
-        x, out = block.offset[i], by_piece + 12 * block.piece[i]
-        g, h = block.score[i], block.curvature[i]
-        add(out, h, power + 4 * i, 4)
-        add(out + 4, h * (x * x) * (x * x), power + 4 * i, 4)
-        add(out + 8, g, power + 4 * i, 4)
-    totals.loss += loss_sum
-    totals.squares += squares
-    totals.information += information
-
-
-cdef kernel centre_rows(
-    Block* block, const double* X, const double* centre, const double* coef, int d, double* out
-) noexcept nogil:
-    # Rows of ``out`` are padded with zeros to whole vectors, so later loops have no remainder.
-    cdef int i, j, width = padded(d + 1), whole = d // LANES
-    for i in range(block.count):
-        for j in range(whole):
-            (<lanes*>(out + i * width))[j] = (<lanes*>(X + i * d))[j] - (<lanes*>centre)[j]
-        for j in range(whole * LANES, d):
-            out[i * width + j] = X[i * d + j] - centre[j]
-    for i in range(block.count):
-        block.index[i] = dot(out + i * width, coef, width)
-
-
-cdef kernel add_index_sums(
-    Block* block,
-    const double* pieces,
-    bint exact,
-    int d,
-    double* centred,
-    double* scaled,
-    double* cross,
-    double* outer,
-) noexcept nogil:
-    cdef int i, j, width = padded(d + 1), vectors = width // LANES
-    cdef double x, second, slope, mixed, own, one = 1
-    cdef const double* c
-    cdef lanes z
-    cdef lanes* out
-    for i in range(block.count):
-        x, c = block.offset[i], pieces + 4 * block.piece[i]
-        second = block.score[i] if exact else 0
-        slope = c[1] + x * (2 * c[2] + 3 * x * c[3])
-        mixed = block.curvature[i] * slope
-        own = mixed * slope - second * (2 * c[2] + 6 * x * c[3])
-        out = <lanes*>cross + 4 * vectors * block.piece[i]
-        for j in range(vectors):
-            z = (<lanes*>centred)[i * vectors + j]
-            (<lanes*>scaled)[i * vectors + j] = own * z
-            out[j] += mixed * z
-            out[vectors + j] += (mixed * x - second) * z
-            out[2 * vectors + j] += x * (mixed * x - 2 * second) * z
-            out[3 * vectors + j] += x * x * (mixed * x - 3 * second) * z
-        scaled[i * width + d] = block.score[i] * slope
-    # In BLAS's column order: outer' += scaled' centred.
-    dgemm(
-        "N", "T", &width, &d, &block.count, &one, scaled, &width, centred, &width, &one, outer,
-        &width,
-    )
-
-
-def accumulate(
-    const double[:, ::1] X,
-    const double[::1] centre,
-    const double[::1] coef,
-    const double[::1] index,
-    const double[::1] y,
-    const double[::1] weights,
-    const double[::1] counts,
-    const double[::1] added,
-    const double[::1] breaks,
-    const double[:, ::1] pieces,
-    int family,
-    double cutoff,
-    const double[::1] given,
-    int curvature,
-    double[:, ::1] by_row,
-):
-    """Every sum that a Newton step on the curve, and on ``coef`` if ``X`` is given, needs.
-
-    With ``X`` the index is ``(X - centre) @ coef``; without, it is ``index``. Writing g and h
-    for a row's weighted score and curvature, s for the curve, x for the offset within the
-    piece and z for the centred row, the results are
-
-    - the loss, the sum of squared scores, and the sum of exact second derivatives;
-    - per piece, the sums of h x^k for k < 8 followed by those of g x^k for k < 4;
-    - per piece and k < 4, the sum of z (h s' x^k - g k x^(k-1));
-    - the sum of z z' (h s'^2 - g s''), with the sum of z g s' as a last column.
-
-    The terms in g of the last two are left out unless ``curvature`` is NEWTON. A family with no
-    compiled loss has ``given`` hold each row's loss, score and second derivative in turn.
-    ``added`` is added to the curve's values. ``by_row``, if given, receives g and h as its rows.
-    """
-    cdef Py_ssize_t n = y.shape[0], number, start
-    cdef int d = 0 if X is None else X.shape[1], width = padded(d + 1)
-    require(1 < pieces.shape[0] == breaks.shape[0] + 1 and pieces.shape[1] == 4)
-    require(X.shape[0] == n and centre.shape[0] == coef.shape[0] == d if d else len(index) == n)
-    require((weights is None or len(weights) == n) and (counts is None or len(counts) == n))
-    require((given is None or len(given) == 3 * n) and (added is None or len(added) == n))
-    require(by_row is None or (by_row.shape[0] == 2 and by_row.shape[1] == n))
-    curve_sums = np.zeros((pieces.shape[0], 12))
-    cross_sums, index_sums = np.zeros((4 * pieces.shape[0], width)), np.zeros((d, width))
-    cdef double[:, ::1] by_piece = curve_sums, cross = cross_sums, outer = index_sums
-    cdef double[:, ::1] work = np.zeros((3, BLOCK * width if d else 1))
-    if d:
-        work[2, :d] = coef
-    cdef const double* position
-    cdef Block block
-    cdef Totals totals = Totals(0, 0, 0)
-    with nogil:
-        for number in range((n + BLOCK - 1) // BLOCK):
-            start = number * BLOCK
-            block.count = min(n - start, <Py_ssize_t>BLOCK)
-            if d:
-                centre_rows(&block, &X[start, 0], &centre[0], &work[2, 0], d, &work[0, 0])
-                position = block.index
-            else:
-                position = &index[start]
-            locate(&breaks[0], breaks.shape[0], position, block.count, block.piece, block.offset)
-            add_curve_sums(
-                &block, &y[start], from_row(weights, start), from_row(counts, start),
-                from_row(added, start), &pieces[0, 0], family, cutoff, from_row(given, 3 * start),
-                curvature, &by_piece[0, 0], &totals,
-            )
-            if by_row is not None:
-                memcpy(&by_row[0, start], block.score, block.count * sizeof(double))
-                memcpy(&by_row[1, start], block.curvature, block.count * sizeof(double))
-            if d:
-                add_index_sums(
-                    &block, &pieces[0, 0], curvature == NEWTON, d, &work[0, 0], &work[1, 0],
-                    &cross[0, 0], &outer[0, 0],
-                )
-            if number % BLOCKS_BETWEEN_SIGNALS == BLOCKS_BETWEEN_SIGNALS - 1:
-                with gil:
-                    PyErr_CheckSignals()
-    return (
-        (totals.loss, totals.squares, totals.information),
-        curve_sums,
-        cross_sums[:, :d],
-        index_sums[:, :d + 1],
-    )

@@ -21,6 +21,10 @@ cdef inline Py_ssize_t padded(Py_ssize_t length) noexcept nogil:
     return (length + 3) // 4 * 4
 
 
+cdef inline lanes* vector(const double* first) noexcept nogil:
+    return <lanes*>first
+
+
 cdef inline double dot(const double* x, const double* y, Py_ssize_t length) noexcept nogil:
     cdef const lanes* a = <const lanes*>x
     cdef const lanes* b = <const lanes*>y
