@@ -74,7 +74,8 @@ def best_of(data: Data, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
 
 def _further_starts(data: Data, fit: Refined) -> list[Floats]:
     direction = fit.curve.direction
-    root = newton.curvature_ratios(replace(data, family=fit.family), fit.curve)[0]
+    sums = newton.both_sums(replace(data, family=fit.family), fit.curve)
+    root = newton.curvature_ratios(fit.curve, *sums)[0]
     flattest = root[: len(direction), 0]
     flattest *= _TURN / (np.linalg.norm(flattest) or 1)
     whitener = data.whitening.whitener[data.whitening.kept]

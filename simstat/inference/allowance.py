@@ -17,7 +17,7 @@ from simstat.index.estimate import Estimate
 from simstat.inference.delta import Slope
 from simstat.inference.influence import Influence
 from simstat.inference.rivals import reproducing, step_to
-from simstat.links import criterion, newton
+from simstat.links import newton
 from simstat.links.criterion import Curvature, Curve, Quadratic
 from simstat.links.data import Data
 from simstat.links.evidence import Evidence
@@ -87,7 +87,9 @@ def allowance(
     return Allowance(cov + difference, cov)
 
 
-def rougher_links(data: Data, estimate: Estimate) -> Iterator[tuple[Curve, float]]:
+def rougher_links(
+    data: Data, estimate: Estimate, local: Quadratic, exact: Quadratic
+) -> Iterator[tuple[Curve, float]]:
     """Fits with a rougher link, each with the share of its squared distance that counts.
 
     The prior allows for nothing once a straight line is chosen, so the roughest plausible link is
@@ -98,10 +100,8 @@ def rougher_links(data: Data, estimate: Estimate) -> Iterator[tuple[Curve, float
     if not estimate.chose_smoothing or curve.basis.size == 2:
         return
     quadratic = data.nobs > _QUADRATIC_ROWS and estimate.method == "sls"
-    evidence, local = data.rows.together(
-        lambda: Evidence(curve.along(data), curve.link, curve.slopes - 1 + data.absorbed_df),
-        lambda: criterion.sums(data, curve, Curvature.NEWTON) if quadratic else None,
-    )
+    index_df, of_link = curve.slopes - 1 + data.absorbed_df, local.of_link(curve.layout)
+    evidence = Evidence(curve.along(data), curve.link, index_df, local=of_link)
     if not len(evidence.information):
         return
     bends = evidence.bends(curve.link)
@@ -117,7 +117,7 @@ def rougher_links(data: Data, estimate: Estimate) -> Iterator[tuple[Curve, float
     hinted = bends.variance_limits(_HINT)[0] > 0
     penalty, share = (penalty / _MORE_ROWS, 1.0) if hinted else (penalty, 0.5)
     if quadratic:
-        yield _stepped(curve, penalty, local), share
+        yield _stepped(curve, penalty, exact), share
     else:
         yield newton.descend(data, rough._replace(smoothing=penalty), *REFIT).curve, share
 

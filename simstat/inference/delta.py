@@ -8,6 +8,7 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.families.gaussian import Gaussian
+from simstat.links import criterion
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.layout import Layout
@@ -56,14 +57,13 @@ def average_slope(data: Data, curve: Curve, layout: Layout) -> Slope | None:
     family = Gaussian() if knots.size == 2 or data.beyond_link else data.family
 
     def sums(block: Block) -> Sums:
-        t = curve.project(data, block)
-        working, curve_slopes = curve(t), curve(t, slope=True)
+        t, working, curve_slopes, bends = criterion.spline(data, curve, block).values()
         sign = 1 if knots.monotone else np.sign(curve_slopes)
         # Each row's slope is the mean's in the working value times the curve's in the index.
         mean_slopes, weight = sign * family.mean_slope(working), block.sample_weight
         slopes, by_slope = mean_slopes * curve_slopes, weight * mean_slopes
         by_value = weight * sign * family.mean_bend(working) * curve_slopes
-        by_index = by_slope * knots.second_derivative(curve.coef, t) + by_value * curve_slopes
+        by_index = by_slope * bends + by_value * curve_slopes
         return (
             np.column_stack([slopes * block.weights, block.weights]),
             slopes @ weight,

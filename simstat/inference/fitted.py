@@ -15,8 +15,10 @@ from simstat.inference import delta, diagnostics
 from simstat.inference.allowance import Allowance, allowance, rougher_links
 from simstat.inference.influence import Influence, Uncertainty, sandwich
 from simstat.inference.weights import WeightScores
-from simstat.links.criterion import Curve, Linearisation
+from simstat.links import newton
+from simstat.links.criterion import Curve, Quadratic
 from simstat.links.data import Data, Whitening
+from simstat.links.linearisation import Linearisation
 from simstat.links.penalties import TermEvidence
 from simstat.links.score_tests import TestResult
 from simstat.sums import absorbed
@@ -70,14 +72,20 @@ class Fitted:
         return delta.average_slope(self.sampled, self.estimate.curve, self.estimate.layout)
 
     @cached_property
+    def sums(self) -> tuple[Quadratic, Quadratic]:
+        return newton.both_sums(self.weighted, self.estimate.curve)
+
+    @cached_property
     def evidence(self) -> TermEvidence | None:
         curve = self.estimate.curve
-        return TermEvidence(self.weighted, curve) if curve.penalties else None
+        return TermEvidence(self.weighted, curve, self.sums[0]) if curve.penalties else None
 
     def influence(self) -> Influence:
         curve, stages = self.estimate.curve, self.estimate.first_stage
         earlier = stages and WeightScores(self.sampled, self.weighted, curve, Weighting(*stages))
-        return Influence(self.weighted, curve, earlier, len(self.estimate.terms.endogenous))
+        return Influence(
+            self.weighted, curve, self.sums, earlier, len(self.estimate.terms.endogenous)
+        )
 
     def allowance(self, influence: Influence) -> Allowance:
         others = (self.slope, self.evidence, self.rougher)
@@ -85,7 +93,7 @@ class Fitted:
 
     @cached_property
     def rougher(self) -> list[tuple[Curve, float]]:
-        return list(rougher_links(self.weighted, self.estimate))
+        return list(rougher_links(self.weighted, self.estimate, *self.sums))
 
     @cached_property
     def sandwich(self) -> tuple[Influence, Uncertainty]:
@@ -123,9 +131,16 @@ class Fitted:
     def share_passes(self) -> None:
         """Work out side by side what the covariance and its checks will ask for in turn."""
         data = self.weighted
-        names = ["sandwich", "signal", "slope", "evidence", "rougher", "separated"]
-        names += ["support"] if data.dependence.groups else []
-        calls: list[Any] = [partial(getattr, self, name) for name in names]
+
+        def asking(*names: str) -> list[Any]:
+            return [partial(getattr, self, name) for name in names]
+
+        def from_sums() -> None:
+            _ = self.sums
+            data.rows.together(*asking("sandwich", "evidence", "rougher"))
+
+        calls = [from_sums, *asking("signal", "slope", "separated")]
+        calls += asking("support") if data.dependence.groups else []
         if data.family.two_valued:
             calls.append(lambda: data.rarer)
         data.rows.together(*calls)

@@ -10,11 +10,13 @@ import numpy as np
 
 from simstat._types import Bools, Floats
 from simstat.links import newton
-from simstat.links.criterion import Curve, Linearisation
+from simstat.links.criterion import Curve, Quadratic
 from simstat.links.data import Data
 from simstat.links.layout import Layout
+from simstat.links.linearisation import Linearisation
 from simstat.sums import moments
 from simstat.sums.rows import Block, Chunk, Sums
+from simstat.sums.sandwich import Covariance, Meat, Scores
 from simstat.terms import expansion
 
 # A row with this much leverage fits itself, so its residual says nothing about the noise.
@@ -32,6 +34,8 @@ _MIN_CURVATURE = 0.3
 # Leaving out a cluster with less leverage than this is done to first order, which is then within
 # about a hundredth.
 _LIGHT_CLUSTER = 0.1
+# Without its Jacobian a block holds about this many numbers for each row at once.
+_UNFORMED_WIDTH = 6
 
 
 @dataclass(frozen=True)
@@ -54,16 +58,18 @@ class Influence:
         self,
         data: Data,
         curve: Curve,
+        sums: tuple[Quadratic, Quadratic],
         earlier_stages: Callable[[Block], Floats] | None = None,
         endogenous: int = 0,
     ) -> None:
-        """``earlier_stages`` gives what estimating the weights adds to the rows' scores.
+        """``sums`` are those of ``newton.both_sums``.
 
+        ``earlier_stages`` gives what estimating the weights adds to the rows' scores.
         The index's last ``endogenous`` columns are the residuals of a first stage.
         """
         self.data, self.curve, self.earlier_stages = data, curve, earlier_stages
-        self.linearised = Linearisation(data, curve)
-        self.root, ratios, local = newton.curvature_ratios(data, curve)
+        self.linearised = Linearisation(data, curve, sums[1].profile)
+        (self.root, ratios), local = newton.curvature_ratios(curve, *sums), sums[0]
         self.hat = self.root @ self.root.T
         self.bread = self.root / np.maximum(ratios, _MIN_CURVATURE) @ self.root.T
         self.dispersion, self.df = local.dispersion, float(np.sum(self.hat * local.hessian))
@@ -104,9 +110,8 @@ class Influence:
 
     def leverage(self) -> Floats:
         def in_block(block: Block) -> Sums:
-            at, effects = self.linearised(block), self.linearised.effects
-            rotated = at.jacobian @ self.root
-            variance = np.einsum("ij,ij->i", rotated, rotated)
+            at, variance = self.linearised.with_variances(block, self.hat, formed=False)
+            effects = self.linearised.effects
             if effects is not None:
                 # This is exact for one factor, or for several that are balanced.
                 levels, whole = block.beyond.levels, effects.weights.sum()
@@ -115,50 +120,64 @@ class Influence:
 
         return np.concatenate(self.data.total(in_block, len(self.root))[0])
 
-    def scores(self, block: Block, power: float, shifts: Floats | None = None) -> Sums:
-        """One observation's score for each row, and what self-fitted rows add to each variance.
+    def meat(self, plan: Covariance, shifts: Floats | None, *, light: bool) -> tuple[Meat, Floats]:
+        """Of the rows' scores, and what self-fitted rows add to each of the terms' variances.
 
-        The fit shrinks the residuals. They are restored by dividing by one minus the leverage
-        to this ``power`` or, given the clusters' ``shifts``, by leaving the row's cluster out.
+        The fit shrinks the residuals. They are restored by dividing by a power of one minus the
+        leverage or, given the clusters' ``shifts``, by leaving the row's cluster out. If all the
+        clusters are ``light``, no row can fit itself.
         """
-        data, scored = self.data, self.score_layout
-        t, jacobian, score, curvature = self.linearised(block)
-        per_residual = jacobian @ self.hat
-        leverage = block.weights * curvature * np.einsum("ij,ij->i", per_residual, jacobian)
-        if shifts is not None:
-            score += curvature * np.einsum("ij,ij->i", jacobian, shifts[block.groups[0]])
-        score *= block.weights / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** power
-        alone = np.flatnonzero(leverage > _SELF_FITTED)
+        data, scored, linearised = self.data, self.score_layout, self.linearised
+        formed = plan.dependent or self.earlier_stages is not None or not linearised.piecewise
         # One of two outcomes is always predicted perfectly; see ``_allow_for_separation``.
         noise = 0 if data.family.two_valued else self.dispersion
-        score[alone] = np.sqrt(noise * block.weights[alone] * curvature[alone])
-        moved = score[alone, None] * per_residual[alone, scored.terms] @ self.to_terms.T
-        scores = np.empty((len(t), scored.size))
-        np.multiply(jacobian, score[:, None], out=scores[:, scored.fitted])
-        if self.earlier_stages is not None:
-            scores[:, scored.fitted] += self.earlier_stages(block)
-        share = block.weights / block.variance_weights / data.nobs
-        scores[:, scored.mean] = (share * t)[:, None]
-        scores[:, scored.sd] = (share * (t * t - 1) / 2)[:, None]
-        if self.endogenous:
-            residuals = block.X[:, -self.endogenous :] * share[:, None]
-            products = residuals[:, :, None] * block.beyond.instruments[:, None]
-            scores[:, scored.first_stage] = products.reshape(len(t), -1)
-        return scores, (moved**2).sum(axis=0)
 
-    def cluster_shifts(self) -> Floats:
-        """How far each cluster's rows move the parameters, in the loss's quadratic model."""
-        data, size = self.data, self.root.shape[1]
+        def scores(block: Block) -> Sums:
+            (t, jacobian, score, curvature), variance = (
+                (linearised(block), 0.0)
+                if light
+                else linearised.with_variances(block, self.hat, formed=formed)
+            )
+            leverage, self_fitted = block.weights * curvature * variance, 0
+            if shifts is not None:
+                score += curvature * np.vecdot(jacobian, shifts.take(block.groups[0], axis=0))
+            score *= (
+                block.weights / np.maximum(1 - leverage, 1 - _SELF_FITTED) ** plan.leverage_power
+            )
+            if len(alone := np.flatnonzero(leverage > _SELF_FITTED)):
+                score[alone] = np.sqrt(noise * block.weights[alone] * curvature[alone])
+                moves = linearised(block).jacobian[alone] @ self.hat[:, scored.terms]
+                self_fitted = score[alone] ** 2 @ (moves @ self.to_terms.T) ** 2
+            if self.earlier_stages is not None:
+                jacobian = jacobian * score[:, None] + self.earlier_stages(block)
+                score = np.ones(len(t))
+            return Scores(jacobian, score, self._moments(block, t)), self_fitted
+
+        width = scored.size if formed else _UNFORMED_WIDTH + scored.size - scored.sd.stop
+        meat, self_fitted = data.sandwich_sums(scores, width, plan, scored.size)
+        return meat, self_fitted
+
+    def _moments(self, block: Block, t: Floats) -> Floats:
+        """The rows' scores for the index's mean and standard deviation, and for a first stage."""
+        moments = [t, (t * t - 1) / 2]
+        for residuals in block.X.T[block.X.shape[1] - self.endogenous :]:
+            moments.extend(residuals * block.beyond.instruments.T)
+        return (np.array(moments) * (block.weights / block.variance_weights / self.data.nobs)).T
+
+    def cluster_shifts(self) -> tuple[Floats, bool]:
+        """How far each cluster's rows move the parameters, in the loss's quadratic model.
+
+        Also whether all the clusters are light.
+        """
+        data, size = self.data, len(self.root)
 
         def scores_and_leverage(block: Block) -> Sums:
-            at = self.linearised(block)
-            rotated = at.jacobian @ self.root
-            leverage = at.curvature * np.einsum("ij,ij->i", rotated, rotated)
-            both = np.column_stack([rotated * at.score[:, None], leverage])
-            return (both * block.weights[:, None],)
+            at, variance = self.linearised.with_variances(block, self.hat)
+            leverage = block.weights * at.curvature * variance
+            return (Scores(at.jacobian, at.score * block.weights, leverage[:, None]),)
 
         [totals] = data.sandwich_sums(scores_and_leverage, size + 1)[0].totals
-        shifts, heavy = totals[:, :size], totals[:, size] > _LIGHT_CLUSTER
+        shifts, heavy = totals[:, :size] @ self.root, totals[:, size] > _LIGHT_CLUSTER
 
         def heavy_rows(block: Block) -> Sums:
             """For each heavy cluster, rows whose Gram matrix is its share of the information."""
@@ -178,19 +197,17 @@ class Influence:
             # Where it has all of it, the other clusters say nothing and the estimate stays put.
             lost = np.where(roots**2 < _SELF_FITTED, roots**2, 0)
             shifts[code] += (directions @ shifts[code] * lost / (1 - lost)) @ directions
-        return shifts @ self.root.T
+        return shifts @ self.root.T, not heavy.any()
 
 
 def sandwich(influence: Influence) -> Uncertainty:
     data, layout, scored = influence.data, influence.layout, influence.score_layout
-    plan, shifts = data.dependence, None
+    plan, shifts, light = data.dependence, None, False
     if len(plan.groups) == 1 and plan.use_correction:
         # The cluster jackknife takes the place of the usual factor, which is too small when
         # clusters are unequal or predictors vary mostly between them.
-        plan, shifts = replace(plan, use_correction=False), influence.cluster_shifts()
-    meat, self_fitted = data.sandwich_sums(
-        lambda block: influence.scores(block, plan.leverage_power, shifts), scored.size, plan
-    )
+        plan, (shifts, light) = replace(plan, use_correction=False), influence.cluster_shifts()
+    meat, self_fitted = influence.meat(plan, shifts, light=light)
     middle = meat.total(influence.df)
     if data.sizes and plan.kind != "HC0" and data.dependence.use_correction:
         spare = max(data.nobs - influence.df, 1)

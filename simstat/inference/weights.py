@@ -13,8 +13,9 @@ from simstat._types import Floats
 from simstat.index.weighting import Weighting, residual_sizes, size_floor
 from simstat.inference.influence import Influence
 from simstat.links import criterion, newton
-from simstat.links.criterion import Curvature, Curve, Linearisation, Linearised
+from simstat.links.criterion import Curvature, Curve
 from simstat.links.data import Data
+from simstat.links.linearisation import Linearisation, Linearised
 from simstat.sums.rows import Block, Sums
 
 
@@ -31,7 +32,7 @@ class WeightScores:
             self._derivatives, len(curve.direction) + curve.basis.size
         )
         self.from_scale = last_by_scale @ scale_bread
-        plain_bread = Influence(plain, stages.plain).bread
+        plain_bread = Influence(plain, stages.plain, newton.both_sums(plain, stages.plain)).bread
         self.from_plain = (last_by_plain + self.from_scale @ scale_by_plain) @ plain_bread
 
     def _first_stages(self, block: Block) -> tuple[Linearised, Floats, Floats]:

@@ -13,8 +13,9 @@ from scipy.linalg import lapack
 from simstat._core.added import MAX_CURVES, Table
 from simstat._types import Bools, Floats, Ints
 from simstat.links import criterion
-from simstat.links.criterion import Curve, Linearisation, Linearised
+from simstat.links.criterion import Curve
 from simstat.links.data import Data
+from simstat.links.linearisation import Linearisation, Linearised
 from simstat.sums import absorbed
 from simstat.sums.rows import Block, Chunk, Sums
 from simstat.sums.sandwich import Covariance

@@ -52,10 +52,6 @@ class Basis:
     def curve(self, coef: Floats, index: Floats, *, slope: bool = False) -> Floats:
         return passes.evaluate(self.breaks, (self.table @ coef)[:, :, None], index, slope)[:, 0]
 
-    def second_derivative(self, coef: Floats, index: Floats) -> Floats:
-        slopes = np.roll(self.table @ coef * np.arange(4), -1, axis=1)
-        return passes.evaluate(self.breaks, slopes[:, :, None], index, True)[:, 0]
-
     def weighted_sums(self, index: Floats, weights: Floats, *, slope: bool = False) -> Floats:
         """``weights @ matrix(index, slope=slope)``, without the matrix."""
         powers = passes.offset_moments(self.breaks, index, weights)

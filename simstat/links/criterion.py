@@ -8,7 +8,6 @@ Absorbed effects are profiled out of every derivative.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -144,12 +143,25 @@ class Curve(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """In the quadratic model, the absorbed effects move by ``step - following @ other_step``."""
+    """How the absorbed effects follow the other parameters in the loss's quadratic model."""
 
-    step: Floats
-    following: Floats
-    #: Twice the fall in the loss that ``step`` promises.
+    effects: Absorbed
+    #: By level, sums whose product with ``to_jacobian`` is the weighted Jacobian's. The last column
+    #: is the scores'.
+    totals: Floats
+    to_jacobian: Floats
+    #: Twice the fall in the loss that the effects promise by themselves.
     gain: float
+
+    def step(self, others: Floats) -> Floats:
+        """The effects' step, given the other parameters'."""
+        combination = -self.to_jacobian @ others
+        combination[-1] = 1
+        return self.effects.solve(self.totals @ combination[:, None])[:, 0]
+
+    def following(self, combinations: Floats) -> Floats:
+        """The effects' coefficients for these combinations of the Jacobian's columns."""
+        return self.effects.solve(self.totals @ (self.to_jacobian @ combinations))
 
 
 class Quadratic(NamedTuple):
@@ -162,14 +174,13 @@ class Quadratic(NamedTuple):
     dispersion: float
     profile: Profile | None = None
 
-
-class Linearised(NamedTuple):
-    """For some rows: the index, the Jacobian of the fit, and the loss's score and curvature."""
-
-    t: Floats
-    jacobian: Floats
-    score: Floats
-    curvature: Floats
+    def of_link(self, at: Layout) -> Quadratic:
+        """With the direction and the terms outside the link held."""
+        profile = self.profile and self.profile._replace(
+            to_jacobian=self.profile.to_jacobian[:, at.link]
+        )
+        hessian = np.ascontiguousarray(self.hessian[at.link, at.link])
+        return Quadratic(self.loss, self.score[at.link], hessian, self.dispersion, profile)
 
 
 def spline(data: Data, curve: Curve, rows: Block | Chunk) -> passes.Spline:
@@ -181,92 +192,57 @@ def spline(data: Data, curve: Curve, rows: Block | Chunk) -> passes.Spline:
 
 def sums(data: Data, curve: Curve, curvature: Curvature) -> Quadratic:
     """One pass over the rows."""
-    family, beyond = data.family, bool(len(curve.outside) or data.sizes)
+    family, by_row = data.family, bool(len(curve.outside) or data.sizes)
 
     def in_chunk(chunk: Chunk) -> Sums:
         given = curve.losses(data, chunk) if family.kernel is None else None
         rows = (chunk.y, chunk.weights, chunk.counts, curve.added(chunk.beyond))
         loss = (family.kernel or 0, family.cutoff, given)
-        found = spline(data, curve, chunk).criterion(*rows, *loss, curvature, beyond)
-        return (*found[:5], *_beyond(data, curve, chunk, *found[5])) if beyond else found[:5]
+        *found, each = spline(data, curve, chunk).criterion(*rows, *loss, curvature, by_row)
+        if len(curve.outside):
+            _add_outside(data, curve, chunk, each, *found[3:])
+        return *found, [each] if data.sizes else []
 
-    loss, squares, information, score, hessian, *others = data.rows.total(in_chunk)
-    profile = None
-    if beyond:
-        at = curve.layout
-        score[at.outside], hessian[at.outside], profiles = others
-        hessian[:, at.outside] = hessian[at.outside].T
-        for profile, score_part, hessian_part in profiles:  # noqa: B007
-            score -= score_part
-            hessian -= hessian_part
+    loss, squares, information, score, hessian, each = data.rows.total(in_chunk)
     dispersion = max(squares / max(information, 1e-300), MIN_DISPERSION)
-    return Quadratic(loss, score, hessian, dispersion, profile)
+    local = Quadratic(loss, score, hessian, dispersion)
+    return _profiled(data, curve, local, *each[0]) if each else local
 
 
-def _beyond(data: Data, curve: Curve, chunk: Chunk, score: Floats, curvature: Floats) -> Sums:
-    """The score and the Hessian's rows outside the link, and what any absorbed effects take out.
-
-    Both kinds of term enter linearly, so only the Jacobian is needed.
-    """
+def _add_outside(
+    data: Data, curve: Curve, chunk: Chunk, by_row: Floats, score: Floats, hessian: Floats
+) -> None:
+    """Fill in the sums for the columns outside the link, which enter linearly."""
     at = curve.layout
-    own_score, rows = np.zeros(len(curve.outside)), np.zeros((len(curve.outside), at.fitted.stop))
-
-    def jacobians() -> Any:
-        for block in chunk.blocks(at.size):
-            jacobian = _jacobian(data, curve, block)[2]
-            outside = jacobian[:, at.outside].T
-            own_score[:] += outside @ score[block.rows]
-            rows[:] += outside * curvature[block.rows] @ jacobian
-            yield block, jacobian
-
-    if not data.sizes:
-        for _ in jacobians():
-            pass
-        return own_score, rows, []
-    effects = data.absorbed(curvature)
-    products, scores = effects.products(jacobians()), effects.by_level(score)
-    solved = effects.solve(np.column_stack([products, scores]))
-    following, step = solved[:, :-1], solved[:, -1]
-    taken = products.T @ following
-    profile = Profile(step, following, float(scores @ step))
-    return own_score, rows, [(profile, scores @ following, (taken + taken.T) / 2)]
+    for block in chunk.blocks(len(curve.outside)):
+        (scores, curvatures), columns = by_row[:, block.rows], block.beyond.outside
+        weighted = np.multiply(columns.T, curvatures, order="C")
+        score[at.outside] += scores @ columns
+        hessian[at.outside] += spline(data, curve, block).products(None, weighted)[1]
+        hessian[at.outside, at.outside] += weighted @ columns
+    hessian[:, at.outside] = hessian[at.outside].T
 
 
-def _jacobian(data: Data, curve: Curve, block: Block, more: int = 0) -> tuple[Floats, Floats, Floats]:
-    """The index, the link's value, and the derivatives with the absorbed effects held."""
-    t, value, jacobian = spline(data, curve, block).jacobian(more)
-    if len(curve.outside):
-        jacobian[:, curve.layout.outside] = block.beyond.outside
-    return t, value, jacobian
-
-
-class Linearisation:
-    """Gives a block's ``Linearised``, with any absorbed effects profiled out of the Jacobian."""
-
-    def __init__(
-        self, data: Data, curve: Curve, added: Callable[[Block, Floats], Floats] | None = None
-    ) -> None:
-        """``added(block, index)`` gives further columns, which follow the Jacobian's own."""
-        self.data, self.curve, self.added = data, curve, added
-        self.effects: Absorbed | None = None
-        if data.sizes:
-            rows = data.rows.sample()
-            weight = 1 if rows.sample_weight is None else rows.sample_weight
-            self.effects = data.absorbed(weight * curve.losses(data, rows)[2])
-            blocks = ((block, self._held(block)[2]) for block in rows.blocks(curve.layout.size))
-            #: How the effects follow each column.
-            self.following = self.effects.solve(self.effects.products(blocks))
-
-    def _held(self, block: Block) -> tuple[Floats, Floats, Floats]:
-        t, value, jacobian = _jacobian(self.data, self.curve, block)
-        return t, value, jacobian if self.added is None else np.hstack([jacobian, self.added(block, t)])
-
-    def __call__(self, block: Block) -> Linearised:
-        (t, value, jacobian), added = self._held(block), self.curve.added(block.beyond)
-        _, score, curvature = self.data.family.loss(block.y, value if added is None else value + added)
-        if self.effects is not None:
-            jacobian -= absorbed.fitted(self.following, block.beyond.levels)
-        return Linearised(t, jacobian, score, curvature)
+def _profiled(
+    data: Data, curve: Curve, local: Quadratic, scores: Floats, curvatures: Floats
+) -> Quadratic:
+    """Less what the absorbed effects explain, given the rows' weighted scores and curvatures."""
+    rows, effects = data.rows.sample(), data.absorbed(curvatures)
+    size, outside = len(effects.totals), len(curve.outside)
+    totals, to_jacobian = spline(data, curve, rows).by_level(
+        effects.levels, size, curvatures, scores
+    )
+    if outside:
+        totals = np.hstack([np.zeros((size, outside)), totals])
+        passes.add_by_level(effects.levels, curvatures, rows.beyond.outside, totals)
+        own = np.eye(outside, len(local.score), len(curve.direction))
+        to_jacobian = np.vstack([own, to_jacobian])
+    explained = effects.explained(totals)
+    return local._replace(
+        score=local.score - explained[-1] @ to_jacobian,
+        hessian=local.hessian - to_jacobian.T @ explained @ to_jacobian,
+        profile=Profile(effects, totals, to_jacobian, explained[-1, -1]),
+    )
 
 
 def inverse_root(matrix: Floats) -> Floats:

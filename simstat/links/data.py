@@ -13,7 +13,7 @@ from simstat._core import passes
 from simstat._types import Floats, Ints, Matrix
 from simstat.families.base import Family
 from simstat.sums import moments
-from simstat.sums.absorbed import Absorbed
+from simstat.sums.absorbed import Absorbed, Factors
 from simstat.sums.rows import Block, Chunk, FitRows, Moments, Sums, added, in_memory
 from simstat.sums.sandwich import Covariance
 
@@ -113,11 +113,11 @@ class Data:
     def absorbed(self, weights: Floats) -> Absorbed:
         """The effects' normal equations. Under squared loss the weights never change."""
         levels = self.rows.sample().beyond.levels
-        for last in self._equations:
-            if last.levels is levels and np.array_equal(last.weights, weights):
-                return last
-        self._equations[:] = [made := Absorbed(levels, self.sizes, weights)]
-        return made
+        last = next((last for last in self._equations if last.levels is levels), None)
+        if last is None or not np.array_equal(last.weights, weights):
+            last = Absorbed(last.factors if last else Factors(levels, self.sizes), weights)
+            self._equations[:] = [last]
+        return last
 
     @property
     def beyond_link(self) -> bool:

@@ -8,19 +8,21 @@ least expected loss under it.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from simstat._core import dense
+from simstat._core import dense, passes
 from simstat._types import Floats
 from simstat.links import basis, criterion, newton, smoothing
-from simstat.links.criterion import Curvature, Curve, Linearisation
+from simstat.links.criterion import Curvature, Curve, Quadratic
 from simstat.links.data import Data
 from simstat.links.smoothing import Smoothed, Spectrum
 from simstat.sums.rows import Block, Sums
+from simstat.sums.sandwich import Scores
 
 # The link is the stiffest whose deviance is within this much of the least. A straight link is then
 # bent in about one sample in twenty-five.
@@ -55,21 +57,32 @@ class Bends(NamedTuple):
         return dense.best_penalty(self.information, self.noise, variance)
 
 
-def noise_of(to_bends: Floats, information: Floats, meats: list[Floats]) -> Floats:
-    """The bends' variances. Few clusters give a rough estimate, so dependence may only add."""
-    variances = (np.vecdot(meat @ to_bends, to_bends, axis=0) for meat in meats)
+def noise_of(information: Floats, variances: Iterable[Floats]) -> Floats:
+    """The bends' noise. Few clusters give a rough estimate, so dependence may only add to it."""
     return reduce(np.maximum, variances, criterion.MIN_DISPERSION / information)
+
+
+def variances_of(combinations: Floats, cov: Floats) -> Floats:
+    return np.vecdot(cov @ combinations, combinations, axis=0)
 
 
 class Evidence:
     """What the rows say about a curve's bends. Only their noise depends on the curve."""
 
     def __init__(
-        self, data: Data, curve: Curve, index_df: float, earlier: Spectrum | None = None
+        self,
+        data: Data,
+        curve: Curve,
+        index_df: float,
+        earlier: Spectrum | None = None,
+        local: Quadratic | None = None,
     ) -> None:
-        """``index_df`` is the degrees of freedom that went into the index."""
+        """``index_df`` is the degrees of freedom that went into the index.
+
+        ``local`` is Gauss-Newton's sums at the curve, if they are known.
+        """
         self.data, self.curve, self.index_df = data, curve, index_df
-        self.local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
+        self.local = local or criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
         gram = smoothing.mean_curvature(self.local, data, curve)
         self.gram, unit, ratios, vectors = Spectrum.of(gram, curve.basis, earlier)
         # A bend that no row feels has no estimate.
@@ -80,7 +93,7 @@ class Evidence:
 
     def bends(self, curve: Curve) -> Bends:
         """With the noise that the residuals from ``curve`` show."""
-        noise = noise_of(self.to_bends, self.information, self._meats(curve))
+        noise = noise_of(self.information, self._variances(curve))
         noise *= self.data.nobs / max(self.data.nobs - self.index_df - self.df(curve.smoothing), 1)
         return Bends(self.information, self.estimate, noise)
 
@@ -108,28 +121,34 @@ class Evidence:
                 break
         return curve
 
-    def _meats(self, curve: Curve) -> list[Floats]:
-        """If the rows are independent and, if they are not, under their dependence."""
-        data, plan, meats = self.data, self.data.dependence, []
+    def _variances(self, curve: Curve) -> list[Floats]:
+        """The bends', if the rows are independent and, if they are not, under their dependence."""
+        data, plan, found = self.data, self.data.dependence, []
         if data.family.two_valued:
             # The variance is known, which matters where events are too few to show it.
-            meats = [self.gram * data.known_dispersion]
+            found = [data.known_dispersion / self.information]
         elif not data.sizes:
-            meats = [criterion.sums(data, curve, Curvature.SQUARED_SCORES).hessian]
-        if meats and not plan.dependent:
-            return meats
+            meat = criterion.sums(data, curve, Curvature.SQUARED_SCORES).hessian
+            found = [variances_of(self.to_bends, meat)]
+        if found and not plan.dependent:
+            return found
+        breaks, table = curve.basis.breaks, curve.basis.table @ self.to_bends
 
         def scores(block: Block) -> Sums:
-            scores = self._linearised(block).jacobian
-            scores *= (curve.losses(data, block)[1] * block.weights)[:, None]
-            return scores, 0 if meats else (scores.T * block.counts) @ scores
+            bends = passes.evaluate(breaks, table, block.X, False)
+            if data.sizes:
+                passes.add_from_levels(block.beyond.levels, -1, self._following, bends)
+            score = curve.losses(data, block)[1] * block.weights
+            return Scores(bends, score), 0 if found else (score**2 * block.counts) @ bends**2
 
-        meat, independent = data.sandwich_sums(scores, curve.basis.size, replace(plan, use_correction=True))
-        return [*(meats or [independent]), *([meat.total(1)] if plan.dependent else [])]
+        width = len(self.information)
+        meat, independent = data.sandwich_sums(scores, width, replace(plan, use_correction=True))
+        return [*(found or [independent]), *([meat.total(1).diagonal()] if plan.dependent else [])]
 
     @cached_property
-    def _linearised(self) -> Linearisation:
-        return Linearisation(self.data, self.curve)
+    def _following(self) -> Floats:
+        assert self.local.profile is not None
+        return self.local.profile.following(self.to_bends)
 
 
 def fit_curve(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -55,20 +56,21 @@ def tangent_root(curve: Curve, local: Quadratic) -> Floats:
     return tangents @ inverse_root(tangents.T @ hessian @ tangents)
 
 
-def curvature_ratios(data: Data, curve: Curve) -> tuple[Floats, Floats, Quadratic]:
+def both_sums(data: Data, curve: Curve) -> tuple[Quadratic, Quadratic]:
+    """With Gauss-Newton's Hessian, and with the exact one."""
+    kinds = (Curvature.GAUSS_NEWTON, Curvature.NEWTON)
+    local, exact = data.rows.together(*(partial(sums, data, curve, kind) for kind in kinds))
+    return local, exact
+
+
+def curvature_ratios(curve: Curve, local: Quadratic, exact: Quadratic) -> tuple[Floats, Floats]:
     """The exact Hessian's ratios to Gauss-Newton's, which are near one if the model is true.
 
-    Returns a :func:`tangent_root` whose columns have those ratios, the ratios from the lowest up,
-    and the Gauss-Newton sums.
+    Returns a :func:`tangent_root` whose columns have those ratios, and them from the lowest up.
     """
-    local, full = data.rows.together(
-        lambda: sums(data, curve, Curvature.GAUSS_NEWTON),
-        lambda: sums(data, curve, Curvature.NEWTON),
-    )
-    exact = dense.penalised(curve, full, True)[1]
     root = tangent_root(curve, local)
-    ratios, vectors = np.linalg.eigh(root.T @ exact @ root)
-    return root @ vectors, ratios, local
+    ratios, vectors = np.linalg.eigh(root.T @ dense.penalised(curve, exact, True)[1] @ root)
+    return root @ vectors, ratios
 
 
 def newton_step(curve: Curve, local: Quadratic, curvature: Curvature) -> Step:
@@ -80,7 +82,7 @@ def minimise(curve: Curve, local: Quadratic, score: Floats, hessian: Floats) -> 
     step, promised = dense.minimise(curve, local, score, hessian)
     if (profile := local.profile) is None:
         return Step(step, None, promised)
-    return Step(step, profile.step - profile.following @ step, promised + profile.gain)
+    return Step(step, profile.step(step), promised + profile.gain)
 
 
 def moved(curve: Curve, step: Step) -> Curve:

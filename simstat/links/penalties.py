@@ -14,13 +14,15 @@ import numpy as np
 
 from simstat._core import dense
 from simstat._types import Floats
-from simstat.links import criterion, newton
-from simstat.links.criterion import Curvature, Curve, Linearisation, Penalty
+from simstat.links import criterion
+from simstat.links.criterion import Curvature, Curve, Penalty, Quadratic
 from simstat.links.data import Data
-from simstat.links.evidence import Bends, noise_of
+from simstat.links.evidence import Bends, noise_of, variances_of
+from simstat.links.linearisation import Linearisation
 from simstat.links.score_tests import TestResult, untested
 from simstat.sums.estimates import wald_reference
 from simstat.sums.rows import Block, Sums
+from simstat.sums.sandwich import Scores
 
 #: A weight of this many times a bend's information removes it. More would only cost digits.
 CAP = 1e4
@@ -52,9 +54,10 @@ class _Partial(NamedTuple):
 class TermEvidence:
     """What the rows say about the penalised terms, near this fit."""
 
-    def __init__(self, data: Data, curve: Curve) -> None:
+    def __init__(self, data: Data, curve: Curve, local: Quadratic | None = None) -> None:
+        """``local`` is Gauss-Newton's sums at the curve, if they are known."""
         self.data, self.curve, at = data, curve, curve.layout
-        local = criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
+        local = local or criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
         self.gram, self.dispersion = local.hessian.copy(), local.dispersion
         link = local.hessian[at.link, at.link]
         size = link @ curve.coef - link[0] * (link[0] @ curve.coef) / link[0, 0]
@@ -72,18 +75,17 @@ class TermEvidence:
         if not (plan.dependent or data.sizes) and data.nobs > _MANY_ROWS * len(information):
             return [criterion.sums(data, self.curve, Curvature.SQUARED_SCORES).hessian]
         linearised = Linearisation(data, self.curve)
-        root = criterion.inverse_root(self.gram + dense.penalty_matrix(self.curve))
+        hat = criterion.inverse(self.gram + dense.penalty_matrix(self.curve))
 
         def scores(block: Block) -> Sums:
-            _, jacobian, score, curvature = linearised(block)
-            rotated = jacobian @ root
-            leverage = block.weights * curvature * np.einsum("ij,ij->i", rotated, rotated)
+            (_, jacobian, score, curvature), variance = linearised.with_variances(block, hat)
+            leverage = block.weights * curvature * variance
             # A curve that bends to a few rows would otherwise hide their noise.
             score *= block.weights / np.maximum(1 - leverage, _MIN_RESIDUAL_SHARE)
-            jacobian *= score[:, None]
-            return jacobian, (jacobian.T * block.counts) @ jacobian if plan.dependent else 0
+            own = Scores(jacobian, score)
+            return own, own.gram(block.counts) if plan.dependent else 0
 
-        meat, rows = data.sandwich_sums(scores, len(root), plan)
+        meat, rows = data.sandwich_sums(scores, len(hat), plan)
         inflation = data.nobs / max(data.nobs - data.absorbed_df, 1)
         if not plan.dependent:
             return [meat.total(0) * inflation]
@@ -124,7 +126,8 @@ class TermEvidence:
         if not felt.any():
             return None
         values, to_bends = values[felt], vectors[:, felt] * scale[:, None] / values[felt]
-        return Bends(values, score @ to_bends, noise_of(to_bends, values, variances))
+        noise = noise_of(values, (variances_of(to_bends, cov) for cov in variances))
+        return Bends(values, score @ to_bends, noise)
 
     def chosen(self) -> tuple[Curve, Floats]:
         """The fit with the penalties that the evidence calls for, and the terms' bends' df."""

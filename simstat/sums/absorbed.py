@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from simstat._core import passes
-from simstat._types import Floats, Ints
+from simstat._types import Floats, Ints, Matrix
+from simstat.sums import moments, ordering
 from simstat.sums.moments import ALIAS_TOLERANCE
 from simstat.sums.rows import Block
 
@@ -20,6 +21,39 @@ _STEPS_PER_LEVEL = 5
 # A constant can pass from one factor to another. This share of each level's weight settles where
 # it goes. It is above the rounding in a level's sums, and too little to show in a fitted value.
 _RIDGE = 1e-10
+# The largest factor's products with the others are held dense if this share of them are not zero.
+_DENSE_SHARE = 0.25
+
+
+class Factors:
+    """The rows' levels. There is a column for each factor, which counts on from the last one."""
+
+    def __init__(self, levels: Ints, sizes: tuple[int, ...]) -> None:
+        self.levels, self.starts = levels, np.cumsum([0, *sizes])
+        self.largest = int(np.argmax(sizes))
+        self.first = slice(*self.starts[self.largest : self.largest + 2])
+        self.others = np.delete(np.arange(self.starts[-1]), self.first)
+
+    @cached_property
+    def other_levels(self) -> Ints:
+        """The levels of all but the largest factor, as positions in ``others``."""
+        levels = np.delete(self.levels, self.largest, axis=1)
+        return levels - (self.first.stop - self.first.start) * (levels > self.first.start)
+
+    @cached_property
+    def _pairs(self) -> tuple[Ints, Ints, Ints]:
+        """Each row's pairs of the largest factor with another, and their places in CSR form."""
+        width, own = len(self.others), self.levels[:, [self.largest]] - self.first.start
+        cells, pairs = ordering.compact((own * width + self.other_levels).ravel())
+        pointers = cells.searchsorted(width * np.arange(self.first.stop - self.first.start + 1))
+        return pairs.reshape(len(own), -1), cells % width, pointers
+
+    def cross(self, weights: Floats) -> Matrix:
+        """The weighted products of the largest factor's dummies with the others'."""
+        pairs, columns, pointers = self._pairs
+        shape, sums = (len(pointers) - 1, len(self.others)), by_level(pairs, weights, len(columns))
+        table = sparse.csr_array((sums, columns, pointers), shape)
+        return table.toarray() if len(sums) >= _DENSE_SHARE * shape[0] * shape[1] else table
 
 
 class Absorbed:
@@ -29,26 +63,17 @@ class Absorbed:
     others. They take a step or two in a balanced panel.
     """
 
-    def __init__(self, levels: Ints, sizes: tuple[int, ...], weights: Floats) -> None:
-        """``levels`` has a column for each factor, and counts on from one factor to the next."""
-        self.levels, self.weights, self.starts = levels, weights, np.cumsum([0, *sizes])
+    def __init__(self, factors: Factors, weights: Floats) -> None:
+        self.factors, self.levels, self.weights = factors, factors.levels, weights
         # A level that a resample has left empty gets no effect.
-        self.totals = self.by_level(weights) + 1e-300
-        self.largest = int(np.argmax(sizes))
-        self.first = slice(*self.starts[self.largest : self.largest + 2])
-        self.others = np.delete(np.arange(len(self.totals)), self.first)
-
-    def by_level(self, values: Floats) -> Floats:
-        ways = self.levels.shape[1]
-        return np.bincount(self.levels.ravel(), values.repeat(ways), self.starts[-1])
+        self.totals = by_level(self.levels, weights, factors.starts[-1]) + 1e-300
 
     def products(self, blocks: Iterable[tuple[Block, Floats]]) -> Floats:
         """Of the dummies with columns, which are given for each block of the rows."""
         totals = None
         for block, columns in blocks:
             totals = np.zeros((len(self.totals), columns.shape[1])) if totals is None else totals
-            weights, values = self.weights[block.rows], np.ascontiguousarray(columns)
-            passes.add_by_level(self.levels[block.rows], weights, values, totals)
+            passes.add_by_level(self.levels[block.rows], self.weights[block.rows], columns, totals)
         assert totals is not None
         return totals
 
@@ -57,43 +82,71 @@ class Absorbed:
 
         What is left of a column therefore keeps its mean, and a constant stays as it is.
         """
-        first, others, totals = self.first, self.others, self.totals[:, None]
-        coef = products / totals
+        (first, others, starts), coef = self._parts, products / self.totals[:, None]
         if len(others):
-            cross, reduced = self._reduced
-            limit = _TOLERANCE * np.einsum("ij,ij->j", products, coef)
-            target = products[others] - cross.T @ coef[first]
-            coef[others] = _conjugate_gradients(reduced, target, totals[others], limit)
-            coef[first] -= cross @ coef[others] / totals[first]
-        for way in map(slice, self.starts, self.starts[1:]):
+            coef[others] = self._other_coefficients(products, np.vecdot(products, coef, axis=0))[1]
+            coef[first] -= self._reduced[0] @ coef[others]
+        for way in map(slice, starts, starts[1:]):
             coef[way] -= self.totals[way] @ coef[way] / self.totals[way].sum()
         return coef
 
+    def explained(self, products: Floats) -> Floats:
+        """``products.T @ solve(products)``, with less work."""
+        first, others, _ = self._parts
+        own, totals, gram, total = products[first], self.totals[first], 0.0, 0.0
+        for rows in moments.blocks(*own.shape):
+            root = np.sqrt(totals[rows])
+            scaled = own[rows] / root[:, None]
+            gram, total = gram + scaled.T @ scaled, total + root @ scaled
+        if len(others):
+            sizes = np.diagonal(gram) + (1 / self.totals[others]) @ products[others] ** 2
+            target, coef = self._other_coefficients(products, sizes)
+            gram += (target.T @ coef + coef.T @ target) / 2
+        return gram - np.outer(total, total) / totals.sum()
+
+    @property
+    def _parts(self) -> tuple[slice, Ints, Ints]:
+        return self.factors.first, self.factors.others, self.factors.starts
+
+    def _other_coefficients(self, products: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+        """Their products once the largest factor is gone, and their solution.
+
+        ``sizes`` are the columns' explained sums of squares, roughly.
+        """
+        (first, others, _), (shares, reduced) = self._parts, self._reduced
+        target, diagonal = products[others] - shares.T @ products[first], self.totals[others, None]
+        return target, _conjugate_gradients(reduced, target, diagonal, _TOLERANCE * sizes)
+
     @cached_property
-    def _reduced(self) -> tuple[sparse.csr_array, Callable[[Floats], Floats]]:
-        """The largest factor's products with the others, and their equations once it is gone."""
-        start, size = self.starts[self.largest], len(self.totals) - len(self.others)
-        others = np.delete(self.levels, self.largest, axis=1)
-        others -= size * (others > start)
-        totals, (n, ways) = self.totals[self.others], others.shape
-        weights, largest = self.weights.repeat(ways), self.levels[:, self.largest] - start
-        cross = sparse.csr_array(
-            (weights, (largest.repeat(ways), others.ravel())), (size, len(totals))
-        )
+    def _reduced(self) -> tuple[Matrix, Callable[[Floats], Floats]]:
+        """The other dummies' means within the largest factor, and their equations without it."""
+        first, others, _ = self._parts
+        levels, totals = self.factors.other_levels, self.totals[others]
+        (n, ways), cross = levels.shape, self.factors.cross(self.weights)
         own = sparse.diags_array(totals * (_RIDGE + (ways == 1)))
         if ways > 1:
-            layout = (others.ravel(), np.arange(0, n * ways + 1, ways))
-            dummies = sparse.csr_array((np.sqrt(weights), *layout), (n, len(totals)))
+            layout = (levels.ravel(), np.arange(0, n * ways + 1, ways))
+            dummies = sparse.csr_array(
+                (np.sqrt(self.weights).repeat(ways), *layout), (n, len(totals))
+            )
             own = own + dummies.T @ dummies
-        shares = sparse.diags_array(1 / self.totals[self.first]) @ cross
-        if len(totals) ** 2 <= cross.nnz:
-            return cross, (own - cross.T @ shares).toarray().__matmul__
-        return cross, lambda coef: own @ coef - cross.T @ (shares @ coef)
+        shares = sparse.diags_array(1 / self.totals[first]) @ cross
+        if len(totals) ** 2 <= cross.size:
+            return shares, np.asarray(own.toarray() - cross.T @ shares).__matmul__
+        return shares, lambda coef: own @ coef - cross.T @ (shares @ coef)
+
+
+def by_level(levels: Ints, values: Floats, size: int) -> Floats:
+    totals = np.zeros((size, 1))
+    passes.add_by_level(levels, values, None, totals)
+    return totals[:, 0]
 
 
 def fitted(coef: Floats, levels: Ints) -> Floats:
     """The sum of each row's effects, for one vector of them or several columns."""
-    return sum((coef.take(way, axis=0) for way in levels.T[1:]), coef.take(levels[:, 0], axis=0))
+    values = np.zeros((len(levels), *coef.shape[1:]))
+    passes.add_from_levels(levels, 1, coef, values)
+    return values
 
 
 def within(
@@ -103,11 +156,17 @@ def within(
     if not sizes:
         return table
     weights = np.ones(len(table)) if sample_weight is None else sample_weight
-    table, products = table - table[0], np.zeros((sum(sizes), table.shape[1]))
-    table = np.ascontiguousarray(table - weights @ table / weights.sum())
+    table, products = (
+        np.subtract(table, table[0], order="C"),
+        np.zeros((sum(sizes), table.shape[1])),
+    )
+    table -= weights @ table / weights.sum()
+    squares = np.einsum("i,ij,ij->j", weights, table, table)
     passes.add_by_level(levels, weights, table, products)
-    left = table - fitted(Absorbed(levels, sizes, weights).solve(products), levels)
-    return left * (weights @ left**2 > ALIAS_TOLERANCE * (weights @ table**2))
+    coef = Absorbed(Factors(levels, sizes), weights).solve(products)
+    passes.add_from_levels(levels, -1, coef, table)
+    table[:, np.einsum("i,ij,ij->j", weights, table, table) <= ALIAS_TOLERANCE * squares] = 0
+    return table
 
 
 def _conjugate_gradients(

@@ -41,3 +41,13 @@ def systematic_sample(order: Ints, sample_weight: Floats | None, size: int) -> t
         picks = np.searchsorted(running, positions * running[-1])
     distinct, times = np.unique(picks, return_counts=True)
     return order[distinct], times.astype(np.float64)
+
+
+def compact(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes and each row's position among them, without sorting if they are small."""
+    if not len(codes) or codes.min() < 0 or codes.max() > len(codes):
+        return np.unique(codes, return_inverse=True)
+    present = np.zeros(codes.max() + 1, bool)
+    present[codes] = True
+    keys = np.flatnonzero(present)
+    return keys, codes if len(keys) == len(present) else (np.cumsum(present) - 1)[codes]

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstat._core import passes
 from simstat._types import Floats, Ints
+from simstat.sums import ordering
 
 COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap")
 #: A row whose leverage is this close to one determines a coefficient by itself.
@@ -56,6 +58,31 @@ class Covariance:
         return f"HAC ({self.maxlags} lags)" if self.kind == "HAC" else self.kind
 
 
+class Scores(NamedTuple):
+    """Each row's ``factor`` times its row of ``jacobian``, followed by its row of ``others``."""
+
+    #: A matrix or, for independent rows, a ``passes.Spline``, whose Jacobian is never formed.
+    jacobian: Any
+    factor: Floats
+    others: Floats | None = None
+
+    def matrix(self) -> Floats:
+        own = self.jacobian * self.factor[:, None]
+        return own if self.others is None else np.hstack([own, self.others])
+
+    def gram(self, counts: Floats) -> Floats:
+        if isinstance(self.jacobian, np.ndarray):
+            rows = self._replace(factor=self.factor * (root := np.sqrt(counts)))
+            rows = (
+                rows if self.others is None else rows._replace(others=self.others * root[:, None])
+            )
+            return (scores := rows.matrix()).T @ scores
+        assert self.others is not None
+        weighted, own = self.others.T * counts, self.factor * counts
+        square, cross = self.jacobian.products(own * self.factor, self.others.T * own)
+        return np.vstack([np.hstack([square, cross.T]), np.hstack([cross, weighted @ self.others])])
+
+
 class Meat:
     """The variance of a sum of per-observation scores, fed one block of rows at a time.
 
@@ -72,7 +99,7 @@ class Meat:
         ways = list(covariance.groups)
         if len(ways) == 2:
             ways.append(ways[0] * _PAIRING + ways[1])
-        compact = list(map(_compact, ways))
+        compact = list(map(ordering.compact, ways))
         self.keys = [keys for keys, _ in compact]
         self.groups = [codes for _, codes in compact]
         #: For each way of clustering, and for their intersection, each cluster's summed score.
@@ -82,14 +109,21 @@ class Meat:
         self.head = self.tail = np.zeros((0, width))
         self.nobs = 0.0
 
-    def add(self, scores: Floats, rows: slice) -> None:
+    def add(self, scores: Floats | Scores, rows: slice) -> None:
         """Add the score of one observation from each of ``rows``, sampling weight included."""
-        n = len(scores)
-        counts = np.ones(n) if self.counts is None else np.ascontiguousarray(self.counts[rows])
+        counts = np.ones(rows.stop - rows.start) if self.counts is None else self.counts[rows]
         self.nobs += counts.sum()
-        for codes, totals in zip(self.groups, self.totals, strict=True):
-            passes.add_by_level(codes[rows, None], counts, np.ascontiguousarray(scores), totals)
-        if not self.totals:
+        if isinstance(scores, Scores) and self.lags:
+            scores = scores.matrix()
+        if isinstance(scores, Scores) and not self.totals:
+            self.outer += scores.gram(counts)
+        elif self.totals:
+            own, factor, others = scores if isinstance(scores, Scores) else (scores, 1, None)
+            for codes, totals in zip(self.groups, self.totals, strict=True):
+                passes.add_by_level(codes[rows, None], counts * factor, own, totals)
+                if others is not None:
+                    passes.add_by_level(codes[rows, None], counts, others, totals, own.shape[1])
+        else:
             self.outer += (scores if self.counts is None else scores * counts[:, None]).T @ scores
         if self.lags:
             self.outer += self._lagged_products(scores, scores)
@@ -138,11 +172,3 @@ class Meat:
             factor = size / (size - 1) * (n - 1) / spare if corrected else 1
             meat += sign * factor * (totals.T @ totals)
         return meat
-
-
-def _compact(codes: Ints) -> tuple[Ints, Ints]:
-    """The distinct codes and each row's position among them, without sorting if they are small."""
-    if not len(codes) or codes.min() < 0 or codes.max() > len(codes):
-        return np.unique(codes, return_inverse=True)
-    present = np.bincount(codes) > 0
-    return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]

@@ -20,6 +20,7 @@ include "arrays.pxi"
 include "vectors.pxi"
 include "losses.pxi"
 include "pieces.pxi"
+include "levels.pxi"
 
 cdef enum Curvature:
     GAUSS_NEWTON = 0
@@ -170,10 +171,9 @@ cdef class Spline(Index):
                     )
         return 0
 
-    def jacobian(self, int more=0):
-        """The index, the spline, and the Jacobian with room for ``more`` columns after its own."""
-        require(more >= 0)
-        cdef int d = self.d, width = padded(d), stride = self.size + more
+    def jacobian(self):
+        """The index, the spline and the Jacobian."""
+        cdef int d = self.d, width = padded(d), stride = self.size
         cdef Py_ssize_t start = 0, n = self.n
         cdef cnp.ndarray index = empty(n), value = empty(n), result = empty(n, stride)
         cdef double* out = start_of(result)
@@ -196,19 +196,63 @@ cdef class Spline(Index):
                 start += BLOCK
         return index, value, result
 
+    def by_level(self, levels, Py_ssize_t size, weights, scores):
+        """``totals`` and ``to_jacobian``, whose product sums the weighted Jacobian by level.
+
+        The last column of ``totals`` sums the ``scores`` instead.
+        """
+        cdef int d = self.d, width = padded(d), functions = self.table.columns, piece, j, k
+        cdef int splines = max(functions, 4), stride = width + splines + 1
+        cdef Levels codes = levels_of(self.held, levels, self.n, size)
+        cdef const double* h = read(self.held, weights, self.n)
+        cdef const double* g = read(self.held, scores, self.n)
+        cdef cnp.ndarray totals = zeros(size, stride), to_jacobian = zeros(stride, self.size)
+        cdef double* out = start_of(to_jacobian)
+        cdef double* centred = scratch(self.held, BLOCK * width + 17 * (self.span + 1))
+        cdef double* local = centred + BLOCK * width
+        cdef int* firsts = <int*>(local + 16 * (self.span + 1))
+        cdef const double* row
+        cdef Py_ssize_t start = 0
+        for j in range(d):
+            copy(out + j * self.size, self.whitener.first + j * self.whitener.stride,
+                 self.whitener.columns)
+        # A function of the basis is the sum of the B-splines from its own onwards.
+        for j in range(functions):
+            for k in range(j + 1):
+                out[(width + j) * self.size + self.link + k] = 1
+        for piece in range(self.span + 1):
+            firsts[piece] = max(min(piece - 1, splines - 4), 0)
+            for k in range(4):
+                row = self.table.first + (4 * piece + k) * functions
+                for j in range(firsts[piece], min(firsts[piece] + 4, functions)):
+                    local[16 * piece + 4 * k + j - firsts[piece]] = (
+                        row[j] - (row[j + 1] if j + 1 < functions else 0)
+                    )
+        out = start_of(totals)
+        with nogil:
+            while self.load(start, centred, width):
+                if d:
+                    follow(self.pieces, True, &self.block)
+                scatter_jacobian(
+                    &self.block, Levels(codes.codes + start * codes.ways, codes.ways), h + start,
+                    g + start, centred, width, local, firsts, out, stride,
+                )
+                start += BLOCK
+        return totals, to_jacobian
+
     def products(self, curvature, scores):
-        """J' diag(``curvature``) J and ``scores`` @ J, for the Jacobian J."""
+        """J' diag(``curvature``) J, or None without that, and ``scores`` @ J for the Jacobian J."""
         cdef Sums sums = Sums(self, len(scores))
-        cdef const double* h = read(self.held, curvature, self.n)
+        cdef const double* h = optional(self.held, curvature, self.n)
         cdef const double* g = read(self.held, scores, sums.count * self.n)
         cdef Py_ssize_t start = 0
         with nogil:
             while self.load(start, sums.centred, sums.stride):
                 if self.d:
                     follow(self.pieces, True, &self.block)
-                sums.add(&self.block, h + start, g + start, self.n, NOTHING)
+                sums.add(&self.block, h + start if h else NULL, g + start, self.n, NOTHING)
                 start += BLOCK
-        return sums.hessian(), sums.scores(empty(sums.count, self.size))
+        return sums.hessian() if h else None, sums.scores(empty(sums.count, self.size))
 
     def criterion(
         self, y, weights, counts, added, int family, double cutoff, given, int curvature,
@@ -339,17 +383,24 @@ cdef class Sums:
         """``second_order`` are the scores by which the spline's own second derivatives count."""
         cdef int d = self.spline.d, rows = self.spline.table.rows, stride = self.stride, i, k
         cdef const double* once = h
+        cdef Matrix centred
         for k in range(self.count):
             add_moments(block, once, g + k * apart, self.of_curvature, self.of_scores + k * rows)
             once = NULL
-        if d:
+        if not d:
+            return
+        if h:
             add_cross(block, h, second_order, d, self.centred, self.scaled, stride, self.cross)
-            for k in range(self.count):
-                for i in range(block.count):
-                    self.scaled[i * stride + d + k] = g[k * apart + i] * block.slope[i]
-            add_upper(
-                matrix(self.centred, block.count, d, stride),
-                matrix(self.scaled, block.count, stride, stride), self.outer, stride,
+        for k in range(self.count):
+            for i in range(block.count):
+                self.scaled[i * stride + d + k] = g[k * apart + i] * block.slope[i]
+        centred = matrix(self.centred, block.count, d, stride)
+        if h:
+            add_upper(centred, matrix(self.scaled, block.count, stride, stride), self.outer, stride)
+        else:
+            multiply(
+                transpose(centred), matrix(self.scaled + d, block.count, self.count, stride),
+                self.outer + d, stride, 1,
             )
 
     cdef cnp.ndarray scores(self, cnp.ndarray result):
@@ -464,26 +515,3 @@ def row_losses(int family, double cutoff, y, working):
             copy(out + 2 * n + start, losses.exact, count)
             start += BLOCK
     return result
-
-
-def add_by_level(
-    const Py_ssize_t[:, ::1] levels,
-    const double[::1] weights,
-    const double[:, ::1] values,
-    double[:, ::1] totals,
-):
-    """Add each row of ``values``, times its weight, to ``totals`` at each of the row's levels."""
-    cdef Py_ssize_t i, way, j, level
-    cdef bint inside = True
-    require(levels.shape[0] == weights.shape[0] == values.shape[0])
-    require(values.shape[1] == totals.shape[1])
-    with nogil:
-        for i in range(levels.shape[0]):
-            for way in range(levels.shape[1]):
-                level = levels[i, way]
-                if 0 <= level < totals.shape[0]:
-                    for j in range(values.shape[1]):
-                        totals[level, j] += weights[i] * values[i, j]
-                else:
-                    inside = False
-    require(inside)
