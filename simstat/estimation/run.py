@@ -31,7 +31,7 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
     return Record(
         design.schema,
         estimate,
-        assess(Fitted(estimate, data, weights), design.schema.names),
+        assess(Fitted(estimate, data, weights, weighted), design.schema.names),
         normalize,
         design.nobs,
         n_missing=design.n_missing,

@@ -44,7 +44,8 @@ class Binomial(Family):
         return expit(working)
 
     def mean_slope(self, working: Floats) -> Floats:
-        return expit(working) * expit(-working)
+        odds = np.exp(-np.abs(working))
+        return odds / (1 + odds) ** 2
 
     def mean_bend(self, working: Floats) -> Floats:
         return -self.mean_slope(working) * np.tanh(working / 2)

@@ -15,7 +15,7 @@ from simstat.index.refine import Refined, Refinement
 from simstat.links import basis, criterion, newton
 from simstat.links.criterion import Curvature, Curve
 from simstat.links.data import Data
-from simstat.links.evidence import Evidence
+from simstat.links.evidence import SETTLED_WITH_MANY, Evidence
 from simstat.links.penalties import TermEvidence
 from simstat.links.smoothing import smooth
 from simstat.sums.histogram import Bins
@@ -31,9 +31,6 @@ _FOUND, _NEAR = 0.5, 0.02
 _CURVE_ROUNDS, _SETTLED_DF = 4, 0.3
 # So many steps take no more passes than choosing the link's smoothing does.
 _STEPS_MEANWHILE = 2
-# The link's noise is measured again while its df move by this much. Each move is a small part of
-# the one before.
-_SETTLED_LINK_DF = 1.0
 
 
 def found_by(sample: Data, fit: Refined) -> bool:
@@ -59,7 +56,7 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
         evidence, weight = Evidence(along, curve.link, other_df), curve.smoothing
         if refinement.smoothing is None and len(evidence.information):
             # The sample's link has not seen the other rows, and so hides none of their noise.
-            weight = evidence.settle(curve.link, np.inf, settled=_SETTLED_LINK_DF).smoothing
+            weight = evidence.settle(curve.link, np.inf, settled=SETTLED_WITH_MANY).smoothing
         return weight, evidence.df(weight)
 
     def term_smoothing() -> tuple[Curve, Floats]:

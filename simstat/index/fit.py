@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -64,15 +66,20 @@ def _fit_terms(design: Data, options: FitOptions, terms: Terms) -> tuple[Estimat
         raise ValueError(f"link={options.link.kind!r} does not apply to {what}; use 'spline'")
     if terms.sizes:
         _check_absorbed(design, terms.sizes)
-    kept = expansion.linear_view(design, terms).whitening.kept
+    design = expansion.with_levels(design, terms)
+    linear = expansion.linear_view(design, terms)
+    kept = linear.whitening.kept
     needed = len(kept) + len(terms.endogenous) + sum(n - 1 for n in terms.sizes) + _SPARE_ROWS
     if design.nobs < needed:
         raise ValueError(f"this model needs at least {needed} rows; got {design.nobs:.0f}")
     aliased = ~np.isin(np.arange(terms.predictors), kept)
-    stage = first_stage(design.rows.sample(), terms) if len(terms.endogenous) else None
+    stage = first_stage(design, terms) if len(terms.endogenous) else None
     data = expansion.expanded(design, terms, stage)
     data = expansion.whitened(data, *expansion.whitenings(data, terms, aliased))
-    return fit_sls(data, terms, options)
+    # Only clustered errors need it again.
+    return fit_sls(
+        replace(data, linear_view=linear if data.dependence.groups else None), terms, options
+    )
 
 
 def _check_absorbed(data: Data, sizes: tuple[int, ...]) -> None:

@@ -27,19 +27,19 @@ def null_fit(data: Data) -> Curve:
     weight = np.ones(len(rows.y)) if rows.sample_weight is None else rows.sample_weight
     levels = rows.beyond.levels if data.sizes else np.zeros((len(weight), 1), np.intp)
     effects, offset = np.zeros(sum(data.sizes) or 1), rows.beyond.offset
-    for codes in [*levels.T] * _SWEEPS:
+    starts = np.cumsum([0, *(data.sizes or [1])])
+    ways, size = list(map(slice, starts, starts[1:])), len(effects)
+    totals, observed = (absorbed.by_level(levels, v, size) for v in (weight, weight * rows.y))
+    for way in ways * _SWEEPS:
         working = absorbed.fitted(effects, levels) + (0 if offset is None else offset)
-        totals = np.bincount(codes, weight, len(effects))
-        seen = totals > 0
-        observed, fitted = (
-            np.bincount(codes, weight * values, len(effects))[seen] / totals[seen]
-            for values in (rows.y, family.mean(working))
+        fitted = absorbed.by_level(levels, weight * family.mean(working), size)
+        seen = way.start + np.flatnonzero(totals[way])
+        effects[seen] += np.subtract(
+            *(family.working(v[seen] / totals[seen]) for v in (observed, fitted))
         )
-        effects[seen] += family.working(observed) - family.working(fitted)
     constant = 0.0
-    for codes in levels.T:
-        way = slice(codes.min(), codes.max() + 1)
-        constant += (average := weight @ effects[codes] / weight.sum())
+    for way in ways:
+        constant += (average := totals[way] @ effects[way] / totals[way].sum())
         effects[way] -= average
     outside = np.zeros(len(data.outside_whitening.kept) if data.outside_whitening else 0)
     direction = np.zeros(len(data.whitening.kept))
@@ -48,8 +48,8 @@ def null_fit(data: Data) -> Curve:
     )
 
 
-def linear_fit(data: Data, terms: Terms, tolerance: float) -> Curve:
-    """With a straight link, and curves that are allowed a few bends."""
+def linear_fit(data: Data, terms: Terms) -> Curve:
+    """A start with a straight link, and curves that are allowed a few bends."""
     null = null_fit(data)
     local = criterion.sums(data, null, Curvature.GAUSS_NEWTON)
     information = local.hessian[(link := null.layout.link.start), link]
@@ -75,7 +75,10 @@ def linear_fit(data: Data, terms: Terms, tolerance: float) -> Curve:
         direction=direction / np.linalg.norm(direction),
         penalties=tuple(scaled),
     )
-    return newton.descend(data, first, tolerance, 100).curve
+    # That is the null fit still, and its link's slope is the one move that the index can make.
+    moves = np.eye(len(hessian))
+    moves[:d, :d], moves[:, -1] = 0, np.pad(first.direction, (0, len(hessian) - d))
+    return newton.descend(data, first, newton.rough(data), 100, local=local.mapped(moves)).curve
 
 
 def _any_direction(null: Curve) -> np.ndarray:

@@ -75,7 +75,7 @@ class Refinement(NamedTuple):
                 self.smoothing,
                 start=curve.link if warm or rounds else None,
                 index_df=self._other_df(curve) + bends_df.sum(),
-                tolerance=1,
+                tolerance=newton.rough(self.data),
             )
             curve, before = curve.with_link(fit.curve), bends_df
             if curve.penalties and len(rounds) < _CURVE_ROUNDS:
@@ -108,7 +108,9 @@ class Refinement(NamedTuple):
         """
         along = (curve := self.start(direction)).along(self.data)
         knots, index_df = basis.for_index(along, self.kind), self._other_df(curve)
-        fit = smooth(along, knots, self.smoothing, index_df=index_df, tolerance=1)
+        fit = smooth(
+            along, knots, self.smoothing, index_df=index_df, tolerance=newton.rough(self.data)
+        )
         fit = fit._replace(curve=curve.with_link(fit.curve))
         return self._descend(fit, np.zeros(len(curve.penalties)), _EXPLORING, 0)[0]
 

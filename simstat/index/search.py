@@ -58,6 +58,11 @@ def search(
         explored += map(trial.explore, _further_starts(pilot, origin))
     ranking = _Ranking(pilot, [cautious, *explored])
     rivals = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
+    if rivals and not whole:
+        # Those that only REML's link told apart meet here, and spare passes over all the rows.
+        again = (trial.refine(fit.curve, _ROUGHLY, warm=True) for fit in rivals)
+        ranking = _Ranking(pilot, [cautious, *again])
+        rivals = [ranking.fits[i] for i in ranking.distinct([0])[1:]]
     first = cautious if whole else refinement.resume(cautious)
     return best_of(refinement.data, [first, *map(refinement.resume, rivals)])
 

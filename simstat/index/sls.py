@@ -15,7 +15,7 @@ from simstat.index.options import FitOptions
 from simstat.index.refine import TOLERANCE, Refined, Refinement
 from simstat.index.search import Rival, best_of, search
 from simstat.index.weighting import Weighting
-from simstat.links import fitting
+from simstat.links import fitting, newton
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.link import Link
@@ -26,8 +26,6 @@ from simstat.terms.straight import Straight
 
 # A straight link is the family's GLM, which other programs give to many more digits than matter.
 _GLM_TOLERANCE = 1e-13
-# A linear fit that only serves as a start is taken this near, in squared standard errors.
-_START_TOLERANCE = 1.0
 # Curves make every pass costly. Given three times this many rows, they are sought in this many.
 _SAMPLE_ROWS = 15_000
 _Found = tuple[Refined, list[Rival], MarginReport | None]
@@ -106,7 +104,7 @@ def link_of_all(estimate: Estimate, data: Data, options: FitOptions) -> Link:
 
 def _optimum(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
     if refinement.kind == "linear":
-        linear = linear_fit(refinement.data, terms, _START_TOLERANCE)
+        linear = linear_fit(refinement.data, terms)
         glm = refinement._replace(smoothing=0.0).refine(linear, _GLM_TOLERANCE, warm=True)
         return glm, [], None
     curved = any(term.curved for term in terms.index.terms)
@@ -148,7 +146,7 @@ def _lowered(link: Link, amount: float) -> Link:
 def _straight_index(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
     data = plain = refinement.data
     if data.beyond_link:
-        linear = linear_fit(data, terms, _START_TOLERANCE)
+        linear = linear_fit(data, terms)
         refinement, plain = refinement._replace(others=linear), linear.partial(data)
         starts = [linear.direction]
     else:
@@ -171,7 +169,7 @@ def _straight_index(refinement: Refinement, terms: Terms, options: FitOptions) -
 def _curved_index(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
     """Start from the additive model, and from the index in which every curve is straight."""
     data = refinement.data
-    additive = linear_fit(data, terms, _START_TOLERANCE)
+    additive = linear_fit(data, terms)
     slopes = np.r_[
         [*terms.index.slopes.values()],
         np.arange(*terms.residuals.indices(len(data.whitening.centre))),
@@ -188,7 +186,7 @@ def _curved_index(refinement: Refinement, terms: Terms, options: FitOptions) -> 
     coef[slopes] = narrow.whitening.whitener @ best.curve.direction
     # A link that bent first could level off, and so hide where a curve turns back.
     with_line = refinement._replace(kind="linear", smoothing=0.0)
-    starts = [with_line.refine(additive, _START_TOLERANCE, warm=True).curve]
+    starts = [with_line.refine(additive, newton.rough(data), warm=True).curve]
     if (other := _within_shapes(data, terms, best.curve, coef)) is not None:
         starts.append(other._replace(penalties=additive.penalties))
     fits = [refinement.refine(curve, TOLERANCE, warm=True) for curve in starts]

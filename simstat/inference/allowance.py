@@ -20,7 +20,7 @@ from simstat.inference.rivals import reproducing, step_to
 from simstat.links import newton
 from simstat.links.criterion import Curvature, Curve, Quadratic
 from simstat.links.data import Data
-from simstat.links.evidence import Evidence
+from simstat.links.evidence import MANY_ROWS, Evidence
 from simstat.links.newton import REFIT
 from simstat.links.penalties import TermEvidence, reweighted
 
@@ -35,8 +35,6 @@ _PLAUSIBLE, _HINT = 2.0, 1.0
 _MORE_ROWS = 4
 # The share that counts of the squared distance to a rougher curve among the terms.
 _ROUGHER_SHARE = 0.5
-# Beyond this many rows one Newton step reaches a rougher fit, which is a standard error or so away.
-_QUADRATIC_ROWS = 50_000
 
 
 class Allowance(NamedTuple):
@@ -99,8 +97,12 @@ def rougher_links(
     curve = estimate.curve
     if not estimate.chose_smoothing or curve.basis.size == 2:
         return
-    quadratic = data.nobs > _QUADRATIC_ROWS and estimate.method == "sls"
-    index_df, of_link = curve.slopes - 1 + data.absorbed_df, local.of_link(curve.layout)
+    # With many rows one Newton step reaches a rougher fit, which is a standard error or so away.
+    quadratic = data.nobs > MANY_ROWS and estimate.method == "sls"
+    index_df, of_link = (
+        curve.slopes - 1 + data.absorbed_df,
+        local.mapped(np.eye(len(local.score))[:, curve.layout.link]),
+    )
     evidence = Evidence(curve.along(data), curve.link, index_df, local=of_link)
     if not len(evidence.information):
         return

@@ -104,36 +104,38 @@ def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
         and (plan.n_groups or MIN_CLUSTERS) >= MIN_CLUSTERS
     ):
         fitted.share_passes()
-    signal = fitted.signal
     stages = tuple(
         instruments.strength(data, stage, k, names[j])
         for k, j in enumerate(terms.endogenous)
         if stage
     )
-    reason = instruments.objection(stages) or _objection(fitted, signal)
-    known = Inference(
+    reason = instruments.objection(stages) or _objection(fitted)
+    known = partial(
+        Inference,
         plan.kind,
         plan.describe(),
         df,
-        signal,
         curves=curve_tests(estimate, fitted.evidence, reason),
         first_stages=stages,
         exogeneity=untested(reason) if stages else None,
     )
     if reason:
-        return replace(known, reason=reason)
+        return known(fitted.signal, reason=reason)
     influence, found = fitted.sandwich
     cov = bootstrap_covariance(data, estimate) if plan.kind == "bootstrap" else found.cov
     if cov is None:
-        return replace(known, reason="the fit failed in more than a tenth of the bootstrap draws")
+        reason = "the fit failed in more than a tenth of the bootstrap draws"
+        return known(fitted.signal, reason=reason)
     if slope := fitted.slope:
         variance = float(slope.gradient @ found.cov @ slope.gradient) + found.squared_angle
-        spare = max(data.nobs - influence.df - data.absorbed_df, 1)
-        signal = diagnostics.with_fit(signal, variance, df or spare, estimate.curve.basis.monotone)
+        spare = df or max(data.nobs - influence.df - data.absorbed_df, 1)
+        monotone = estimate.curve.basis.monotone
+        signal = diagnostics.with_fit(lambda: fitted.signal, variance, spare, monotone)
+    else:
+        signal = fitted.signal
     view, added = fitted.linear_view if plan.groups else None, fitted.allowance(influence)
-    known = replace(
-        known,
-        signal=signal,
+    inference = known(
+        signal,
         cov=cov + added.for_means,
         other_cov=None if np.array_equal(*added) else cov + added.for_coefficients,
         unsupported=_by_column(found.unsupported, estimate),
@@ -143,13 +145,13 @@ def assess(fitted: Fitted, names: Sequence[str] = ()) -> Inference:
         cluster_whitening=None if terms.is_plain or view is None else view.whitening,
     )
     if slope and not terms.is_plain:
-        unscaled = known.unscaled(estimate.coef)
-        known = replace(known, curves=told_apart(known.curves, estimate, unscaled))
+        unscaled = inference.unscaled(estimate.coef)
+        inference = replace(inference, curves=told_apart(inference.curves, estimate, unscaled))
         if stages:
             at = terms.residuals
             test = instruments.exogeneity(estimate.coef[at], unscaled[at, at], plan.n_groups)
-            known = replace(known, exogeneity=test)
-    return known
+            inference = replace(inference, exogeneity=test)
+    return inference
 
 
 def _by_column(marked: Bools, estimate: Estimate) -> Bools:
@@ -160,14 +162,12 @@ def _by_column(marked: Bools, estimate: Estimate) -> Bools:
     return found
 
 
-def _objection(fitted: Fitted, signal: TestResult) -> str:
+def _objection(fitted: Fitted) -> str:
     """Why no standard error would be valid, or an empty string."""
     data, estimate = fitted.sampled, fitted.estimate
     plan, binary = data.dependence, data.family.two_valued
-    if signal is diagnostics.TOO_WIDE or (
-        signal.reason and estimate.terms.is_plain and estimate.curve.basis.monotone
-    ):
-        return f"there are {signal.reason}"
+    if fitted.too_wide:
+        return f"there are {diagnostics.TOO_WIDE.reason}"
     if binary and data.rarer < EVENTS_PER_COEFFICIENT * estimate.rank:
         return (
             f"the rarer outcome has {data.rarer:.0f} rows, too few for {estimate.rank} coefficients"

@@ -5,6 +5,7 @@ They are robust score tests, so each needs only the fit under its null hypothesi
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -51,8 +52,6 @@ def any_signal(data: Data) -> TestResult:
     """
     whitening, sample = data.whitening, data.rows.sample()
     d = whitening.whitener.shape[1]
-    if data.nobs < 2 * d + 2:
-        return TOO_WIDE
     limits = moments.quantiles(data.family.bounded(sample.y), sample.counts, _WINSOR_LEVELS)
     limits = limits if limits[0] < limits[1] else np.array([-np.inf, np.inf])
 
@@ -90,8 +89,6 @@ def signal_among_terms(data: Data, estimate: Estimate) -> TestResult:
     correlation, so the columns' squares and products are added, as far as the rows allow.
     """
     curve, whitening, free = estimate.curve, data.whitening, estimate.free
-    if data.nobs - data.absorbed_df < 2 * curve.slopes + 2:
-        return TOO_WIDE
     d = len(curve.direction)
     outside = tuple(p for p in curve.penalties if not p.to_term[:, :d].any())
     flat = linear.null_fit(data)._replace(direction=curve.direction, penalties=outside)
@@ -116,7 +113,7 @@ def signal_among_terms(data: Data, estimate: Estimate) -> TestResult:
 
 
 def with_fit(
-    score_test: TestResult, relative_variance: float, df: float, monotone: bool
+    score_test: Callable[[], TestResult], relative_variance: float, df: float, monotone: bool
 ) -> TestResult:
     """The stronger of :func:`any_signal` and a Wald test on the fitted model.
 
@@ -127,7 +124,10 @@ def with_fit(
     """
     statistic = 1 / max(relative_variance, 1e-30) / (1 if monotone else _FREE_LINK_LUCK)
     wald = TestResult(statistic, 1, float(fdtrc(1, df, statistic)))
-    return wald if score_test.reason else min(score_test, wald, key=lambda test: test.pvalue)
+    # Nothing is stronger than a p-value of zero, so then the score test's passes are spared.
+    if not wald.pvalue or (score := score_test()).reason:
+        return wald
+    return min(score, wald, key=lambda test: test.pvalue)
 
 
 def linear_link(data: Data, fitted: Curve) -> TestResult:

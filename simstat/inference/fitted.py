@@ -13,7 +13,8 @@ from simstat.index.estimate import Estimate
 from simstat.index.weighting import Weighting
 from simstat.inference import delta, diagnostics
 from simstat.inference.allowance import Allowance, allowance, rougher_links
-from simstat.inference.influence import Influence, Uncertainty, sandwich
+from simstat.inference.influence import Influence
+from simstat.inference.sandwich import Uncertainty, sandwich
 from simstat.inference.weights import WeightScores
 from simstat.links import newton
 from simstat.links.criterion import Curve, Quadratic
@@ -26,6 +27,8 @@ from simstat.sums.clusters import ClusterSupport, cluster_support
 from simstat.terms import expansion
 from simstat.terms.control import FirstStageFit, first_stage
 
+_FEW_ROWS = 500
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -34,24 +37,33 @@ class Fitted:
     design: Data
     #: For rows in memory, their sampling weights times any variance weights.
     weights: Floats | None
+    #: The rows that the fit has just read, which for a model with terms are costly to make again.
+    expanded: Data | None = None
+
+    @cached_property
+    def _levelled(self) -> Data:
+        return expansion.with_levels(self.design, self.estimate.terms)
 
     @cached_property
     def stage(self) -> FirstStageFit | None:
         terms = self.estimate.terms
-        return first_stage(self.design.rows.sample(), terms) if len(terms.endogenous) else None
+        return first_stage(self._levelled, terms) if len(terms.endogenous) else None
 
     @cached_property
     def sampled(self) -> Data:
         """The rows that the criterion reads, as they were sampled."""
         estimate = self.estimate
-        data = replace(self.design, family=replace(self.design.family, cutoff=estimate.cutoff))
-        if estimate.whitener is None:
-            return data
-        whitening = Whitening(estimate.centre, estimate.whitener)
-        if estimate.terms.is_plain:
-            return replace(data, maybe_whitening=whitening)
-        data = expansion.expanded(data, estimate.terms, self.stage)
-        return expansion.whitened(data, whitening, estimate.outside_whitening)
+        plain, whitener = estimate.terms.is_plain, estimate.whitener
+        whitening = None if whitener is None else Whitening(estimate.centre, whitener)
+        if plain or whitening is None:
+            data = replace(self.design, maybe_whitening=whitening)
+        else:
+            data = self.expanded or expansion.whitened(
+                expansion.expanded(self._levelled, estimate.terms, self.stage),
+                whitening,
+                estimate.outside_whitening,
+            )
+        return replace(data, family=replace(data.family, cutoff=estimate.cutoff))
 
     @cached_property
     def weighted(self) -> Data:
@@ -65,7 +77,9 @@ class Fitted:
     @cached_property
     def linear_view(self) -> Data:
         terms = self.estimate.terms
-        return self.sampled if terms.is_plain else expansion.linear_view(self.design, terms)
+        if terms.is_plain:
+            return self.sampled
+        return self.sampled.linear_view or expansion.linear_view(self._levelled, terms)
 
     @cached_property
     def slope(self) -> delta.Slope | None:
@@ -104,10 +118,17 @@ class Fitted:
     def support(self) -> ClusterSupport:
         return cluster_support(self.linear_view.rows, *self.linear_view.whitening)
 
+    @property
+    def too_wide(self) -> bool:
+        """Whether there are too few rows for each coefficient to test them all."""
+        data, estimate = self.sampled, self.estimate
+        slopes = estimate.rank if estimate.terms.is_plain else estimate.curve.slopes
+        return not data.maybe_whitening or data.nobs - data.absorbed_df < 2 * slopes + 2
+
     @cached_property
     def signal(self) -> TestResult:
         data, estimate = self.sampled, self.estimate
-        if not data.maybe_whitening:
+        if self.too_wide:
             return diagnostics.TOO_WIDE
         if estimate.terms.is_plain and estimate.curve.basis.monotone:
             return diagnostics.any_signal(data)
@@ -119,14 +140,21 @@ class Fitted:
         data, curve = self.sampled, self.estimate.curve
         if not data.family.two_valued:
             return False
-        along = curve.along(data)
-        if data.beyond_link or not curve.basis.monotone:
-            along = along.changed(lambda chunk: {"X": curve.link.working(chunk.X, chunk.beyond)})
-        events, others = data.rows.together(
-            lambda: along.extremes(lambda chunk: chunk.X[chunk.y > 0.5]),
-            lambda: along.extremes(lambda chunk: chunk.X[chunk.y < 0.5]),
-        )
-        return events[0] > others[1]
+
+        def apart(rows: Data) -> bool:
+            along = curve.along(rows)
+            if data.beyond_link or not curve.basis.monotone:
+                along = along.changed(lambda c: {"X": curve.link.working(c.X, c.beyond)})
+            events, others = rows.rows.together(
+                lambda: along.extremes(lambda chunk: chunk.X[chunk.y > 0.5]),
+                lambda: along.extremes(lambda chunk: chunk.X[chunk.y < 0.5]),
+            )
+            return events[0] > others[1]
+
+        # The classes nearly always overlap in a few rows, which spares a pass over them all.
+        sample = data.rows.sample()
+        some = data.held(sample.take(slice(None, None, len(sample.y) // _FEW_ROWS + 1)))
+        return (not some.rarer or apart(some)) and apart(data)
 
     def share_passes(self) -> None:
         """Work out side by side what the covariance and its checks will ask for in turn."""

@@ -15,7 +15,7 @@ from simstat.index.weighting import Weighting
 from simstat.links import newton
 from simstat.links.data import Data
 from simstat.margin.solve import solve_margin
-from simstat.sums import absorbed, moments
+from simstat.sums import moments
 from simstat.sums.bootstrap import bootstrap
 from simstat.sums.rows import Chunk
 from simstat.terms import expansion
@@ -71,7 +71,7 @@ def _first_stage_again(data: Data, residuals: slice) -> tuple[Chunk, Floats]:
         np.hstack([rows.beyond.instruments, rows.X[:, residuals]]),
         rows.X.shape[1] - residuals.start,
     )
-    table[:, 1:] = absorbed.within(table[:, 1:], rows.beyond.levels, data.sizes, rows.sample_weight)
+    table[:, 1:] = data.within(table[:, 1:])
     assert rows.sample_weight is not None
     weighted = table * np.sqrt(rows.sample_weight)[:, None]
     change = np.linalg.lstsq(weighted[:, :-count], weighted[:, -count:])[0]

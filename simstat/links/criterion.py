@@ -34,6 +34,7 @@ class Curvature(IntEnum):
     GAUSS_NEWTON = 0
     NEWTON = 1
     SQUARED_SCORES = 2
+    NONE = 3
 
 
 class Penalty(NamedTuple):
@@ -96,12 +97,12 @@ class Curve(NamedTuple):
 
     def added(self, beyond: Beyond) -> Any:
         """What these rows add to the curve, or None."""
-        total = beyond.offset
-        if len(self.outside):
-            total = beyond.outside @ self.outside + (0 if total is None else total)
+        if not (len(self.outside) or len(self.effects)):
+            return beyond.offset
+        total = beyond.outside @ self.outside if len(self.outside) else np.zeros(len(beyond.levels))
         if len(self.effects):
-            total = absorbed.fitted(self.effects, beyond.levels) + (0 if total is None else total)
-        return total
+            passes.add_from_levels(beyond.levels, 1, self.effects, total)
+        return total if beyond.offset is None else np.add(total, beyond.offset, out=total)
 
     def project(self, data: Data, rows: Block | Chunk) -> Floats:
         """The index at these rows."""
@@ -146,18 +147,17 @@ class Profile(NamedTuple):
     """How the absorbed effects follow the other parameters in the loss's quadratic model."""
 
     effects: Absorbed
-    #: By level, sums whose product with ``to_jacobian`` is the weighted Jacobian's. The last column
-    #: is the scores'.
+    #: By level, sums whose product with ``to_jacobian`` is the weighted Jacobian's.
     totals: Floats
     to_jacobian: Floats
-    #: Twice the fall in the loss that the effects promise by themselves.
-    gain: float
+    #: The scores by level, and twice the fall in the loss that the effects promise by themselves.
+    scores: Floats = _EMPTY
+    gain: float = 0.0
 
     def step(self, others: Floats) -> Floats:
         """The effects' step, given the other parameters'."""
-        combination = -self.to_jacobian @ others
-        combination[-1] = 1
-        return self.effects.solve(self.totals @ combination[:, None])[:, 0]
+        left = self.scores - self.totals @ (self.to_jacobian @ others)
+        return self.effects.solve(left[:, None])[:, 0]
 
     def following(self, combinations: Floats) -> Floats:
         """The effects' coefficients for these combinations of the Jacobian's columns."""
@@ -174,13 +174,13 @@ class Quadratic(NamedTuple):
     dispersion: float
     profile: Profile | None = None
 
-    def of_link(self, at: Layout) -> Quadratic:
-        """With the direction and the terms outside the link held."""
+    def mapped(self, moves: Floats) -> Quadratic:
+        """In other parameters, whose Jacobian is this one's times ``moves``."""
         profile = self.profile and self.profile._replace(
-            to_jacobian=self.profile.to_jacobian[:, at.link]
+            to_jacobian=self.profile.to_jacobian @ moves
         )
-        hessian = np.ascontiguousarray(self.hessian[at.link, at.link])
-        return Quadratic(self.loss, self.score[at.link], hessian, self.dispersion, profile)
+        score, hessian = self.score @ moves, moves.T @ self.hessian @ moves
+        return Quadratic(self.loss, score, hessian, self.dispersion, profile)
 
 
 def spline(data: Data, curve: Curve, rows: Block | Chunk) -> passes.Spline:
@@ -190,59 +190,63 @@ def spline(data: Data, curve: Curve, rows: Block | Chunk) -> passes.Spline:
     return passes.Spline(*index, len(curve.outside), knots.breaks, knots.table, curve.coef)
 
 
-def sums(data: Data, curve: Curve, curvature: Curvature) -> Quadratic:
-    """One pass over the rows."""
+def sums(data: Data, curve: Curve, curvature: Curvature | Quadratic) -> Quadratic:
+    """One pass over the rows. Given sums nearby for its ``curvature``, it keeps their Hessian."""
     family, by_row = data.family, bool(len(curve.outside) or data.sizes)
+    earlier = curvature if isinstance(curvature, Quadratic) else None
+    kind = Curvature.NONE if isinstance(curvature, Quadratic) else curvature
 
     def in_chunk(chunk: Chunk) -> Sums:
         given = curve.losses(data, chunk) if family.kernel is None else None
         rows = (chunk.y, chunk.weights, chunk.counts, curve.added(chunk.beyond))
         loss = (family.kernel or 0, family.cutoff, given)
-        *found, each = spline(data, curve, chunk).criterion(*rows, *loss, curvature, by_row)
+        found = spline(data, curve, chunk).criterion(*rows, *loss, kind, by_row)
+        *totals, score, hessian, each = found
         if len(curve.outside):
-            _add_outside(data, curve, chunk, each, *found[3:])
-        return *found, [each] if data.sizes else []
+            score[curve.layout.outside] = each[0] @ chunk.beyond.outside
+            if not earlier:
+                _add_outside(data, curve, chunk, each[1], hessian)
+        return *totals, score, 0 if earlier else hessian, [each] if data.sizes else []
 
     loss, squares, information, score, hessian, each = data.rows.total(in_chunk)
     dispersion = max(squares / max(information, 1e-300), MIN_DISPERSION)
-    local = Quadratic(loss, score, hessian, dispersion)
-    return _profiled(data, curve, local, *each[0]) if each else local
+    profile = None
+    if earlier:
+        hessian, profile = earlier.hessian, earlier.profile
+    elif each:
+        profile = _profile(data, curve, each[0][1])
+        to_jacobian = profile.to_jacobian
+        hessian -= to_jacobian.T @ profile.effects.explained(profile.totals) @ to_jacobian
+    if profile:
+        scores = absorbed.by_level(profile.effects.levels, each[0][0], len(profile.totals))
+        step = profile.effects.solve(scores[:, None])[:, 0]
+        score -= step @ profile.totals @ profile.to_jacobian
+        profile = profile._replace(scores=scores, gain=float(scores @ step))
+    return Quadratic(loss, score, hessian, dispersion, profile)
 
 
 def _add_outside(
-    data: Data, curve: Curve, chunk: Chunk, by_row: Floats, score: Floats, hessian: Floats
+    data: Data, curve: Curve, chunk: Chunk, curvatures: Floats, hessian: Floats
 ) -> None:
-    """Fill in the sums for the columns outside the link, which enter linearly."""
+    """Fill in the Hessian for the columns outside the link, which enter linearly."""
     at = curve.layout
     for block in chunk.blocks(len(curve.outside)):
-        (scores, curvatures), columns = by_row[:, block.rows], block.beyond.outside
-        weighted = np.multiply(columns.T, curvatures, order="C")
-        score[at.outside] += scores @ columns
+        weighted = np.multiply(block.beyond.outside.T, curvatures[block.rows], order="C")
         hessian[at.outside] += spline(data, curve, block).products(None, weighted)[1]
-        hessian[at.outside, at.outside] += weighted @ columns
+        hessian[at.outside, at.outside] += weighted @ block.beyond.outside
     hessian[:, at.outside] = hessian[at.outside].T
 
 
-def _profiled(
-    data: Data, curve: Curve, local: Quadratic, scores: Floats, curvatures: Floats
-) -> Quadratic:
-    """Less what the absorbed effects explain, given the rows' weighted scores and curvatures."""
+def _profile(data: Data, curve: Curve, curvatures: Floats) -> Profile:
     rows, effects = data.rows.sample(), data.absorbed(curvatures)
     size, outside = len(effects.totals), len(curve.outside)
-    totals, to_jacobian = spline(data, curve, rows).by_level(
-        effects.levels, size, curvatures, scores
-    )
+    totals, to_jacobian = spline(data, curve, rows).by_level(effects.levels, size, curvatures)
     if outside:
         totals = np.hstack([np.zeros((size, outside)), totals])
         passes.add_by_level(effects.levels, curvatures, rows.beyond.outside, totals)
-        own = np.eye(outside, len(local.score), len(curve.direction))
+        own = np.eye(outside, to_jacobian.shape[1], len(curve.direction))
         to_jacobian = np.vstack([own, to_jacobian])
-    explained = effects.explained(totals)
-    return local._replace(
-        score=local.score - explained[-1] @ to_jacobian,
-        hessian=local.hessian - to_jacobian.T @ explained @ to_jacobian,
-        profile=Profile(effects, totals, to_jacobian, explained[-1, -1]),
-    )
+    return Profile(effects, totals, to_jacobian)
 
 
 def inverse_root(matrix: Floats) -> Floats:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstat._core import passes
-from simstat._types import Floats, Ints, Matrix
+from simstat._types import Bools, Floats, Ints, Matrix
 from simstat.families.base import Family
 from simstat.sums import moments
-from simstat.sums.absorbed import Absorbed, Factors
+from simstat.sums.absorbed import Absorbed, Factors, within
 from simstat.sums.rows import Block, Chunk, FitRows, Moments, Sums, added, in_memory
 from simstat.sums.sandwich import Covariance
 
@@ -79,7 +79,9 @@ class Data:
     outside_whitening: Whitening | None = None
     #: The number of levels of each absorbed effect. Such rows are in one chunk.
     sizes: tuple[int, ...] = ()
-    #: Their last normal equations, which all views of these rows share.
+    #: Of expanded rows: the design's predictors, as a linear fit sees them.
+    linear_view: Data | None = None
+    #: The effects' last normal equations, which all views of these rows share.
     _equations: list[Absorbed] = field(default_factory=list, compare=False)
 
     @classmethod
@@ -118,6 +120,13 @@ class Data:
             last = Absorbed(last.factors if last else Factors(levels, self.sizes), weights)
             self._equations[:] = [last]
         return last
+
+    def within(self, table: Floats) -> Floats:
+        """What any absorbed effects leave of these columns of the rows."""
+        if not self.sizes:
+            return table
+        weights = self.rows.sample().sample_weight
+        return within(table, self.absorbed(np.ones(len(table)) if weights is None else weights))
 
     @property
     def beyond_link(self) -> bool:
@@ -180,6 +189,13 @@ class Data:
 
     def take(self, rows: np.ndarray) -> Data:
         return self.held(self.rows.sample().take(rows))
+
+    def in_clusters(self, chosen: Bools) -> Data:
+        """Only the rows of the ``chosen`` clusters, for sums that the others add nothing to."""
+        if chosen.all():
+            return self
+        rows = self.rows.map(lambda chunk: chunk.take(np.flatnonzero(chosen[chunk.groups[0]])))
+        return replace(self, rows=rows)
 
     # Passes
 

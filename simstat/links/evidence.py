@@ -34,6 +34,10 @@ STRAIGHT = 1e5
 _FAVOURITES = 4
 # The noise is measured again until the degrees of freedom move by less than this.
 _SETTLED_DF, _MAX_ROUNDS = 0.1, 10
+#: With more rows than this, the criterion is close to quadratic over many standard errors. The
+#: noise has then settled once the degrees of freedom move by less than the second, since each move
+#: is a small part of the one before.
+MANY_ROWS, SETTLED_WITH_MANY = 50_000, 1.0
 # Knots are placed again, at most this many times, while the link proves much steeper than before.
 _MAX_PLACINGS = 4
 
@@ -63,7 +67,7 @@ def noise_of(information: Floats, variances: Iterable[Floats]) -> Floats:
 
 
 def variances_of(combinations: Floats, cov: Floats) -> Floats:
-    return np.vecdot(cov @ combinations, combinations, axis=0)
+    return np.vecdot(combinations.T @ cov, combinations.T)
 
 
 class Evidence:
@@ -177,23 +181,30 @@ def fit_curve(
             data, knots, penalty, start=start, index_df=index_df, tolerance=tolerance
         )
         if penalty is None and knots.size > 2:
-            fit = _on_evidence(data, fit, index_df, tolerance)
+            fit = _on_evidence(data, fit, index_df, tolerance, start)
         start, rises = fit.curve, np.diff(fit.curve(knots.breaks))
         if not adaptive or rises.max() <= 2 * basis.MAX_RISE * rises.sum():
             break
     return fit
 
 
-def _on_evidence(data: Data, fit: Smoothed, index_df: float, tolerance: float) -> Smoothed:
+def _on_evidence(
+    data: Data, fit: Smoothed, index_df: float, tolerance: float, start: Curve | None
+) -> Smoothed:
     """Choose the penalty again, with the noise taken from the residuals.
 
     A rough curve hides the noise of the rows that it bends to, and a straight line counts a real
     bend as noise. So the choice is made from both, and the rougher one must earn its place.
+    With many rows an earlier choice, the ``start``, stands in for both.
     """
     data = replace(data, family=fit.family)
     evidence = Evidence(data, fit.curve, index_df, fit.spectrum)
     if not len(evidence.information):
         return fit
+    if start is not None and data.nobs > MANY_ROWS:
+        begun = fit.curve._replace(coef=smoothing.starting_coef(fit.curve.basis, data, start))
+        curve = evidence.settle(begun, tolerance, settled=SETTLED_WITH_MANY)
+        return Smoothed(curve, data.family, evidence.df(curve.smoothing))
     curve = evidence.settle(fit.curve, tolerance)
     df = evidence.df(curve.smoothing)
     if df > 2 + _SETTLED_DF and not data.family.two_valued:

@@ -22,6 +22,12 @@ _SAFE_STEPS = 8
 _CUT, _SUFFICIENT, _EXACT_CUTS, _SAFE_CUTS = 0.35, 1e-4, 4, 25
 # A sum over rows is good to this share of itself, and one row's loss in an exact fit to the second.
 _ROUNDING, _EXACT = 1e-13, 1e-19
+# Shares of the noise's variance that a step removes. Below the first the exact Hessian goes on
+# being trusted, below the second a fit is near enough to start another, and below the third the
+# step leaves the Hessian all but unchanged.
+_TRUSTED, _ROUGH, _UNCHANGED = 0.02, 1e-3, 3e-4
+# An old Hessian serves for as long as each step gains less than this share of what the last did.
+_CONTRACTION = 0.01
 #: The tolerance and the most steps for a refit that only serves to measure an error.
 REFIT = (1e-2, 100)
 
@@ -92,6 +98,11 @@ def moved(curve: Curve, step: Step) -> Curve:
     return Curve(curve.basis, coef, curve.smoothing, direction, outside, effects, curve.penalties)
 
 
+def rough(data: Data) -> float:
+    """The tolerance for a fit that only leads to another."""
+    return max(1.0, _ROUGH * data.nobs)
+
+
 def descend(
     data: Data,
     curve: Curve,
@@ -105,7 +116,7 @@ def descend(
     ``local`` is the sums at the start, if they are known.
     """
     local = local or sums(data, curve, curvature)
-    first = local.loss
+    first, limit = local.loss, np.inf
     for iteration in range(1, max_iterations + 1):
         step, (penalty, penalty_size) = newton_step(curve, local, curvature), dense.penalty(curve)
         current = local.loss + penalty
@@ -118,20 +129,26 @@ def descend(
                 moved(curve, step), loss, first - loss, local.dispersion, iteration, True
             )
         exact = curvature is Curvature.NEWTON
-        reach = _NEWTON_RANGE * len(step.parameters) * local.dispersion
-        near = step.promised < reach or iteration > _SAFE_STEPS
-        curvature = Curvature.NEWTON if near else Curvature.GAUSS_NEWTON
+        size = step.promised / local.dispersion
+        # A pass that does not hold its rows costs the same with or without the Hessian.
+        kept = data.rows.held and (exact or not len(curve.direction))
+        kept = kept and size < min(_UNCHANGED * data.nobs, limit)
+        limit = _CONTRACTION * size if kept else np.inf
+        if not kept:
+            reach = max(_NEWTON_RANGE * len(step.parameters), exact * _TRUSTED * data.nobs)
+            near = size < reach or iteration > _SAFE_STEPS
+            curvature = Curvature.NEWTON if near else Curvature.GAUSS_NEWTON
         for _ in range(_EXACT_CUTS if exact else _SAFE_CUTS):
             trial = moved(curve, step)
-            there = sums(data, trial, curvature)
+            there = sums(data, trial, local if kept else curvature)
             if there.loss + dense.penalty(trial)[0] <= current - _SUFFICIENT * step.promised:
                 curve, local = trial, there
                 break
             step = step.cut(_CUT)
         else:
-            if not exact:
+            if not (exact or kept):
                 break
-            # The exact model misled here, so the next step is a safe one.
-            curvature = Curvature.GAUSS_NEWTON
+            # The model misled here, so the next step is a safe one.
+            curvature, limit = Curvature.GAUSS_NEWTON, 0
             local = sums(data, curve, curvature)
     return Descent(curve, local.loss, first - local.loss, local.dispersion, iteration, False)

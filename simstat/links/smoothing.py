@@ -67,7 +67,7 @@ def smooth(
     ``start`` is an earlier curve to begin from, and ``index_df`` the degrees of freedom that went
     into the index, by which its residuals are too small.
     """
-    curve = Curve(basis, _starting_coef(basis, data, start), 0.0)
+    curve = Curve(basis, starting_coef(basis, data, start), 0.0)
     df, spectrum = 1.0, None
     for round_ in range(_MAX_ROUNDS):
         inflation = data.nobs / max(data.nobs - df - index_df, 1)
@@ -101,7 +101,7 @@ def smooth(
     return Smoothed(curve, data.family, df, spectrum)
 
 
-def _starting_coef(basis: Basis, data: Data, start: Curve | None) -> Floats:
+def starting_coef(basis: Basis, data: Data, start: Curve | None) -> Floats:
     coef = np.zeros(basis.size)
     if start is not None and basis.size == 2:
         low, high = start(basis.breaks)

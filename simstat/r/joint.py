@@ -14,8 +14,8 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.estimation.record import Record
-from simstat.inference import influence
 from simstat.inference.means import Means
+from simstat.inference.sandwich import sandwich
 from simstat.sums import moments
 from simstat.sums.sandwich import Covariance, Meat
 
@@ -117,11 +117,13 @@ def sandwich_parts(record: Record) -> tuple[Floats, Floats]:
         return np.full((len(record.rows().y), k), np.nan), np.full(k, np.nan)
     fitted = record.fitted(plan)
     by_row = fitted.influence()
-    cov = influence.sandwich(by_row).cov + fitted.allowance(by_row).for_coefficients
+    cov = sandwich(by_row).cov + fitted.allowance(by_row).for_coefficients
     to_reported, meat = (jacobian @ by_row.to_parameters).T, Meat(plan, counts, k)
     blocks = fitted.weighted.rows.sample().blocks(len(to_reported))
-    moves = np.vstack([by_row.scores(b, plan.leverage_power)[0] @ to_reported for b in blocks])
-    meat.add(moves, slice(None))
+    moves = np.vstack(
+        [by_row.scores(b, plan.leverage_power)[0].matrix() @ to_reported for b in blocks]
+    )
+    meat.add(moves, slice(0, len(moves)))
     variances = np.einsum("ij,ij->i", jacobian @ cov, jacobian)
     valid = ~np.isnan(found.errors)
     ratios = np.divide(variances, meat.total(0).diagonal(), out=np.full(k, np.nan), where=valid)

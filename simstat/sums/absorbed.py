@@ -84,7 +84,8 @@ class Absorbed:
         """
         (first, others, starts), coef = self._parts, products / self.totals[:, None]
         if len(others):
-            coef[others] = self._other_coefficients(products, np.vecdot(products, coef, axis=0))[1]
+            sizes = np.einsum("ij,ij->j", products, coef)
+            coef[others] = self._other_coefficients(products, sizes)[1]
             coef[first] -= self._reduced[0] @ coef[others]
         for way in map(slice, starts, starts[1:]):
             coef[way] -= self.totals[way] @ coef[way] / self.totals[way].sum()
@@ -93,7 +94,8 @@ class Absorbed:
     def explained(self, products: Floats) -> Floats:
         """``products.T @ solve(products)``, with less work."""
         first, others, _ = self._parts
-        own, totals, gram, total = products[first], self.totals[first], 0.0, 0.0
+        own, totals, width = products[first], self.totals[first], products.shape[1]
+        gram, total = np.zeros((width, width)), np.zeros(width)
         for rows in moments.blocks(*own.shape):
             root = np.sqrt(totals[rows])
             scaled = own[rows] / root[:, None]
@@ -149,23 +151,18 @@ def fitted(coef: Floats, levels: Ints) -> Floats:
     return values
 
 
-def within(
-    table: Floats, levels: Ints, sizes: tuple[int, ...], sample_weight: Floats | None
-) -> Floats:
-    """What the factors, if any, leave of each column. One that they absorb becomes exactly zero."""
-    if not sizes:
-        return table
-    weights = np.ones(len(table)) if sample_weight is None else sample_weight
-    table, products = (
-        np.subtract(table, table[0], order="C"),
-        np.zeros((sum(sizes), table.shape[1])),
-    )
-    table -= weights @ table / weights.sum()
-    squares = np.einsum("i,ij,ij->j", weights, table, table)
+def within(table: Floats, effects: Absorbed) -> Floats:
+    """What the factors leave of each column. One that they absorb becomes exactly zero."""
+    levels, weights = effects.levels, effects.weights
+    # With a value from the data taken out, a constant column is exactly zero.
+    table = np.subtract(table, table[0], order="C")
+    before = moments.covariance(table, weights)
+    table -= before[0]
+    products = np.zeros((len(effects.totals), table.shape[1]))
     passes.add_by_level(levels, weights, table, products)
-    coef = Absorbed(Factors(levels, sizes), weights).solve(products)
-    passes.add_from_levels(levels, -1, coef, table)
-    table[:, np.einsum("i,ij,ij->j", weights, table, table) <= ALIAS_TOLERANCE * squares] = 0
+    passes.add_from_levels(levels, -1, effects.solve(products), table)
+    after = moments.covariance(table, weights)
+    table[:, after[1].diagonal() <= ALIAS_TOLERANCE * before[1].diagonal()] = 0
     return table
 
 

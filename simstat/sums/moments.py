@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import lapack
 
+from simstat._core import passes
 from simstat._types import Floats, Ints
 
 # A block of this many cells stays in a core's second-level cache.
@@ -17,9 +18,9 @@ _CONSTANT_TOLERANCE = 1e-15
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
-    """Split ``rows`` rows of ``width`` columns into consecutive slices."""
+    """Split ``rows`` rows of ``width`` columns into one or more consecutive slices."""
     step = max(512, _BLOCK_CELLS // max(width, 1))
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows or 1, step))
 
 
 def sample_weights(weights: Floats | None, counts: Floats | None) -> Floats | None:
@@ -62,20 +63,14 @@ def quantiles(values: Floats, sample_weight: Floats | None, levels: Floats) -> F
 
 def covariance(X: Floats, sample_weight: Floats | None) -> tuple[Floats, Floats]:
     """The weighted column means and covariance matrix (divisor: the total weight)."""
-    n, d = X.shape
+    n = len(X)
     # Summing about a value from the data keeps a column's digits when it sits far from zero.
-    origin = np.median(X[:: max(1, n // 15)], axis=0)
-    first, second = np.zeros(d), np.zeros((d, d))
-    for rows in blocks(n, d):
-        block = X[rows] - origin
-        root = np.ones(len(block)) if sample_weight is None else np.sqrt(sample_weight[rows])
-        if sample_weight is not None:
-            block *= root[:, None]
-        first += root @ block
-        second += block.T @ block
+    some = np.sort(X[:: max(1, n // 15)], axis=0)
+    origin = some[len(some) // 2]
+    first, second = passes.second_moments(X, origin, sample_weight)
     total = n if sample_weight is None else sample_weight.sum()
     first /= total
-    return origin + first, second / total - np.outer(first, first)
+    return origin + first, second / total - first * first[:, None]
 
 
 def varies(centre: Floats, variance: Floats) -> np.ndarray:

@@ -8,6 +8,9 @@ import numpy as np
 
 from simstat._types import Floats, Ints
 
+# Marking codes in a table this many times their number is still quicker than sorting them.
+_SPARSEST = 16
+
 
 def mixture(width: int) -> Floats:
     """A fixed short vector whose entries have no simple relation, for telling rows apart."""
@@ -45,7 +48,7 @@ def systematic_sample(order: Ints, sample_weight: Floats | None, size: int) -> t
 
 def compact(codes: Ints) -> tuple[Ints, Ints]:
     """The distinct codes and each row's position among them, without sorting if they are small."""
-    if not len(codes) or codes.min() < 0 or codes.max() > len(codes):
+    if not len(codes) or codes.min() < 0 or codes.max() > _SPARSEST * len(codes):
         return np.unique(codes, return_inverse=True)
     present = np.zeros(codes.max() + 1, bool)
     present[codes] = True

@@ -55,6 +55,13 @@ def added(parts: Iterable[Sums]) -> Sums:
     return reduce(lambda earlier, later: tuple(map(operator.add, earlier, later)), parts)
 
 
+def _in_pairs(parts: Iterator[Sums], count: int) -> Sums:
+    """Add up the next ``count`` by halves, so that sums which grow are copied only a few times."""
+    if count == 1:
+        return next(parts)
+    return added([_in_pairs(parts, count // 2), _in_pairs(parts, count - count // 2)])
+
+
 class Beyond(NamedTuple):
     """What rows hold for a model that is more than the link of an index. Each may be None."""
 
@@ -160,9 +167,9 @@ class Threaded(_Held):
         size = max(_TASK_ROWS, -(-n // _MAX_TASKS))
         tasks = [self.chunk.take(slice(start, start + size)) for start in range(0, n, size)]
         if self.threads == 1:
-            return added(map(summarize, tasks))
+            return _in_pairs(map(summarize, tasks), len(tasks))
         with ThreadPoolExecutor(self.threads) as pool:
-            return added(pool.map(summarize, tasks))
+            return _in_pairs(pool.map(summarize, tasks), len(tasks))
 
     def map(self, change: Callable[[Chunk], Chunk]) -> Threaded:
         return Threaded(change(self.chunk), self.threads)

@@ -10,7 +10,7 @@ import numpy as np
 
 from simstat._core import passes
 from simstat._types import Floats, Ints
-from simstat.sums import ordering
+from simstat.sums import moments, ordering
 
 COV_TYPES = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "bootstrap")
 #: A row whose leverage is this close to one determines a coefficient by itself.
@@ -59,28 +59,33 @@ class Covariance:
 
 
 class Scores(NamedTuple):
-    """Each row's ``factor`` times its row of ``jacobian``, followed by its row of ``others``."""
+    """Each row's ``factor``, if any, times its row of ``jacobian``; then its row of ``others``."""
 
     #: A matrix or, for independent rows, a ``passes.Spline``, whose Jacobian is never formed.
     jacobian: Any
-    factor: Floats
-    others: Floats | None = None
+    factor: Any = None
+    others: Any = None
 
     def matrix(self) -> Floats:
-        own = self.jacobian * self.factor[:, None]
+        own = self.jacobian if self.factor is None else self.jacobian * self.factor[:, None]
         return own if self.others is None else np.hstack([own, self.others])
 
-    def gram(self, counts: Floats) -> Floats:
+    def gram(self, counts: Floats | None) -> Floats:
         if isinstance(self.jacobian, np.ndarray):
-            rows = self._replace(factor=self.factor * (root := np.sqrt(counts)))
-            rows = (
-                rows if self.others is None else rows._replace(others=self.others * root[:, None])
-            )
-            return (scores := rows.matrix()).T @ scores
-        assert self.others is not None
-        weighted, own = self.others.T * counts, self.factor * counts
-        square, cross = self.jacobian.products(own * self.factor, self.others.T * own)
-        return np.vstack([np.hstack([square, cross.T]), np.hstack([cross, weighted @ self.others])])
+            scores = self.matrix()
+            return (scores if counts is None else scores * counts[:, None]).T @ scores
+        others = self.others.T if counts is None else self.others.T * counts
+        curvature = self.factor * moments.sample_weights(self.factor, counts)
+        own, cross = self.jacobian.products(curvature, others * self.factor)
+        below = np.concatenate([cross, others @ self.others], axis=1)
+        return np.concatenate([np.concatenate([own, cross.T], axis=1), below])
+
+    def add_by_level(self, codes: Ints, counts: Floats | None, totals: Floats) -> None:
+        counts = np.ones(len(codes)) if counts is None else counts
+        weights = counts if self.factor is None else counts * self.factor
+        passes.add_by_level(codes[:, None], weights, self.jacobian, totals)
+        if self.others is not None:
+            passes.add_by_level(codes[:, None], counts, self.others, totals, self.jacobian.shape[1])
 
 
 class Meat:
@@ -111,23 +116,17 @@ class Meat:
 
     def add(self, scores: Floats | Scores, rows: slice) -> None:
         """Add the score of one observation from each of ``rows``, sampling weight included."""
-        counts = np.ones(rows.stop - rows.start) if self.counts is None else self.counts[rows]
-        self.nobs += counts.sum()
-        if isinstance(scores, Scores) and self.lags:
-            scores = scores.matrix()
-        if isinstance(scores, Scores) and not self.totals:
-            self.outer += scores.gram(counts)
-        elif self.totals:
-            own, factor, others = scores if isinstance(scores, Scores) else (scores, 1, None)
-            for codes, totals in zip(self.groups, self.totals, strict=True):
-                passes.add_by_level(codes[rows, None], counts * factor, own, totals)
-                if others is not None:
-                    passes.add_by_level(codes[rows, None], counts, others, totals, own.shape[1])
-        else:
-            self.outer += (scores if self.counts is None else scores * counts[:, None]).T @ scores
+        counts = None if self.counts is None else self.counts[rows]
+        self.nobs += rows.stop - rows.start if counts is None else counts.sum()
+        scores = scores if isinstance(scores, Scores) else Scores(scores)
+        for codes, totals in zip(self.groups, self.totals, strict=True):
+            scores.add_by_level(codes[rows], counts, totals)
         if self.lags:
-            self.outer += self._lagged_products(scores, scores)
-            self._extend(scores, scores)
+            scores = Scores(matrix := scores.matrix())
+            self.outer += self._lagged_products(matrix, matrix)
+            self._extend(matrix, matrix)
+        if not self.totals:
+            self.outer += scores.gram(counts)
 
     def _lagged_products(self, scores: Floats, within: Floats) -> Floats:
         """Bartlett-weighted products of ``scores`` with the tail, followed by ``within``."""
@@ -147,12 +146,14 @@ class Meat:
     def __add__(self, later: Meat) -> Meat:
         both = copy.copy(self)
         both.nobs, both.outer = self.nobs + later.nobs, self.outer + later.outer
-        both.counts, both.groups, both.totals = None, [], []
-        both.keys = [np.union1d(*pair) for pair in zip(self.keys, later.keys, strict=True)]
-        for way, keys in enumerate(both.keys):
-            both.totals.append(np.zeros((len(keys), len(self.outer))))
-            for part in (self, later):
-                both.totals[way][np.searchsorted(keys, part.keys[way])] += part.totals[way]
+        both.counts, both.groups, both.keys, both.totals = None, [], [], []
+        for way, earlier in enumerate(self.keys):
+            keys, places = ordering.compact(np.concatenate([earlier, later.keys[way]]))
+            totals = np.zeros((len(keys), len(self.outer)))
+            for part, own in zip((self, later), np.split(places, [len(earlier)]), strict=True):
+                Scores(part.totals[way]).add_by_level(own, None, totals)
+            both.keys.append(keys)
+            both.totals.append(totals)
         if self.lags:
             both.outer += self._lagged_products(later.head, np.zeros_like(later.head))
             both._extend(later.head, later.tail)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from simstat._types import Floats
-from simstat.sums import absorbed, moments
+from simstat.links.data import Data
+from simstat.sums import moments
 from simstat.sums.rows import Chunk
 from simstat.terms.model import Terms
 
@@ -49,8 +50,9 @@ class FirstStageFit(NamedTuple):
     excluded: Floats
 
 
-def first_stage(rows: Chunk, terms: Terms) -> FirstStageFit:
+def first_stage(design: Data, terms: Terms) -> FirstStageFit:
     """For rows of the design, within any absorbed effects."""
+    rows = design.rows.sample()
     X, weight, controls = rows.X, rows.sample_weight, [rows.X[:, terms.offsets]]
     for term in (*terms.index.terms, *terms.outside.terms):
         wanted = np.resize(np.isin(term.columns, terms.exogenous), term.size)
@@ -58,7 +60,7 @@ def first_stage(rows: Chunk, terms: Terms) -> FirstStageFit:
         controls.append(term.matrix(X[:, term.columns])[:, wanted])
     count, columns = len(terms.endogenous), np.hstack([*controls, rows.beyond.instruments])
     table = np.hstack([columns, X[:, terms.endogenous]])
-    table = absorbed.within(table, terms.levels(X), terms.sizes, weight)
+    table = design.within(table)
     centre, cov = moments.covariance(table, weight)
     table = table - centre
     kept, factor = moments.independent_columns(centre[:-count], cov[:-count, :-count])

@@ -11,8 +11,7 @@ from scipy.linalg import block_diag
 from simstat._types import Bools, Floats
 from simstat.links.criterion import Penalty
 from simstat.links.data import Data, Whitening
-from simstat.sums import absorbed
-from simstat.sums.rows import Beyond, Chunk
+from simstat.sums.rows import Chunk
 from simstat.terms.control import FirstStageFit
 from simstat.terms.model import Terms
 
@@ -21,14 +20,23 @@ from simstat.terms.model import Terms
 _RIDGE = 1e-7
 
 
+def with_levels(design: Data, terms: Terms) -> Data:
+    """The design's rows with any absorbed effects' levels, as the functions below take them."""
+    if not (terms.sizes or len(terms.endogenous)):
+        return design
+    # Absorbed effects and a first stage are solved for on all the rows at once.
+    rows = design.rows.sample()
+    beyond = rows.beyond._replace(levels=terms.levels(rows.X) if terms.sizes else None)
+    return replace(design, rows=replace(rows, beyond=beyond), sizes=terms.sizes)
+
+
 def linear_view(design: Data, terms: Terms) -> Data:
     """The design's predictors as a linear fit sees them: within any absorbed effects, whitened."""
 
     def predictors(chunk: Chunk) -> dict[str, Any]:
-        X, levels = np.ascontiguousarray(chunk.X[:, : terms.predictors]), terms.levels(chunk.X)
-        return {"X": absorbed.within(X, levels, terms.sizes, chunk.sample_weight)}
+        return {"X": np.ascontiguousarray(design.within(chunk.X[:, : terms.predictors]))}
 
-    return design.changed(predictors, sizes=terms.sizes).whitened()
+    return design.changed(predictors).whitened()
 
 
 def expanded(design: Data, terms: Terms, stage: FirstStageFit | None) -> Data:
@@ -36,18 +44,11 @@ def expanded(design: Data, terms: Terms, stage: FirstStageFit | None) -> Data:
 
     def columns(chunk: Chunk) -> dict[str, Any]:
         X = terms.index.matrix(chunk.X)
-        beyond = Beyond(
-            chunk.beyond.offset,
-            terms.outside.matrix(chunk.X) if terms.outside.terms else None,
-            terms.levels(chunk.X) if terms.sizes else None,
-            stage and stage.regressors,
-        )
+        outside = terms.outside.matrix(chunk.X) if terms.outside.terms else None
+        beyond = chunk.beyond._replace(outside=outside, instruments=stage and stage.regressors)
         return {"X": X if stage is None else np.hstack([X, stage.residuals]), "beyond": beyond}
 
-    units = design.units._replace(confined=not terms.beyond_link)
-    data = design.changed(columns, sizes=terms.sizes, units=units)
-    # Absorbed effects and a first stage are solved for on all the rows at once.
-    return replace(data, rows=data.rows.sample()) if terms.sizes or stage else data
+    return design.changed(columns, units=design.units._replace(confined=not terms.beyond_link))
 
 
 def whitenings(data: Data, terms: Terms, aliased: Bools) -> tuple[Whitening, Whitening | None]:
@@ -72,7 +73,8 @@ def whitened(data: Data, index: Whitening, outside: Whitening | None) -> Data:
 def to_terms(data: Data) -> Floats:
     """Gives the coefficients of both sides' columns from the whitened ones."""
     outside = data.outside_whitening
-    return block_diag(data.whitening.whitener, *([outside.whitener] if outside else []))
+    own = data.whitening.whitener
+    return block_diag(own, outside.whitener) if outside else own
 
 
 def penalties(data: Data, terms: Terms, strength: float) -> tuple[Penalty, ...]:

@@ -58,7 +58,7 @@ def test_the_row_pass_gives_the_derivatives_of_its_loss(family):
 def test_monotone_spline_minimises_its_criterion(curve_data, family):
     t, y = curve_data
     knots = basis.for_index(data := Data(Chunk(y, t), len(y), family))
-    curve, tuned, _ = smoothing.smooth(data, knots, 0.01)
+    curve, tuned, *_ = smoothing.smooth(data, knots, 0.01)
     cutoff = tuned.cutoff if family.robust else np.inf
 
     def objective(coef):

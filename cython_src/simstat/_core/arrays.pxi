@@ -66,6 +66,10 @@ cdef inline Matrix matrix(const double* first, int rows, int columns, int stride
     return Matrix(<double*>first, rows, columns, stride, False)
 
 
+cdef inline Matrix read_matrix(list held, values, int rows, int columns) except *:
+    return matrix(read(held, values, <Py_ssize_t>rows * columns), rows, columns, columns)
+
+
 cdef inline Matrix transpose(Matrix a) noexcept nogil:
     return Matrix(a.first, a.columns, a.rows, a.stride, not a.transposed)
 

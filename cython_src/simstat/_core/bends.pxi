@@ -159,7 +159,9 @@ def best_penalty(informations, noises, double variance):
     for k in range(bends):
         for g in range(FINE):
             kept = information[k] / (information[k] + grid[g])
-            loss[g] += ((1 - kept) * (1 - kept) * variance + kept * kept * noise[k]) * information[k]
+            loss[g] += information[k] * (
+                (1 - kept) * (1 - kept) * variance + kept * kept * noise[k]
+            )
     return grid[least(loss, FINE)]
 
 

@@ -1,4 +1,4 @@
-# Sums by the levels of some factors. ``levels`` has a row for each row, and a column for each factor.
+# Sums by the levels of some factors. ``levels`` has a column for each factor.
 
 cdef struct Levels:
     const Py_ssize_t* codes
@@ -67,10 +67,10 @@ cdef kernel gather(
 
 
 cdef kernel scatter_jacobian(
-    const Block* block, Levels levels, const double* h, const double* g, const double* centred,
-    int width, const double* local, const int* firsts, double* totals, Py_ssize_t stride,
+    const Block* block, Levels levels, const double* h, const double* centred, int width,
+    const double* local, const int* firsts, double* totals, Py_ssize_t stride,
 ) noexcept nogil:
-    """Add to each level the centred row and the four B-splines that it touches, times h; then g."""
+    """Add to each level the centred row and the four B-splines that it touches, times h."""
     cdef Py_ssize_t i, j, way
     cdef double x
     cdef double[4] values
@@ -86,7 +86,6 @@ cdef kernel scatter_jacobian(
             out = totals + levels.codes[i * levels.ways + way] * stride
             add(out, h[i] * block.slope[i], centred + i * width, width)
             add(out + width + firsts[block.piece[i]], h[i], values, 4)
-            out[stride - 1] += g[i]
 
 
 cdef inline double* writable(cnp.ndarray array) except NULL:

@@ -26,6 +26,7 @@ cdef enum Curvature:
     GAUSS_NEWTON = 0
     NEWTON = 1
     SQUARED_SCORES = 2
+    NO_CURVATURE = 3
 
 cdef double[BLOCK] NOTHING
 
@@ -102,15 +103,13 @@ cdef class Spline(Index):
         cdef int d = self.d, rank = len(direction) if d else 0, size = len(coef)
         cdef int rows = 4 * (self.span + 1)
         require(size > 0 and gap >= 0 and self.span > 0)
-        self.table = matrix(read(self.held, table, rows * size), rows, size, size)
+        self.table = read_matrix(self.held, table, rows, size)
         self.pieces = scratch(self.held, rows)
-        multiply(self.table, matrix(read(self.held, coef, size), size, 1, 1), self.pieces, 1)
+        multiply(self.table, read_matrix(self.held, coef, size, 1), self.pieces, 1)
         self.link, self.size = rank + gap, rank + gap + size
         if d:
-            self.whitener = matrix(read(self.held, whitener, d * rank), d, rank, rank)
-            multiply(
-                self.whitener, matrix(read(self.held, direction, rank), rank, 1, 1), self.coef, 1
-            )
+            self.whitener = read_matrix(self.held, whitener, d, rank)
+            multiply(self.whitener, read_matrix(self.held, direction, rank, 1), self.coef, 1)
 
     def values(self, form=None):
         """Rows of the index, the spline and its two derivatives; then of J ``form`` J', if given.
@@ -150,7 +149,9 @@ cdef class Spline(Index):
                 start += BLOCK
         return result
 
-    cdef int by_piece(self, const double* form, double* own, double* cross, double* sextics) except -1:
+    cdef int by_piece(
+        self, const double* form, double* own, double* cross, double* sextics
+    ) except -1:
         """Express a quadratic form in the centred rows and the powers of the offset."""
         cdef int d = self.d, rank = self.whitener.columns, size = self.size, width = padded(d)
         cdef int functions = self.table.columns, rows = self.table.rows, i, j, k
@@ -196,16 +197,12 @@ cdef class Spline(Index):
                 start += BLOCK
         return index, value, result
 
-    def by_level(self, levels, Py_ssize_t size, weights, scores):
-        """``totals`` and ``to_jacobian``, whose product sums the weighted Jacobian by level.
-
-        The last column of ``totals`` sums the ``scores`` instead.
-        """
+    def by_level(self, levels, Py_ssize_t size, weights):
+        """``totals`` and ``to_jacobian``, whose product sums the weighted Jacobian by level."""
         cdef int d = self.d, width = padded(d), functions = self.table.columns, piece, j, k
-        cdef int splines = max(functions, 4), stride = width + splines + 1
+        cdef int splines = max(functions, 4), stride = width + splines
         cdef Levels codes = levels_of(self.held, levels, self.n, size)
         cdef const double* h = read(self.held, weights, self.n)
-        cdef const double* g = read(self.held, scores, self.n)
         cdef cnp.ndarray totals = zeros(size, stride), to_jacobian = zeros(stride, self.size)
         cdef double* out = start_of(to_jacobian)
         cdef double* centred = scratch(self.held, BLOCK * width + 17 * (self.span + 1))
@@ -235,7 +232,7 @@ cdef class Spline(Index):
                     follow(self.pieces, True, &self.block)
                 scatter_jacobian(
                     &self.block, Levels(codes.codes + start * codes.ways, codes.ways), h + start,
-                    g + start, centred, width, local, firsts, out, stride,
+                    centred, width, local, firsts, out, stride,
                 )
                 start += BLOCK
         return totals, to_jacobian
@@ -247,7 +244,7 @@ cdef class Spline(Index):
         cdef const double* g = read(self.held, scores, sums.count * self.n)
         cdef Py_ssize_t start = 0
         with nogil:
-            while self.load(start, sums.centred, sums.stride):
+            while self.load(start, sums.centred, sums.width):
                 if self.d:
                     follow(self.pieces, True, &self.block)
                 sums.add(&self.block, h + start if h else NULL, g + start, self.n, NOTHING)
@@ -261,7 +258,8 @@ cdef class Spline(Index):
         """The loss, its summed squared scores and second derivatives, its score and its Hessian.
 
         ``added`` is added to the spline. A family with no compiled loss has rows of its loss, score
-        and second derivative ``given``. Last come, if ``by_row``, the weighted scores and curvatures.
+        and second derivative ``given``. If ``by_row``, the rows' weighted scores and curvatures
+        come last.
         """
         cdef Py_ssize_t start = 0, n = self.n
         cdef const double* response = read(self.held, y, n)
@@ -275,8 +273,10 @@ cdef class Spline(Index):
         cdef Block* block = &self.block
         cdef Losses losses
         cdef double[3] totals = [0, 0, 0]
+        cdef double* h = NULL if curvature == NO_CURVATURE else &losses.safe[0]
+        cdef double* second_order = &losses.score[0] if curvature == NEWTON else &NOTHING[0]
         with nogil:
-            while self.load(start, sums.centred, sums.stride):
+            while self.load(start, sums.centred, sums.width):
                 follow(self.pieces, self.d, block)
                 if known:
                     copy(losses.value, known + start, block.count)
@@ -296,12 +296,10 @@ cdef class Spline(Index):
                 if out:
                     copy(out + start, losses.score, block.count)
                     copy(out + n + start, losses.safe, block.count)
-                sums.add(
-                    block, losses.safe, losses.score, 0,
-                    &losses.score[0] if curvature == NEWTON else &NOTHING[0],
-                )
+                sums.add(block, h, losses.score, 0, second_order)
                 start += BLOCK
-        return totals[0], totals[1], totals[2], sums.scores(empty(self.size)), sums.hessian(), rows
+        score, hessian = sums.scores(empty(self.size)), sums.hessian() if h else None
+        return totals[0], totals[1], totals[2], score, hessian, rows
 
 
 cdef kernel add_to(double* values, const double* more, int count) noexcept nogil:
@@ -353,66 +351,59 @@ cdef class Sums:
     """Products with a spline's Jacobian, kept by piece and power until all the rows are in."""
 
     cdef Spline spline
-    # The number of scores for each row, and the stride of the three arrays that follow.
-    cdef int count, stride
+    # The number of scores for each row, and the padded number of the index's columns.
+    cdef int count, width
+    # A block's centred rows, and those times their curvatures in the index.
     cdef double* centred
-    # A centred row times its curvature in the index, followed by its scores in the index.
     cdef double* scaled
+    # Sums for the index, for the index with the pieces, and for the pieces.
     cdef double* outer
+    cdef double* index_scores
     cdef double* cross
     cdef double* of_curvature
     cdef double* of_scores
 
     def __cinit__(self, Spline spline, int count):
-        cdef Py_ssize_t d = spline.d, rows = spline.table.rows
+        cdef Py_ssize_t d = spline.d, rows = spline.table.rows, width = padded(d)
+        self.spline, self.count, self.width = spline, count, width
         require(count > 0)
-        self.spline, self.count, self.stride = spline, count, padded(d + count) if d else 0
         self.centred = scratch(
-            spline.held, (2 * BLOCK + d) * self.stride + rows * (padded(d) + 2 + count)
+            spline.held, (2 * BLOCK + d + count + rows) * width + rows * (2 + count)
         )
-        self.scaled = self.centred + BLOCK * self.stride
-        self.cross = self.scaled + BLOCK * self.stride
-        self.of_curvature = self.cross + rows * padded(d)
+        self.scaled = self.centred + BLOCK * width
+        self.outer = self.scaled + BLOCK * width
+        self.index_scores = self.outer + d * width
+        self.cross = self.index_scores + count * width
+        self.of_curvature = self.cross + rows * width
         self.of_scores = self.of_curvature + 2 * rows
-        self.outer = self.of_scores + rows * count
 
     cdef void add(
         self, const Block* block, const double* h, const double* g, Py_ssize_t apart,
         const double* second_order,
     ) noexcept nogil:
-        """``second_order`` are the scores by which the spline's own second derivatives count."""
-        cdef int d = self.spline.d, rows = self.spline.table.rows, stride = self.stride, i, k
+        """Add rows with these curvatures, if any, and with scores whose kinds lie ``apart``.
+
+        ``second_order`` are the scores by which the spline's own second derivatives count.
+        """
+        cdef int d = self.spline.d, rows = self.spline.table.rows, width = self.width, k
+        cdef Matrix centred = matrix(self.centred, block.count, d, width)
         cdef const double* once = h
-        cdef Matrix centred
         for k in range(self.count):
             add_moments(block, once, g + k * apart, self.of_curvature, self.of_scores + k * rows)
+            if d:
+                add_rows(block, g + k * apart, self.centred, width, self.index_scores + k * width)
             once = NULL
-        if not d:
-            return
-        if h:
-            add_cross(block, h, second_order, d, self.centred, self.scaled, stride, self.cross)
-        for k in range(self.count):
-            for i in range(block.count):
-                self.scaled[i * stride + d + k] = g[k * apart + i] * block.slope[i]
-        centred = matrix(self.centred, block.count, d, stride)
-        if h:
-            add_upper(centred, matrix(self.scaled, block.count, stride, stride), self.outer, stride)
-        else:
-            multiply(
-                transpose(centred), matrix(self.scaled + d, block.count, self.count, stride),
-                self.outer + d, stride, 1,
-            )
+        if d and h:
+            add_cross(block, h, second_order, d, self.centred, self.scaled, width, self.cross)
+            add_upper(centred, matrix(self.scaled, block.count, d, width), self.outer, width)
 
     cdef cnp.ndarray scores(self, cnp.ndarray result):
         cdef Spline spline = self.spline
-        cdef int rows = spline.table.rows, size = spline.size
+        cdef int count = self.count, rows = spline.table.rows, size = spline.size
         cdef double* out = start_of(result)
-        clear(out, self.count * size)
-        multiply(matrix(self.of_scores, self.count, rows, rows), spline.table, out + spline.link, size)
-        multiply(
-            transpose(matrix(self.outer + spline.d, spline.d, self.count, self.stride)),
-            spline.whitener, out, size,
-        )
+        clear(out, count * size)
+        multiply(matrix(self.index_scores, count, spline.d, self.width), spline.whitener, out, size)
+        multiply(matrix(self.of_scores, count, rows, rows), spline.table, out + spline.link, size)
         return result
 
     cdef cnp.ndarray hessian(self):
@@ -434,10 +425,10 @@ cdef class Sums:
             out + spline.link * (size + 1), size,
         )
         if d:
-            mirror(self.outer, d, self.stride)
-            multiply(matrix(self.outer, d, d, self.stride), whitener, half, rank)
+            mirror(self.outer, d, self.width)
+            multiply(matrix(self.outer, d, d, self.width), whitener, half, rank)
             multiply(transpose(whitener), matrix(half, d, rank, rank), out, size)
-            multiply(transpose(matrix(self.cross, rows, d, padded(d))), table, half, functions)
+            multiply(transpose(matrix(self.cross, rows, d, self.width)), table, half, functions)
             multiply(
                 transpose(whitener), matrix(half, d, functions, functions), out + spline.link, size
             )
@@ -458,6 +449,36 @@ def project(X, centre, coef):
             copy(out + start, rows.block.index, rows.block.count)
             start += BLOCK
     return result
+
+
+def second_moments(X, centre, weights):
+    """The weighted sums of the centred rows, and of their outer products."""
+    cdef Index rows = Index()
+    rows.begin(X, centre, None)
+    cdef int d = rows.d, width = padded(d), i
+    cdef const double* weight = optional(rows.held, weights, rows.n)
+    cdef cnp.ndarray first = zeros(width), second = zeros(d, d)
+    cdef double* totals = start_of(first)
+    cdef double* products = start_of(second)
+    cdef double* centred = scratch(rows.held, 2 * BLOCK * width)
+    cdef double* scaled = centred + BLOCK * width if weight else centred
+    cdef Block* block = &rows.block
+    cdef Py_ssize_t start = 0
+    for i in range(BLOCK):
+        block.slope[i] = 1
+    with nogil:
+        while rows.load(start, centred, width):
+            if weight:
+                copy(scaled, centred, block.count * width)
+                scale_rows(scaled, block.count, width, weight + start)
+            add_rows(block, block.slope, scaled, width, totals)
+            add_upper(
+                matrix(centred, block.count, d, width), matrix(scaled, block.count, d, width),
+                products, d,
+            )
+            start += BLOCK
+    mirror(products, d, d)
+    return first[:d], second
 
 
 def evaluate(breaks, table, index, bint slope):

@@ -158,6 +158,27 @@ cdef kernel add_moments(
                 vector(of_h + 8 * piece + 4)[j] += p * ((x * x) * (x * x))
 
 
+cdef kernel add_rows(
+    const Block* block, const double* g, const double* rows, Py_ssize_t width, double* total
+) noexcept nogil:
+    """Add up the rows, each times g and the curve's slope."""
+    cdef Py_ssize_t i, j, k, whole = block.count // 4 * 4
+    cdef double factors[BLOCK]
+    # Four sums at once hide the time that each addition takes.
+    cdef lanes sums[4]
+    for i in range(block.count):
+        factors[i] = g[i] * block.slope[i]
+    for j in range(width // LANES):
+        for k in range(4):
+            sums[k] = lane_zero()
+        for i in range(whole // 4):
+            for k in range(4):
+                sums[k] += factors[4 * i + k] * vector(rows + (4 * i + k) * width)[j]
+        for i in range(whole, block.count):
+            sums[0] += factors[i] * vector(rows + i * width)[j]
+        vector(total)[j] += (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+
 cdef inline void cross_in_vectors(
     const Block* block, const double* factors, int vectors, const double* centred, double* scaled,
     Py_ssize_t stride, double* cross,

@@ -7,8 +7,8 @@ from scipy.linalg.cython_lapack cimport dpotrf
 
 from scipy.optimize import nnls
 
-# The factor on the curvature of an increment that is pressed against zero. It stays there, so the
-# model need not be convex in it.
+# If the Hessian is not definite, the factor on the curvature of an increment that is pressed against
+# zero. It stays there, so the model need not be convex in it.
 cdef double PRESSED = 100
 # A Hessian that is not definite gains these shares of its diagonal, tripled until it is. Any
 # gains the third part of them, so that a parameter which nothing determines stays put. The last
@@ -51,9 +51,8 @@ cdef class Point:
             memcpy(self.values + first, read(self.held, block, size), size * sizeof(double))
             first += size
 
-    cdef Matrix to_term(self, penalty):
-        cdef int rows = len(penalty.to_term)
-        return matrix(read(self.held, penalty.to_term, rows * self.link), rows, self.link, self.link)
+    cdef Matrix to_term(self, penalty) except *:
+        return read_matrix(self.held, penalty.to_term, len(penalty.to_term), self.link)
 
     cdef Matrix roots(self):
         """The terms' penalties are the squares of these combinations of their parameters."""
@@ -110,11 +109,7 @@ cdef class Point:
         cdef Matrix result = matrix(out, total, size, size)
         for penalty in self.penalties:
             rows, term = len(penalty.constraints), self.to_term(penalty)
-            multiply(
-                matrix(read(self.held, penalty.constraints, rows * term.rows), rows, term.rows,
-                       term.rows),
-                term, out, size,
-            )
+            multiply(read_matrix(self.held, penalty.constraints, rows, term.rows), term, out, size)
             out += rows * size
         for i in range(rises):
             out[i * size + size - rises + i] = 1
@@ -181,10 +176,23 @@ def penalised(curve, local, bint exact):
     return gradient, curvature
 
 
+cdef int factorised(const double* square, const double* diagonal, int size, double* out) except -1:
+    """Whether the matrix with this diagonal is definite. If so ``out`` has its Cholesky factor."""
+    cdef int i, failed
+    memcpy(out, square, size * size * sizeof(double))
+    for i in range(size):
+        out[i * (size + 1)] = diagonal[i]
+    for i in range(size * size):
+        if not isfinite(out[i]):
+            raise FloatingPointError("the criterion's curvature overflowed")
+    dpotrf("L", &size, out, &size, &failed)
+    return not failed
+
+
 def minimise(curve, local, gradient, curvature):
     """The step to this quadratic model's least value within the constraints; twice its gain."""
     cdef Point point = Point(curve)
-    cdef int size = point.size, i, failed = 1
+    cdef int size = point.size, i
     cdef int rises = size - point.link - 1 if point.basis.monotone else 0
     cdef const double* score = read(point.held, gradient, size)
     cdef const double* hessian = read(point.held, curvature, size * size)
@@ -195,19 +203,15 @@ def minimise(curve, local, gradient, curvature):
     cdef double of_index = INDEX_DAMPING * point.stiffness(local) if point.d else 0
     for i in range(size):
         diagonal[i] = hessian[i * (size + 1)]
-        if i >= size - rises and point.values[i] == 0 and score[i] < 0:
-            diagonal[i] *= PRESSED
         damping[i] = of_index if i < point.d else CONVEX_DAMPING * fabs(diagonal[i]) + LEAST_DAMPING
         diagonal[i] += ALWAYS * damping[i]
-    while failed:
-        memcpy(factor, hessian, size * size * sizeof(double))
-        for i in range(size):
-            factor[i * (size + 1)] = diagonal[i]
-            diagonal[i], damping[i] = diagonal[i] + damping[i], 3 * damping[i]
-        for i in range(size * size):
-            if not isfinite(factor[i]):
-                raise FloatingPointError("the criterion's curvature overflowed")
-        dpotrf("L", &size, factor, &size, &failed)
+    if not factorised(hessian, diagonal, size, factor):
+        for i in range(size - rises, size):
+            if point.values[i] == 0 and score[i] < 0:
+                diagonal[i] *= PRESSED
+        while not factorised(hessian, diagonal, size, factor):
+            for i in range(size):
+                diagonal[i], damping[i] = diagonal[i] + damping[i], 3 * damping[i]
     cdef cnp.ndarray result = empty(size)
     cdef double* step = start_of(result)
     memcpy(step, score, size * sizeof(double))
