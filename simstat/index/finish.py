@@ -12,8 +12,8 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.index.refine import Refined, Refinement
-from simstat.links import basis, criterion, newton
-from simstat.links.criterion import Curvature, Curve
+from simstat.links import basis, newton
+from simstat.links.criterion import Curvature, Curve, Quadratic
 from simstat.links.data import Data
 from simstat.links.evidence import SETTLED_WITH_MANY, Evidence
 from simstat.links.penalties import TermEvidence
@@ -27,18 +27,15 @@ _TOLERANCE = 0.1
 # A sample has found the index if the mean square of the angle by which it errs is below the first.
 # Beyond the second, the link's form is chosen again for the index that all the rows give.
 _FOUND, _NEAR = 0.5, 0.02
-# The curves' smoothing is chosen again, at most this many times, while their df move by this much.
-_CURVE_ROUNDS, _SETTLED_DF = 4, 0.3
+# A Newton step that removes less than this share of the noise's variance ends near the optimum.
+_NEAR_SHARE = 0.01
 # So many steps take no more passes than choosing the link's smoothing does.
 _STEPS_MEANWHILE = 2
 
 
 def found_by(sample: Data, fit: Refined) -> bool:
     """Whether a sample's fit is near enough to an optimum for all the rows."""
-    local = criterion.sums(replace(sample, family=fit.family), fit.curve, Curvature.GAUSS_NEWTON)
-    d = len(fit.curve.direction)
-    information = local.hessian[:d, :d].trace() / d
-    return fit.converged and fit.curve.slopes * local.dispersion < _FOUND * information
+    return fit.converged and fit.squared_angle(sample) < _FOUND
 
 
 def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
@@ -59,13 +56,28 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
             weight = evidence.settle(curve.link, np.inf, settled=SETTLED_WITH_MANY).smoothing
         return weight, evidence.df(weight)
 
-    def term_smoothing() -> tuple[Curve, Floats]:
-        if curve.penalties:
-            return _with_curves_smoothed(data, curve, refinement.maxiter)
-        return curve if straight else _descend(data, curve, _STEPS_MEANWHILE).curve, np.zeros(0)
+    def term_smoothing() -> tuple[Curve, Floats, Quadratic | None]:
+        if not curve.penalties:
+            limits = (_TOLERANCE, _STEPS_MEANWHILE, Curvature.NEWTON)
+            return (
+                curve if straight else newton.descend(data, curve, *limits).curve,
+                np.zeros(0),
+                None,
+            )
+        # The noise is measured near the optimum. Further off, the misfit of the outermost rows
+        # would pass for it.
+        near = newton.descend(data, curve, _NEAR_SHARE * data.nobs, maxiter, Curvature.NEWTON)
+        evidence = TermEvidence(data, near.curve)
+        return *evidence.chosen(), evidence.local
 
-    (weight, link_df), (nearer, bends_df) = data.rows.together(link_smoothing, term_smoothing)
-    last = _descend(data, nearer._replace(smoothing=weight), refinement.maxiter)
+    maxiter = refinement.maxiter
+    (weight, link_df), (nearer, bends_df, local) = data.rows.together(
+        link_smoothing, term_smoothing
+    )
+    curvature = Curvature.GAUSS_NEWTON if local else Curvature.NEWTON
+    last = newton.descend(
+        data, nearer._replace(smoothing=weight), _TOLERANCE, maxiter, curvature, local
+    )
     ending = (last.loss, last.dispersion, fit.iterations + last.iterations, last.converged)
     found = Refined(last.curve, fit.family, link_df, bends_df, *ending)
     turn = found.curve.direction - fit.curve.direction
@@ -82,20 +94,3 @@ def _knots(along: Data, link: Curve, kind: str) -> basis.Basis:
     if not knots.monotone:
         return knots
     return basis.from_breaks(basis.follow_curve(knots.breaks, link.__call__, rows), kind)
-
-
-def _descend(data: Data, curve: Curve, maxiter: int) -> newton.Descent:
-    return newton.descend(data, curve, _TOLERANCE, maxiter, Curvature.NEWTON)
-
-
-def _with_curves_smoothed(data: Data, curve: Curve, maxiter: int) -> tuple[Curve, Floats]:
-    """With the penalties that all the rows call for, and the df that these leave the bends."""
-    for _ in range(_CURVE_ROUNDS):
-        # The noise is measured within a standard error of the optimum in each parameter. Further
-        # off, the misfit of the outermost rows would pass for it.
-        near = newton.descend(data, curve, len(curve.parameters), maxiter, Curvature.NEWTON)
-        evidence = TermEvidence(data, near.curve)
-        curve, df = evidence.chosen()
-        if all(abs(own - evidence.df(j)) <= _SETTLED_DF for j, own in enumerate(df)):
-            break
-    return curve, df

@@ -9,8 +9,8 @@ import numpy as np
 
 from simstat._types import Floats
 from simstat.families.base import Family
-from simstat.links import basis, newton
-from simstat.links.criterion import Curvature, Curve
+from simstat.links import basis, criterion, newton
+from simstat.links.criterion import Curvature, Curve, Quadratic
 from simstat.links.data import Data
 from simstat.links.evidence import fit_curve
 from simstat.links.penalties import TermEvidence
@@ -20,7 +20,8 @@ from simstat.links.smoothing import Smoothed, smooth
 TOLERANCE = 1e-6
 # Knots and smoothing are chosen afresh while moving the index removes this share of the noise's
 # variance, since both were chosen for the residuals as they stood.
-_SETTLED_GAIN = 0.005
+# A pilot's own error removes about as much, and with all the rows that changes no choice.
+_SETTLED_GAIN, SETTLED_AFTER_PILOT = 0.005, 0.05
 # So they are while a curve's degrees of freedom move by this much, at most this many times: a
 # curve on the verge of bending can go to and fro.
 _SETTLED_DF, _CURVE_ROUNDS = 0.3, 6
@@ -45,6 +46,15 @@ class Refined(NamedTuple):
     def df(self) -> float:
         return self.link_df + float(self.bends_df.sum())
 
+    def squared_angle(self, data: Data) -> float:
+        """Roughly the mean square of the angle by which its direction errs, if fitted to these."""
+        local = criterion.sums(
+            replace(data, family=self.family), self.curve, Curvature.GAUSS_NEWTON
+        )
+        d = len(self.curve.direction)
+        information = local.hessian[:d, :d].trace() / d
+        return self.curve.slopes * local.dispersion / information if information > 0 else np.inf
+
 
 class Refinement(NamedTuple):
     """The rows to fit, and how."""
@@ -56,6 +66,7 @@ class Refinement(NamedTuple):
     maxiter: int
     #: Where all but the direction and the link start.
     others: Curve = _NO_TERMS
+    settled_gain: float = _SETTLED_GAIN
 
     def start(self, direction: Floats) -> Curve:
         return self.others._replace(direction=direction)
@@ -67,6 +78,7 @@ class Refinement(NamedTuple):
         """
         curvature = Curvature.NEWTON if warm else Curvature.GAUSS_NEWTON
         rounds: list[Refined] = []
+        known: tuple[Curvature, Quadratic | None]
         bends_df = np.zeros(len(curve.penalties))
         for _ in range(self.maxiter):
             fit = fit_curve(
@@ -77,19 +89,21 @@ class Refinement(NamedTuple):
                 index_df=self._other_df(curve) + bends_df.sum(),
                 tolerance=newton.rough(self.data),
             )
-            curve, before = curve.with_link(fit.curve), bends_df
+            curve, before, known = curve.with_link(fit.curve), bends_df, (curvature, None)
             if curve.penalties and len(rounds) < _CURVE_ROUNDS:
-                curve, bends_df = TermEvidence(
-                    replace(self.data, family=fit.family), curve
-                ).chosen()
+                evidence = TermEvidence(replace(self.data, family=fit.family), curve)
+                (curve, bends_df), known = (
+                    evidence.chosen(),
+                    (Curvature.GAUSS_NEWTON, evidence.local),
+                )
             steps = rounds[-1].iterations if rounds else 0
-            limits = (tolerance, max(self.maxiter - steps, 1), curvature)
+            limits = (tolerance, max(self.maxiter - steps, 1), *known)
             now, gain = self._descend(fit._replace(curve=curve), bends_df, limits, steps)
             if rounds and _only_worse(now, rounds[-1]):
                 break
             rounds.append(now)
             curve, unsettled = now.curve, (np.abs(bends_df - before) > _SETTLED_DF).any()
-            gaining = 2 * gain >= _SETTLED_GAIN * self.data.nobs * now.dispersion
+            gaining = 2 * gain >= self.settled_gain * self.data.nobs * now.dispersion
             if not ((gaining or unsettled) and now.converged):
                 break
         return rounds[-1]

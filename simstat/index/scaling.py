@@ -73,14 +73,18 @@ def collapsed(w: Floats, cost: float) -> bool:
     return bool(np.sqrt(w @ w) < _COLLAPSE * min(cost, 1))
 
 
-def balance(y: Floats, sample_weight: Floats | None) -> Floats:
+def balance(y: Floats, sample_weight: Floats | None, commonest: float | None = None) -> Floats:
     """Weights, of the same total, under which no value of ``y`` outweighs all the others."""
-    sample_weight = np.ones(len(y)) if sample_weight is None else sample_weight
-    common = y == moments.quantiles(y, sample_weight, np.array([0.5]))[0]
-    share = sample_weight[common].sum() / sample_weight.sum()
+    if commonest is None:
+        [commonest] = moments.quantiles(y, sample_weight, np.array([0.5]))
+    sample_weight, common = (
+        np.ones(len(y)) if sample_weight is None else sample_weight,
+        y == commonest,
+    )
+    share = sample_weight @ common / sample_weight.sum()
     if not 0.5 < share < 1:
         return sample_weight
-    return sample_weight * np.where(common, 0.5 / share, 0.5 / (1 - share))
+    return sample_weight * (0.5 / np.array([1 - share, share])).take(common)
 
 
 def ranks(y: Floats, sample_weight: Floats | None) -> Floats:

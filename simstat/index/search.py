@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstat._types import Floats
-from simstat.index.refine import Refined, Refinement
+from simstat.index.refine import SETTLED_AFTER_PILOT, Refined, Refinement
 from simstat.links import newton
 from simstat.links.data import Data
 from simstat.links.evidence import Gain
@@ -58,11 +58,9 @@ def search(
         explored += map(trial.explore, _further_starts(pilot, origin))
     ranking = _Ranking(pilot, [cautious, *explored])
     rivals = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
-    if rivals and not whole:
-        # Those that only REML's link told apart meet here, and spare passes over all the rows.
-        again = (trial.refine(fit.curve, _ROUGHLY, warm=True) for fit in rivals)
-        ranking = _Ranking(pilot, [cautious, *again])
-        rivals = [ranking.fits[i] for i in ranking.distinct([0])[1:]]
+    if not whole:
+        refinement = refinement._replace(settled_gain=SETTLED_AFTER_PILOT)
+        rivals = [fit for fit in rivals if not _same_but_for_link(trial, cautious, fit)]
     first = cautious if whole else refinement.resume(cautious)
     return best_of(refinement.data, [first, *map(refinement.resume, rivals)])
 
@@ -75,6 +73,15 @@ def best_of(data: Data, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
     best, *others = ranking.distinct([])
     rivals = [Rival(fits[i], ranking.standing(i)) for i in others]
     return fits[best], [rival for rival in rivals if rival.standing and rival.fit.converged]
+
+
+def _same_but_for_link(trial: Refinement, first: Refined, other: Refined) -> bool:
+    """Whether only REML's link tells another fit from the first, which spares refining it again."""
+    turn = other.curve.direction - first.curve.direction
+    if turn @ turn > first.squared_angle(trial.data):
+        return False
+    again = trial.refine(other.curve, _ROUGHLY, warm=True)
+    return not _Ranking(trial.data, [first, again]).differ(0, 1)
 
 
 def _further_starts(data: Data, fit: Refined) -> list[Floats]:

@@ -26,7 +26,8 @@ from simstat.terms.straight import Straight
 
 # A straight link is the family's GLM, which other programs give to many more digits than matter.
 _GLM_TOLERANCE = 1e-13
-# Curves make every pass costly. Given three times this many rows, they are sought in this many.
+# Curves make every pass costly, so they are sought in a pilot sample. Given three times this many
+# rows, the fit to this many then leaves little to do on them all.
 _SAMPLE_ROWS = 15_000
 _Found = tuple[Refined, list[Rival], MarginReport | None]
 
@@ -112,21 +113,23 @@ def _optimum(refinement: Refinement, terms: Terms, options: FitOptions) -> _Foun
 
 
 def _from_sample(refinement: Refinement, terms: Terms, options: FitOptions) -> _Found:
-    """Where passes are costly the search is made on the sample, if that shows enough."""
-    data = refinement.data
+    """Where passes are costly the search is made on a sample, if that shows enough."""
+    data, size = refinement.data, start.pilot_rows(refinement.data)
+    many = not data.rows.held or data.nobs > 3 * max(_SAMPLE_ROWS, size)
     if not data.rows.held:
         sample = data.held(data.rows.sample())
-    elif terms.index.bends.any() and not data.sizes and data.nobs > 3 * _SAMPLE_ROWS:
+    elif terms.index.bends.any() and not data.sizes and size < data.nobs:
         order = start.row_order(data, start.linear_direction(data))
-        sample = data.held(start.subsample(data, order, _SAMPLE_ROWS, balanced=False))
+        size = max(_SAMPLE_ROWS, size) if many else size
+        sample = data.held(start.subsample(data, order, size, balanced=False))
     else:
         return _optimum(refinement, terms, options)
-    best, rivals, margin = _optimum(refinement._replace(data=sample), terms, options)
+    best, rivals, margin = _from_sample(refinement._replace(data=sample), terms, options)
     if not finish.found_by(sample, best):
         return _optimum(refinement, terms, options)
+    onwards = partial(finish.finish, refinement, sample) if many else refinement.resume
     optima = (best, *(rival.fit for rival in rivals))
-    fits = data.rows.together(*(partial(finish.finish, refinement, sample, fit) for fit in optima))
-    return *best_of(data, fits), margin
+    return *best_of(data, data.rows.together(*(partial(onwards, fit) for fit in optima))), margin
 
 
 def _with_terms(estimate: Estimate, terms: Terms, data: Data) -> Estimate:

@@ -72,14 +72,15 @@ def row_order(data: Data, direction: Floats) -> Ints:
     return np.argsort(data.family.observed(sample.y) + data.whitening.project(sample.X, mix))
 
 
-def subsample(data: Data, order: Ints, size: int, *, balanced: bool = True) -> Chunk:
+def subsample(data: Data, order: Ints, size: float, *, balanced: bool = True) -> Chunk:
     """Rows spread evenly along ``order``, with how often each was drawn as its count."""
     sample = data.rows.sample()
     weight = sample.sample_weight
     if balanced and data.family.two_valued:
         # Sampling a rare event in proportion could leave it out, so the two classes weigh alike.
-        weight = scaling.balance(data.family.observed(sample.y), weight)
-    rows, times = ordering.systematic_sample(order, weight, size)
+        events = data.family.observed(sample.y)
+        weight = scaling.balance(events, weight, commonest=moments.mean(events, weight) > 0.5)
+    rows, times = ordering.systematic_sample(order, weight, int(size))
     return Chunk(sample.y[rows], sample.X[rows], counts=times, beyond=sample.beyond.take(rows))
 
 
@@ -116,10 +117,18 @@ def margin_direction(
 
 def _winsorised(X: Floats, counts: Floats | None) -> Floats:
     repeated = X if counts is None else X.repeat(counts.astype(np.intp), axis=0)
-    low, high = np.quantile(repeated, _FENCE_LEVELS, axis=0)
+    ordered, places = np.sort(repeated, axis=0), np.multiply(_FENCE_LEVELS, len(repeated) - 1)
+    below = places.astype(np.intp)
+    low, high = ordered[below] + (ordered[below + 1] - ordered[below]) * (places % 1)[:, None]
     # A rare dummy has no such distance, and no far-out values either.
     fence = np.where(high > low, high - low, np.inf)
     return np.clip(X, low - fence, high + fence)
+
+
+def pilot_rows(data: Data) -> float:
+    """How many rows the starts compete on: all of them, unless a pilot has fewer than half."""
+    size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * len(data.whitening.kept))
+    return data.nobs if data.nobs <= 2 * size else size
 
 
 def pilot(data: Data, order: Ints, linear: Curve) -> Data:
@@ -127,8 +136,7 @@ def pilot(data: Data, order: Ints, linear: Curve) -> Data:
 
     A sample cannot estimate absorbed effects, so it takes the ``linear`` fit's as known.
     """
-    size = max(_PILOT_ROWS, _PILOT_ROWS_PER_COLUMN * len(data.whitening.kept))
-    if data.nobs <= 2 * size:
+    if (size := pilot_rows(data)) == data.nobs:
         return data
     rows = subsample(data, order, size)
     if data.sizes:

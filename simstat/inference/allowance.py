@@ -62,6 +62,9 @@ def allowance(
             step[layout.sd] = change[curve.layout.index] @ curve.direction
         return step
 
+    def turned(other: Curve) -> bool:
+        return evidence is not None and other.direction is not curve.direction
+
     # The penalties stand for a prior, under which they leave this bias.
     by_scores = influence.to_parameters[:, influence.score_layout.fitted]
     cov = influence.dispersion * by_scores @ dense.penalty_matrix(curve) @ by_scores.T
@@ -69,7 +72,7 @@ def allowance(
         cov += _ROUGHER_SHARE * np.outer(step, step)
     # The other fits, each with the share that counts of its step, and whether it may be far off.
     others = [
-        (other, share, joint(other.parameters - curve.parameters), bool(evidence))
+        (other, share, joint(other.parameters - curve.parameters), turned(other))
         for other, share in rougher
     ] + [
         (rival, _RIVAL_SHARE * standing, step_to(rival, curve, slope, sampled, layout), True)

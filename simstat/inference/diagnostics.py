@@ -16,7 +16,6 @@ from scipy.special import fdtrc, stdtr
 from simstat._types import Floats
 from simstat.index import linear, start
 from simstat.index.estimate import Estimate
-from simstat.index.refine import TOLERANCE
 from simstat.links import basis, criterion, newton, score_tests
 from simstat.links.added import Added, Recipe
 from simstat.links.criterion import Curve
@@ -28,6 +27,8 @@ from simstat.sums.rows import Block, Sums
 
 TOO_WIDE = untested("too few rows per predictor")
 NEEDS_SLS = untested("it needs method='sls'")
+# A null fit's error passes straight into its score, so it is taken to this many squared errors.
+_NULL_TOLERANCE = 1e-10
 # The signal test holds the response within these quantiles. A few huge responses would swamp its
 # variance, and hide the signal in all the others.
 _WINSOR_LEVELS = np.array([0.01, 0.99])
@@ -93,7 +94,7 @@ def signal_among_terms(data: Data, estimate: Estimate) -> TestResult:
     outside = tuple(p for p in curve.penalties if not p.to_term[:, :d].any())
     flat = linear.null_fit(data)._replace(direction=curve.direction, penalties=outside)
     flat = flat._replace(basis=basis.CONSTANT, coef=flat.coef[:1])
-    null = newton.descend(data, flat, TOLERANCE, 100).curve
+    null = newton.descend(data, flat, _NULL_TOLERANCE, 100).curve
     bent = [at.start + 1 for term, at in estimate.terms.index if len(term.roughness)]
     columns, allowed = np.r_[free, bent].astype(np.intp), score_tests.restrictions_allowed(data)
     pairs = (
@@ -137,7 +138,7 @@ def linear_link(data: Data, fitted: Curve) -> TestResult:
         begun = fitted._replace(direction=start.linear_direction(data))
     curve, family, *_ = smooth(begun.along(data), basis.line())
     data = replace(data, family=family)
-    null = newton.descend(data, begun.with_link(curve), TOLERANCE, 100)
+    null = newton.descend(data, begun.with_link(curve), _NULL_TOLERANCE, 100)
     if null.dispersion < 10 * criterion.MIN_DISPERSION:
         return untested("a linear fit is exact")
     pieces = int(np.clip(score_tests.restrictions_allowed(data) - 1, 1, _SPLINE_PIECES))

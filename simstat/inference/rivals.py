@@ -10,6 +10,7 @@ from simstat._types import Floats
 from simstat.index.estimate import Estimate
 from simstat.inference.delta import Slope, average_slope, rescaling
 from simstat.inference.influence import Influence
+from simstat.links import criterion
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.links.layout import Layout
@@ -62,17 +63,30 @@ def reproducing(
     data, curve, layout = influence.data, influence.curve, influence.layout
     change = np.r_[np.linalg.lstsq(influence.to_terms, step[layout.terms], 0)[0], step[layout.link]]
 
-    def sums(block: Block) -> Sums:
-        at, weight = influence.linearised(block), block.sample_weight
-        own, theirs = (c.working(c.project(data, block), block.beyond) for c in (curve, other))
-        rate, gap = data.family.mean_slope(own), data.family.mean(theirs) - data.family.mean(own)
-        missed, scaled = at.jacobian @ change * rate - gap, at.curvature / np.maximum(rate, 1e-300)
-        return weight @ gap**2, weight @ missed**2, (weight * scaled * gap) @ at.jacobian
+    moves, family = influence.linearised.moves(change), data.family
 
-    distance, error, score = data.total(sums, len(change))
+    def compare(block: Block) -> tuple[Floats, Floats, Floats]:
+        """The mean's slope, the gap to the other fit's mean, and the working value's move."""
+        t, own, rise, _ = criterion.spline(data, curve, block).values()
+        if (added := curve.added(block.beyond)) is not None:
+            own += added
+        theirs = other.working(other.project(data, block), block.beyond)
+        return family.mean_slope(own), family.mean(theirs) - family.mean(own), moves(block, t, rise)
+
+    def squares(block: Block) -> Sums:
+        rate, gap, move = compare(block)
+        return block.sample_weight @ gap**2, block.sample_weight @ (move * rate - gap) ** 2
+
+    def scores(block: Block) -> Sums:
+        (rate, gap, _), at = compare(block), influence.linearised(block)
+        return (
+            (block.sample_weight * at.curvature / np.maximum(rate, 1e-300) * gap) @ at.jacobian,
+        )
+
+    distance, error = data.total(squares, len(data.whitening.centre))
     if error <= _LINEAR_ERROR * distance:
         return None
-    root, nearest = influence.root, score @ influence.root
+    root, nearest = influence.root, data.total(scores, len(change))[0] @ influence.root
     if slope and (effects := list(_effects(estimate, sampled, slope, other, step))):
         gradients, targets = map(np.array, zip(*effects, strict=True))
         parts = [gradients[:, layout.terms] @ influence.to_terms, gradients[:, layout.link]]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstat._core import passes
+from simstat._core import dense, passes
 from simstat._types import Floats
 from simstat.families.gaussian import Gaussian
 from simstat.links.basis import Basis
@@ -251,6 +251,8 @@ def _profile(data: Data, curve: Curve, curvatures: Floats) -> Profile:
 
 def inverse_root(matrix: Floats) -> Floats:
     """R such that RR' inverts a positive semidefinite matrix where it can, whatever its scales."""
+    if (definite := dense.cholesky_root(matrix, SINGULAR)) is not None:
+        return definite
     root = np.sqrt(np.abs(matrix.diagonal())) + 1e-150
     values, vectors = np.linalg.eigh(matrix / np.outer(root, root))
     keep = values > SINGULAR * values[-1]

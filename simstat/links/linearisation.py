@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,18 @@ class Linearisation:
         t, value, _, _, variances = spline.values(hat)
         jacobian = spline.jacobian()[2] if formed else spline
         return Linearised(t, jacobian, *self._derivatives(block, value)), variances
+
+    def moves(self, change: Floats) -> Callable[[Block, Floats, Floats], Floats]:
+        """Gives the Jacobian times ``change`` for a block, from its index and the link's slope."""
+        at, curve = self.curve.layout, self.curve
+        effects = np.empty(0) if self.effects is None else self.following @ -change
+        step = Curve(curve.basis, change[at.link], 0, change[at.index], change[at.outside], effects)
+
+        def in_block(block: Block, t: Floats, slope: Floats) -> Floats:
+            beyond = block.beyond._replace(offset=None)
+            return step.working(t, beyond) + slope * step.project(self.data, block)
+
+        return in_block
 
     def _derivatives(self, block: Block, value: Floats) -> Floats:
         added = self.curve.added(block.beyond)

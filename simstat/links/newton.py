@@ -55,9 +55,11 @@ class Step(NamedTuple):
 
 def tangent_root(curve: Curve, local: Quadratic) -> Floats:
     """The inverse root of Gauss-Newton's Hessian, among moves that keep the direction's length."""
-    d = len(curve.direction)
+    d, w = len(curve.direction), curve.direction
+    # The reflection that takes the direction to the first axis takes the others to its tangents.
+    normal = w + np.copysign(np.eye(1, d)[0], w[0])
     tangents = np.eye(len(local.score))[:, 1:]
-    tangents[:d, : d - 1] = np.linalg.qr(curve.direction[:, None], "complete")[0][:, 1:]
+    tangents[:d, : d - 1] -= normal[:, None] * (normal[1:] / abs(normal[0]))
     hessian = dense.penalised(curve, local, False)[1]
     return tangents @ inverse_root(tangents.T @ hessian @ tangents)
 

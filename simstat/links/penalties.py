@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from simstat._core import dense
 from simstat._types import Floats
@@ -57,15 +58,15 @@ class TermEvidence:
     def __init__(self, data: Data, curve: Curve, local: Quadratic | None = None) -> None:
         """``local`` is Gauss-Newton's sums at the curve, if they are known."""
         self.data, self.curve, at = data, curve, curve.layout
-        local = local or criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
+        self.local = local = local or criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
         self.gram, self.dispersion = local.hessian.copy(), local.dispersion
         link = local.hessian[at.link, at.link]
         size = link @ curve.coef - link[0] * (link[0] @ curve.coef) / link[0, 0]
         if (squared_size := size @ curve.coef) > 0:
             self.gram[at.link, at.link] += CAP * np.outer(size, size) / squared_size
         self.target = local.score + self.gram @ curve.parameters
+        self._last: tuple[Curve, Floats, Floats] | None = None
         self.meats = self._meats(local.hessian)
-        self._last: tuple[Curve, Floats] | None = None
 
     def _meats(self, information: Floats) -> list[Floats]:
         data, plan = self.data, replace(self.data.dependence, use_correction=True)
@@ -75,7 +76,8 @@ class TermEvidence:
         if not (plan.dependent or data.sizes) and data.nobs > _MANY_ROWS * len(information):
             return [criterion.sums(data, self.curve, Curvature.SQUARED_SCORES).hessian]
         linearised = Linearisation(data, self.curve)
-        hat = criterion.inverse(self.gram + dense.penalty_matrix(self.curve))
+        root = self._with_penalties(self.curve)[1]
+        hat = root @ root.T
 
         def scores(block: Block) -> Sums:
             (_, jacobian, score, curvature), variance = linearised.with_variances(block, hat)
@@ -91,29 +93,31 @@ class TermEvidence:
             return [meat.total(0) * inflation]
         return [*(known or [rows * inflation]), meat.total(1)]
 
-    def _inverse(self, curve: Curve) -> Floats:
+    def _with_penalties(self, curve: Curve) -> tuple[Floats, Floats]:
+        """Their matrix, and the inverse root of the information with it."""
         if self._last is None or self._last[0] is not curve:
-            self._last = (curve, criterion.inverse(self.gram + dense.penalty_matrix(curve)))
-        return self._last[1]
+            matrix = dense.penalty_matrix(curve)
+            self._last = (curve, matrix, criterion.inverse_root(self.gram + matrix))
+        return self._last[1:]
 
     def optimum(self, curve: Curve) -> Floats:
         """The parameters at which the quadratic model is least under this curve's penalties."""
-        return self._inverse(curve) @ self.target
+        root = self._with_penalties(curve)[1]
+        return root @ (self.target @ root)
 
     def _partial(self, curve: Curve, j: int, slopes: int = 0) -> _Partial:
         """For term j's bends and this many of its slopes, with the rest of the fit profiled out."""
-        penalty, others = curve.penalties[j], curve.penalties[:j] + curve.penalties[j + 1 :]
-        rows = np.vstack([penalty.to_term[:slopes], penalty.to_bends])
-        moves = rows @ self._inverse(curve)[curve.layout.terms]
-        precision = criterion.inverse(moves[:, curve.layout.terms] @ rows.T)
-        to_score = precision @ moves
+        penalty, (matrix, root) = curve.penalties[j], self._with_penalties(curve)
+        rows, own = penalty.to_bends, penalty.weights
+        if slopes:
+            rows, own = np.vstack([penalty.to_term[:slopes], rows]), np.pad(own, (slopes, 0))
+        rotated, own = rows @ root[: rows.shape[1]], np.diag(own)
+        precision = criterion.inverse(rotated @ rotated.T)
+        to_score = precision @ rotated @ root.T
         # The other penalties stand for priors, whose draws are noise to this term.
-        prior = self.dispersion * dense.penalty_matrix(curve._replace(penalties=others))
-        return _Partial(
-            precision - np.diag(np.r_[np.zeros(slopes), penalty.weights]),
-            to_score @ self.target,
-            [to_score @ (meat + prior) @ to_score.T for meat in self.meats],
-        )
+        prior = self.dispersion * (to_score @ matrix @ to_score.T - own)
+        variances = [to_score @ meat @ to_score.T + prior for meat in self.meats]
+        return _Partial(precision - own, to_score @ self.target, variances)
 
     def bends(self, curve: Curve, j: int) -> Bends | None:
         """None if the rows say nothing about them."""
@@ -121,11 +125,11 @@ class TermEvidence:
             return None
         information, score, variances = self._partial(curve, j)
         scale = 1 / np.sqrt(roughness)
-        values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
-        felt = values > _FELT * max(values[-1], curve.penalties[j].weights[0] / CAP)
-        if not felt.any():
+        values, vectors, _ = lapack.dsyev(information * scale * scale[:, None])
+        least = _FELT * max(values[-1], curve.penalties[j].weights[0] / CAP)
+        if (unfelt := values.searchsorted(least, "right")) == len(values):
             return None
-        values, to_bends = values[felt], vectors[:, felt] * scale[:, None] / values[felt]
+        values, to_bends = values[unfelt:], vectors[:, unfelt:] * scale[:, None] / values[unfelt:]
         noise = noise_of(values, (variances_of(to_bends, cov) for cov in variances))
         return Bends(values, score @ to_bends, noise)
 

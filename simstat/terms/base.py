@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from simstat._types import Bools, Floats, Ints
+from simstat.sums import moments
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,9 @@ class Side:
 
     def matrix(self, X: Floats) -> Floats:
         matrix = np.empty((len(X), self.size))
-        for term, at in self:
-            matrix[:, at] = term.matrix(X[:, term.columns])
+        for rows in moments.blocks(*matrix.shape):
+            for term, at in self:
+                matrix[rows, at] = term.matrix(X[rows].take(term.columns, axis=1))
         return matrix
 
     def value(self, X: Floats, coef: Floats) -> Floats:

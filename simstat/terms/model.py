@@ -61,5 +61,7 @@ class Terms:
 
     def levels(self, X: Floats) -> Ints:
         """Each row's positions among all the absorbed effects. A missing level counts as 0."""
-        codes = np.nan_to_num(X[:, self.absorbed]).astype(np.intp, order="C")
-        return codes + np.cumsum([0, *self.sizes])[:-1]
+        levels = np.empty((len(X), len(self.sizes)), np.intp)
+        for way, first in enumerate(np.cumsum([0, *self.sizes])[:-1]):
+            levels[:, way] = np.fmax(X[:, self.absorbed[way]], 0) + first
+        return levels

@@ -3,12 +3,13 @@
 
 cimport cython
 from scipy.linalg.cython_blas cimport dtrmv, dtrsm, dtrsv
-from scipy.linalg.cython_lapack cimport dpotrf
+from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 from scipy.optimize import nnls
 
-# If the Hessian is not definite, the factor on the curvature of an increment that is pressed against
-# zero. It stays there, so the model need not be convex in it.
+# The factor on the curvature of an increment that is pressed against zero. It stays there, so the
+# model need not be convex in it. A link that is refitted by one step also keeps its flat stretches,
+# without which the smoothing of heavy-tailed data follows their outliers.
 cdef double PRESSED = 100
 # A Hessian that is not definite gains these shares of its diagonal, tripled until it is. Any
 # gains the third part of them, so that a parameter which nothing determines stays put. The last
@@ -203,15 +204,13 @@ def minimise(curve, local, gradient, curvature):
     cdef double of_index = INDEX_DAMPING * point.stiffness(local) if point.d else 0
     for i in range(size):
         diagonal[i] = hessian[i * (size + 1)]
+        if i >= size - rises and point.values[i] == 0 and score[i] < 0:
+            diagonal[i] *= PRESSED
         damping[i] = of_index if i < point.d else CONVEX_DAMPING * fabs(diagonal[i]) + LEAST_DAMPING
         diagonal[i] += ALWAYS * damping[i]
-    if not factorised(hessian, diagonal, size, factor):
-        for i in range(size - rises, size):
-            if point.values[i] == 0 and score[i] < 0:
-                diagonal[i] *= PRESSED
-        while not factorised(hessian, diagonal, size, factor):
-            for i in range(size):
-                diagonal[i], damping[i] = diagonal[i] + damping[i], 3 * damping[i]
+    while not factorised(hessian, diagonal, size, factor):
+        for i in range(size):
+            diagonal[i], damping[i] = diagonal[i] + damping[i], 3 * damping[i]
     cdef cnp.ndarray result = empty(size)
     cdef double* step = start_of(result)
     memcpy(step, score, size * sizeof(double))
@@ -279,3 +278,27 @@ cdef cnp.ndarray copied(const double* values, int size):
     cdef cnp.ndarray result = empty(size)
     memcpy(start_of(result), values, size * sizeof(double))
     return result
+
+
+def cholesky_root(square, double singular):
+    """R such that RR' inverts the matrix; None if it may be singular, whatever its scales.
+
+    With a unit diagonal, that is if an eigenvalue may be below this share of the largest.
+    """
+    cdef list held = []
+    cdef int size = len(square), failed, i, j
+    cdef const double* values = read(held, square, size * size)
+    cdef cnp.ndarray result = zeros(size, size)
+    cdef double* root = start_of(result)
+    cdef double trace = 0
+    if not size:
+        return result
+    for i in range(size):
+        for j in range(i, size):
+            root[i * size + j] = values[i * size + j]
+    dpotrf("L", &size, root, &size, &failed)
+    if not failed:
+        dtrtri("L", "N", &size, root, &size, &failed)
+    for i in range(size):
+        trace += values[i * (size + 1)] * inner(root + i * size, root + i * size, size)
+    return result if not failed and singular * size * trace < 1 else None
