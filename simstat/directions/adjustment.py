@@ -164,7 +164,8 @@ def _fences(Z: Floats, weights: Floats) -> tuple[Floats, Floats]:
             low[j], high[j] = distinct[tail], distinct[-1 - tail]
             beyond = np.maximum(low[j] - values, values - high[j])
             np.maximum(excess, beyond / (high[j] - low[j]), out=excess)
-    [last_kept] = moments.quantiles(excess, weights, np.array([1 - _MAX_TRIMMED]))
+    uneven = weights if np.ptp(weights) else None
+    [last_kept] = moments.quantiles(excess, uneven, np.array([1 - _MAX_TRIMMED]))
     margin = max(_FENCE, _CLEARANCE * last_kept) * (high - low)
     return low - margin, high + margin
 

@@ -38,7 +38,8 @@ def refine_index(sample: PilotSample, coef: Floats) -> Floats:
     Z, y = sample.Z, sample.y
     best, least = coef, np.inf
     # The derivatives in the coefficients, then a constant and the spline's basis.
-    jacobian = np.ones((len(Z) + 2 + len(KNOT_LEVELS), len(y)))
+    jacobian = np.empty((len(Z) + 2 + len(KNOT_LEVELS), len(y)))
+    jacobian[len(Z)] = 1
     for step in range(_MAX_STEPS + 1):
         coef = coef / np.sqrt(sample.mean_square(coef @ Z) + TINY)
         index = coef @ Z
