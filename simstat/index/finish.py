@@ -74,10 +74,10 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
     (weight, link_df), (nearer, bends_df, local) = data.rows.together(
         link_smoothing, term_smoothing
     )
-    curvature = Curvature.GAUSS_NEWTON if local else Curvature.NEWTON
-    last = newton.descend(
-        data, nearer._replace(smoothing=weight), _TOLERANCE, maxiter, curvature, local
-    )
+    nearer = nearer._replace(smoothing=weight)
+    if local:
+        nearer = newton.moved(nearer, newton.newton_step(nearer, local, Curvature.GAUSS_NEWTON))
+    last = newton.descend(data, nearer, _TOLERANCE, maxiter, Curvature.NEWTON)
     ending = (last.loss, last.dispersion, fit.iterations + last.iterations, last.converged)
     found = Refined(last.curve, fit.family, link_df, bends_df, *ending)
     turn = found.curve.direction - fit.curve.direction

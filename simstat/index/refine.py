@@ -20,11 +20,13 @@ from simstat.links.smoothing import Smoothed, smooth
 TOLERANCE = 1e-6
 # Knots and smoothing are chosen afresh while moving the index removes this share of the noise's
 # variance, since both were chosen for the residuals as they stood.
-# A pilot's own error removes about as much, and with all the rows that changes no choice.
-_SETTLED_GAIN, SETTLED_AFTER_PILOT = 0.005, 0.05
+_SETTLED_GAIN = 0.005
 # So they are while a curve's degrees of freedom move by this much, at most this many times: a
 # curve on the verge of bending can go to and fro.
 _SETTLED_DF, _CURVE_ROUNDS = 0.3, 6
+# After a pilot they are chosen once, unless the index then removes this share. The pilot's own
+# error is worth about the share above, and changes no choice.
+_SETTLED_AFTER_PILOT = 0.05
 # The tolerance, in squared standard errors, and the steps that show which optimum a start is near.
 _EXPLORING = (1.0, 15)
 _NO_TERMS = Curve(basis.CONSTANT, np.zeros(1), 0.0)
@@ -66,7 +68,8 @@ class Refinement(NamedTuple):
     maxiter: int
     #: Where all but the direction and the link start.
     others: Curve = _NO_TERMS
-    settled_gain: float = _SETTLED_GAIN
+    #: Whether the fits to be resumed are those of a pilot sample of these rows.
+    after_pilot: bool = False
 
     def start(self, direction: Floats) -> Curve:
         return self.others._replace(direction=direction)
@@ -102,9 +105,11 @@ class Refinement(NamedTuple):
             if rounds and _only_worse(now, rounds[-1]):
                 break
             rounds.append(now)
-            curve, unsettled = now.curve, (np.abs(bends_df - before) > _SETTLED_DF).any()
-            gaining = 2 * gain >= self.settled_gain * self.data.nobs * now.dispersion
-            if not ((gaining or unsettled) and now.converged):
+            curve, share = now.curve, 2 * gain / (self.data.nobs * now.dispersion)
+            unsettled = share >= _SETTLED_GAIN or (np.abs(bends_df - before) > _SETTLED_DF).any()
+            if not (unsettled and now.converged) or (
+                self.after_pilot and share < _SETTLED_AFTER_PILOT
+            ):
                 break
         return rounds[-1]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstat._types import Floats
-from simstat.index.refine import SETTLED_AFTER_PILOT, Refined, Refinement
+from simstat.index.refine import Refined, Refinement
 from simstat.links import newton
 from simstat.links.data import Data
 from simstat.links.evidence import Gain
@@ -59,7 +59,7 @@ def search(
     ranking = _Ranking(pilot, [cautious, *explored])
     rivals = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
     if not whole:
-        refinement = refinement._replace(settled_gain=SETTLED_AFTER_PILOT)
+        refinement = refinement._replace(after_pilot=True)
         rivals = [fit for fit in rivals if not _same_but_for_link(trial, cautious, fit)]
     first = cautious if whole else refinement.resume(cautious)
     return best_of(refinement.data, [first, *map(refinement.resume, rivals)])

@@ -127,7 +127,8 @@ def _from_sample(refinement: Refinement, terms: Terms, options: FitOptions) -> _
     best, rivals, margin = _from_sample(refinement._replace(data=sample), terms, options)
     if not finish.found_by(sample, best):
         return _optimum(refinement, terms, options)
-    onwards = partial(finish.finish, refinement, sample) if many else refinement.resume
+    after_pilot = refinement._replace(after_pilot=True)
+    onwards = partial(finish.finish, refinement, sample) if many else after_pilot.resume
     optima = (best, *(rival.fit for rival in rivals))
     return *best_of(data, data.rows.together(*(partial(onwards, fit) for fit in optima))), margin
 

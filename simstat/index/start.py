@@ -81,7 +81,8 @@ def subsample(data: Data, order: Ints, size: float, *, balanced: bool = True) ->
         events = data.family.observed(sample.y)
         weight = scaling.balance(events, weight, commonest=moments.mean(events, weight) > 0.5)
     rows, times = ordering.systematic_sample(order, weight, int(size))
-    return Chunk(sample.y[rows], sample.X[rows], counts=times, beyond=sample.beyond.take(rows))
+    counts = None if len(rows) == size else times
+    return Chunk(sample.y[rows], sample.X[rows], counts=counts, beyond=sample.beyond.take(rows))
 
 
 def margin_direction(

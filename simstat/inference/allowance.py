@@ -124,7 +124,10 @@ def rougher_links(
     if quadratic:
         yield _stepped(curve, penalty, exact), share
     else:
-        yield newton.descend(data, rough._replace(smoothing=penalty), *REFIT).curve, share
+        yield (
+            newton.descend(data, curve._replace(smoothing=penalty), *REFIT, local=local).curve,
+            share,
+        )
 
 
 def _stepped(curve: Curve, penalty: float, local: Quadratic) -> Curve:

@@ -32,6 +32,8 @@ _NULL_TOLERANCE = 1e-10
 # The signal test holds the response within these quantiles. A few huge responses would swamp its
 # variance, and hide the signal in all the others.
 _WINSOR_LEVELS = np.array([0.01, 0.99])
+# No one needs a smaller p-value than this, so a Wald test that gives it spares the score test.
+_OVERWHELMING = 1e-100
 # A link that may fall finds some index in pure noise. Dividing its Wald statistic by this keeps the
 # test's size; see docs/benchmarks.md.
 _FREE_LINK_LUCK = 3
@@ -125,8 +127,7 @@ def with_fit(
     """
     statistic = 1 / max(relative_variance, 1e-30) / (1 if monotone else _FREE_LINK_LUCK)
     wald = TestResult(statistic, 1, float(fdtrc(1, df, statistic)))
-    # Nothing is stronger than a p-value of zero, so then the score test's passes are spared.
-    if not wald.pvalue or (score := score_test()).reason:
+    if wald.pvalue < _OVERWHELMING or (score := score_test()).reason:
         return wald
     return min(score, wald, key=lambda test: test.pvalue)
 

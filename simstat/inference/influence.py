@@ -13,7 +13,7 @@ from simstat.links import newton
 from simstat.links.criterion import Curve, Quadratic
 from simstat.links.data import Data
 from simstat.links.layout import Layout
-from simstat.links.linearisation import Linearisation
+from simstat.links.linearisation import UNFORMED_WIDTH, Linearisation
 from simstat.sums.rows import Block, Sums
 from simstat.sums.sandwich import Covariance, Scores
 from simstat.terms import expansion
@@ -23,8 +23,6 @@ SELF_FITTED = 0.99
 # The exact Hessian is held to this share of Gauss-Newton's in every direction. Less is mostly
 # noise, or a direction that the link's monotonicity blocks.
 _MIN_CURVATURE = 0.3
-# Without its Jacobian a block holds about this many numbers for each row at once.
-_UNFORMED_WIDTH = 6
 
 
 class Influence:
@@ -130,7 +128,7 @@ class Influence:
         """The sums of :meth:`scores` over these ``rows``."""
         scored = self.score_layout
         formed = plan.dependent or self.earlier_stages is not None or not self.linearised.piecewise
-        width = scored.size if formed else _UNFORMED_WIDTH + scored.size - scored.sd.stop
+        width = scored.size if formed else UNFORMED_WIDTH + scored.size - scored.sd.stop
         scores = partial(self.scores, power=plan.leverage_power, shifts=shifts, formed=formed)
         return rows.sandwich_sums(scores, width, plan, scored.size)
 

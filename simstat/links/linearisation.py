@@ -14,6 +14,9 @@ from simstat.links.criterion import Curvature, Curve, Profile
 from simstat.links.data import Data
 from simstat.sums.rows import Block
 
+#: Without its Jacobian a block holds about this many numbers for each row at once.
+UNFORMED_WIDTH = 6
+
 
 class Linearised(NamedTuple):
     """For some rows: the index, the Jacobian of the fit, and the loss's score and curvature."""
@@ -28,7 +31,7 @@ class Linearisation:
     """Gives a block's ``Linearised``."""
 
     def __init__(self, data: Data, curve: Curve, profile: Profile | None = None) -> None:
-        """``profile`` is that of the exact Hessian at this curve, if it is known."""
+        """``profile`` is that of the sums at this curve, if it is known."""
         self.data, self.curve = data, curve
         if data.sizes and profile is None:
             profile = criterion.sums(data, curve, Curvature.NEWTON).profile

@@ -19,7 +19,7 @@ from simstat.links import criterion
 from simstat.links.criterion import Curvature, Curve, Penalty, Quadratic
 from simstat.links.data import Data
 from simstat.links.evidence import Bends, noise_of, variances_of
-from simstat.links.linearisation import Linearisation
+from simstat.links.linearisation import UNFORMED_WIDTH, Linearisation
 from simstat.links.score_tests import TestResult, untested
 from simstat.sums.estimates import wald_reference
 from simstat.sums.rows import Block, Sums
@@ -75,19 +75,22 @@ class TermEvidence:
             return known
         if not (plan.dependent or data.sizes) and data.nobs > _MANY_ROWS * len(information):
             return [criterion.sums(data, self.curve, Curvature.SQUARED_SCORES).hessian]
-        linearised = Linearisation(data, self.curve)
+        linearised = Linearisation(data, self.curve, self.local.profile)
         root = self._with_penalties(self.curve)[1]
-        hat = root @ root.T
+        hat, formed = root @ root.T, plan.dependent or not linearised.piecewise
 
         def scores(block: Block) -> Sums:
-            (_, jacobian, score, curvature), variance = linearised.with_variances(block, hat)
+            at, variance = linearised.with_variances(block, hat, formed=formed)
+            _, jacobian, score, curvature = at
             leverage = block.weights * curvature * variance
             # A curve that bends to a few rows would otherwise hide their noise.
             score *= block.weights / np.maximum(1 - leverage, _MIN_RESIDUAL_SHARE)
             own = Scores(jacobian, score)
             return own, own.gram(block.counts) if plan.dependent else 0
 
-        meat, rows = data.sandwich_sums(scores, len(hat), plan)
+        meat, rows = data.sandwich_sums(
+            scores, len(hat) if formed else UNFORMED_WIDTH, plan, len(hat)
+        )
         inflation = data.nobs / max(data.nobs - data.absorbed_df, 1)
         if not plan.dependent:
             return [meat.total(0) * inflation]

@@ -74,8 +74,10 @@ class Scores(NamedTuple):
         if isinstance(self.jacobian, np.ndarray):
             scores = self.matrix()
             return (scores if counts is None else scores * counts[:, None]).T @ scores
-        others = self.others.T if counts is None else self.others.T * counts
         curvature = self.factor * moments.sample_weights(self.factor, counts)
+        if self.others is None:
+            return self.jacobian.products(curvature, curvature[None])[0]
+        others = self.others.T if counts is None else self.others.T * counts
         own, cross = self.jacobian.products(curvature, others * self.factor)
         below = np.concatenate([cross, others @ self.others], axis=1)
         return np.concatenate([np.concatenate([own, cross.T], axis=1), below])

@@ -139,10 +139,7 @@ cdef class Spline(Index):
                 copy(out + 2 * n + start, block.slope, block.count)
                 copy(out + 3 * n + start, block.bend, block.count)
                 if centred:
-                    multiply(
-                        matrix(centred, block.count, d, width), matrix(own, d, width, width),
-                        turned, width,
-                    )
+                    times_upper(matrix(centred, block.count, d, width), own, turned)
                     quadratic_forms(
                         block, d, centred, turned, width, cross, sextics, out + 4 * n + start
                     )
@@ -160,6 +157,10 @@ cdef class Spline(Index):
         if d:
             multiply(self.whitener, matrix(form, rank, rank, size), half, rank)
             multiply(matrix(half, d, rank, rank), transpose(self.whitener), own, width)
+            # The upper triangle alone can give the same form.
+            for i in range(d):
+                for j in range(i):
+                    own[j * width + i], own[i * width + j] = 2 * own[j * width + i], 0
             multiply(self.table, matrix(link, functions, rank, size), half, rank)
             multiply(matrix(half, rows, rank, rank), transpose(self.whitener), cross, width)
             add(cross, 1, cross, rows * width)

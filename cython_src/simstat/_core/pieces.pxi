@@ -227,16 +227,32 @@ cdef kernel add_cross(
         cross_in_vectors(block, factors, vectors, centred, scaled, stride, cross)
 
 
+cdef inline int panel_of(int d) noexcept nogil:
+    return max(<int>PANEL, (d + 31) // 32 * 8)
+
+
 cdef inline void add_upper(Matrix left, Matrix right, double* out, int stride) noexcept nogil:
     """Add ``left.T @ right`` to ``out``, at least on and above the diagonal."""
-    cdef int d = left.columns, panel = max(<int>PANEL, (d + 31) // 32 * 8), first = 0
+    cdef int d = left.columns, panel = panel_of(d), first = 0
     while first < d:
         multiply(
             transpose(matrix(left.first + first, left.rows, min(panel, d - first), left.stride)),
-            matrix(right.first + first, right.rows, right.columns - first, right.stride),
+            matrix(right.first + first, right.rows, d - first, right.stride),
             out + <Py_ssize_t>first * (stride + 1), stride, 1,
         )
         first += panel
+
+
+cdef inline void times_upper(Matrix left, const double* upper, double* out) noexcept nogil:
+    """``left`` times an upper triangular matrix. All three have the same stride."""
+    cdef int d = left.columns, stride = left.stride, panel = panel_of(d), first = 0, last
+    while first < d:
+        last = min(first + panel, d)
+        multiply(
+            matrix(left.first, left.rows, last, stride),
+            matrix(upper + first, last, last - first, stride), out + first, stride,
+        )
+        first = last
 
 
 cdef kernel quadratic_forms(
