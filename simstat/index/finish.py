@@ -13,7 +13,7 @@ import numpy as np
 from simstat._types import Floats
 from simstat.index.refine import Refined, Refinement
 from simstat.links import basis, newton
-from simstat.links.criterion import Curvature, Curve, Quadratic
+from simstat.links.criterion import Curvature, Curve
 from simstat.links.data import Data
 from simstat.links.evidence import SETTLED_WITH_MANY, Evidence
 from simstat.links.penalties import TermEvidence
@@ -29,6 +29,8 @@ _TOLERANCE = 0.1
 _FOUND, _NEAR = 0.5, 0.02
 # A Newton step that removes less than this share of the noise's variance ends near the optimum.
 _NEAR_SHARE = 0.01
+# The curves' smoothing is chosen again, at most this many times, while their df move by this much.
+_CURVE_ROUNDS, _SETTLED_DF = 4, 0.3
 # So many steps take no more passes than choosing the link's smoothing does.
 _STEPS_MEANWHILE = 2
 
@@ -56,28 +58,13 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
             weight = evidence.settle(curve.link, np.inf, settled=SETTLED_WITH_MANY).smoothing
         return weight, evidence.df(weight)
 
-    def term_smoothing() -> tuple[Curve, Floats, Quadratic | None]:
-        if not curve.penalties:
-            limits = (_TOLERANCE, _STEPS_MEANWHILE, Curvature.NEWTON)
-            return (
-                curve if straight else newton.descend(data, curve, *limits).curve,
-                np.zeros(0),
-                None,
-            )
-        # The noise is measured near the optimum. Further off, the misfit of the outermost rows
-        # would pass for it.
-        near = newton.descend(data, curve, _NEAR_SHARE * data.nobs, maxiter, Curvature.NEWTON)
-        evidence = TermEvidence(data, near.curve)
-        return *evidence.chosen(), evidence.local
+    def term_smoothing() -> tuple[Curve, Floats]:
+        if curve.penalties:
+            return _with_curves_smoothed(data, curve, refinement.maxiter)
+        return curve if straight else _descend(data, curve, _STEPS_MEANWHILE).curve, np.zeros(0)
 
-    maxiter = refinement.maxiter
-    (weight, link_df), (nearer, bends_df, local) = data.rows.together(
-        link_smoothing, term_smoothing
-    )
-    nearer = nearer._replace(smoothing=weight)
-    if local:
-        nearer = newton.moved(nearer, newton.newton_step(nearer, local, Curvature.GAUSS_NEWTON))
-    last = newton.descend(data, nearer, _TOLERANCE, maxiter, Curvature.NEWTON)
+    (weight, link_df), (nearer, bends_df) = data.rows.together(link_smoothing, term_smoothing)
+    last = _descend(data, nearer._replace(smoothing=weight), refinement.maxiter)
     ending = (last.loss, last.dispersion, fit.iterations + last.iterations, last.converged)
     found = Refined(last.curve, fit.family, link_df, bends_df, *ending)
     turn = found.curve.direction - fit.curve.direction
@@ -94,3 +81,22 @@ def _knots(along: Data, link: Curve, kind: str) -> basis.Basis:
     if not knots.monotone:
         return knots
     return basis.from_breaks(basis.follow_curve(knots.breaks, link.__call__, rows), kind)
+
+
+def _descend(data: Data, curve: Curve, maxiter: int) -> newton.Descent:
+    return newton.descend(data, curve, _TOLERANCE, maxiter, Curvature.NEWTON)
+
+
+def _with_curves_smoothed(data: Data, curve: Curve, maxiter: int) -> tuple[Curve, Floats]:
+    """With the penalties that all the rows call for, and the df that these leave the bends."""
+    # The noise is measured near the optimum. Further off, the misfit of the outermost rows would
+    # pass for it.
+    curve = newton.descend(data, curve, _NEAR_SHARE * data.nobs, maxiter, Curvature.NEWTON).curve
+    for _ in range(_CURVE_ROUNDS):
+        evidence = TermEvidence(data, curve)
+        chosen, df = evidence.chosen()
+        step = newton.newton_step(chosen, evidence.local, Curvature.GAUSS_NEWTON)
+        curve = newton.moved(chosen, step)
+        if all(abs(own - evidence.df(j)) <= _SETTLED_DF for j, own in enumerate(df)):
+            break
+    return curve, df
