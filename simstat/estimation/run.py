@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from simstat.design.design import Design, Schema
@@ -22,7 +23,8 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
     """Estimate the index and the link, and then their covariance."""
     read_normalize(normalize, design.schema)
     straight = options.straight_link(design.nobs)
-    terms = read_terms(design, design.nobs, lambda: fit_directions(design, covariance))
+    directions = partial(fit_directions, design, covariance, n_jobs=options.n_jobs)
+    terms = read_terms(design, design.nobs, directions)
     data = read_data(design, options.link.loss, covariance, not straight, options.n_jobs)
     check_continuous(design, terms, straight and data.family.quadratic)
     estimate, weighted = fit_index(data, options, terms)
@@ -41,7 +43,7 @@ def run_fit(design: Design, options: FitOptions, covariance: Covariance, normali
         - design.n_uninformative,
         weighted=design.weights is not None,
         design=design,
-        row_state=RowState(covariance, weights, by_variable=True),
+        row_state=RowState(covariance, weights, by_variable=True, n_jobs=options.n_jobs),
         n_singletons=design.n_singletons,
         n_uninformative=design.n_uninformative,
     )
@@ -71,11 +73,13 @@ def warn_unless_converged(estimate: Estimate, callers: int) -> None:
 
 def with_covariance(record: Record, covariance: Covariance) -> Record:
     """The same estimate with errors of another kind."""
-    fitted = record.fitted(covariance)
+    fitted, state = record.fitted(covariance), record.row_state
+    assert state is not None
+    weights = fitted.weighted.rows.sample().weights
     return replace(
         record,
         inference=assess(fitted, record.schema.names),
-        row_state=RowState(covariance, fitted.weighted.rows.sample().weights, by_variable=True),
+        row_state=replace(state, covariance=covariance, weights=weights, by_variable=True),
         derived={},
     )
 

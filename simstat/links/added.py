@@ -104,6 +104,7 @@ class AddedSums:
 
     def __init__(self, data: Data, curve: Curve, added: Added) -> None:
         self.added, self.family, self.linearised = added, data.family, Linearisation(data, curve)
+        self.independent = not data.dependence.groups and data.dependence.kind != "HAC"
         self.shared = curve.layout.fitted.stop + added.nuisance
         #: For each column of the sets, the first one of its set.
         widths = np.array(added.widths, np.intp)
@@ -125,16 +126,26 @@ class AddedSums:
                 columns -= absorbed.fitted(self.following, block.beyond.levels)
                 yield block, at, Table(at.jacobian, columns, columns, at.t, _NONE, *self.remainders)
 
-    def gram_and_scores(self, chunk: Chunk) -> Sums:
-        """Also the weighted sums of the squared scores, of the curvatures and of one."""
+    def products(self, chunk: Chunk) -> Sums:
+        """The Gram matrix, the meat if the rows are ``independent``, and the scores' totals.
+
+        Last come the weighted sums of the squared scores, of the curvatures and of one.
+        """
         starts = np.concatenate([np.zeros(self.shared, np.intp), self.shared + self.starts])
-        gram, total, residuals = np.zeros((len(starts),) * 2), np.zeros(len(starts)), np.zeros(3)
+        # Independent two-valued responses have a known variance, which is the curvature. So without
+        # weights their meat is the Gram matrix.
+        known = self.family.two_valued
+        count = 2 if self.independent and not (known and chunk.weights is None) else 1
+        sums = np.zeros((count, len(starts), len(starts)))
+        total, residuals = np.zeros(len(starts)), np.zeros(3)
         for block, at, table in self._tables(chunk, _BLOCK_WIDTH):
             weight = block.sample_weight
             score, curvature = at.score * weight, at.curvature * weight
-            table.add_products(curvature, score, self.shared, starts, gram, total)
+            variance = (curvature if known else score * at.score) * block.weights
+            weights = np.array([curvature, variance])
+            table.add_products(weights, score, self.shared, starts, sums, total)
             residuals += score @ at.score, curvature.sum(), weight.sum()
-        return gram, total, residuals
+        return sums[0], sums[-1], total, residuals
 
     def whitener(self, gram: Floats) -> Floats:
         """Orthonormal combinations of the shared columns, from their Gram matrix."""
@@ -153,17 +164,8 @@ class AddedSums:
         values, vectors, _ = lapack.dsyevd(square)
         return root @ vectors[:, values > criterion.SINGULAR * values[-1]]
 
-    def independent_meat(self, explained: Floats, known: bool, chunk: Chunk) -> Sums:
-        """For the sets less ``shared @ explained.T``. The scores' variance may be ``known``."""
-        sums = np.zeros((len(explained),) * 2)
-        for block, at, table in self._tables(chunk, _BLOCK_WIDTH):
-            variance = (at.curvature if known else at.score**2) * block.weights
-            table.add_residual_products(
-                explained, variance * block.sample_weight, self.starts, sums
-            )
-        return (sums,)
-
     def dependent_meat(self, explained: Floats, plan: Covariance, chunk: Chunk) -> Sums:
+        """For the sets less ``shared @ explained.T``."""
         meat = chunk.meat(plan, len(explained))
         for block, at, table in self._tables(chunk, len(explained)):
             scores = table.residuals(explained)

@@ -98,7 +98,7 @@ def quadratic_form(total: Floats, meat: Floats, clusters: int | None) -> TestRes
 def added_sets(data: Data, curve: Curve, added: Added) -> list[Gain]:
     """Test that each set of columns, alone, explains nothing that the fit leaves over."""
     sums, spent = AddedSums(data, curve, added), curve.layout.fitted.stop + data.absorbed_df
-    size, (gram, total, residuals) = sums.shared, data.rows.total(sums.gram_and_scores)
+    size, (gram, squares, total, residuals) = sums.shared, data.rows.total(sums.products)
     gram = symmetric(gram)
     root = sums.whitener(gram[:size, :size])
     loadings = gram[size:, :size] @ root
@@ -116,11 +116,13 @@ def added_sets(data: Data, curve: Curve, added: Added) -> list[Gain]:
     shortage = "too few clusters" if data.dependence.groups else "too few rows"
 
     def meat(way: Data) -> Floats:
-        if way.dependence.kind != "HC1":
+        if not sums.independent:
             [found] = way.rows.total(partial(sums.dependent_meat, explained, way.dependence))
             return found.total(spent)
-        [found] = way.rows.total(partial(sums.independent_meat, explained, known_variance(way)))
-        return symmetric(found) * (data.nobs / max(data.nobs - spent, 1))
+        whole = symmetric(squares)
+        inner = root.T @ whole[:size, :size] @ root
+        cross = (whole[size:, :size] @ root - loadings @ inner / 2) @ loadings.T
+        return (whole[size:, size:] - cross - cross.T) * (data.nobs / max(data.nobs - spent, 1))
 
     ways = _ways(data) if any(0 < own.shape[1] <= allowed for own in novel) else []
     meats = [(meat(way), way.dependence.n_groups) for way in ways]

@@ -34,6 +34,7 @@ def two_values(values: Floats) -> tuple[float, float] | None:
     """The lower and the higher value, if there are exactly two."""
     if len(np.unique(values[:20])) > 2:
         return None
+    values = np.ascontiguousarray(values)
     low, high = float(values.min()), float(values.max())
     return (low, high) if low < high and ((values == low) | (values == high)).all() else None
 

@@ -45,22 +45,20 @@ def draw_table(rng, n, shared, pairs):
 @given(st.integers(1, 700), st.integers(0, 170), st.integers(0, 170), st.floats(0, 1))
 def test_the_sums_of_a_table(n, shared, pairs, share):
     rng = np.random.default_rng(n)
-    (table, matrix), (weights, scores) = draw_table(rng, n, shared, pairs), rng.random((2, n))
+    (table, matrix), weights = draw_table(rng, n, shared, pairs), rng.random((2, n))
+    scores = rng.random(n)
     width = matrix.shape[1]
     starts = np.maximum.accumulate(np.arange(width) * (rng.random(width) < share**4))
-    sums, totals, columns = np.zeros((width, width)), np.zeros(width), np.arange(width)
+    sums, totals, columns = np.zeros((2, width, width)), np.zeros(width), np.arange(width)
     table.add_products(weights, scores, shared, starts, sums, totals)
     wanted = np.tri(width, dtype=bool) & ((columns < shared) | (columns >= starts[:, None]))
-    np.testing.assert_allclose(sums[wanted], (matrix.T * weights @ matrix)[wanted], atol=1e-7)
+    for found, own in zip(sums, weights, strict=True):
+        np.testing.assert_allclose(found[wanted], (matrix.T * own @ matrix)[wanted], atol=1e-7)
     np.testing.assert_allclose(totals, scores @ matrix, atol=1e-8)
 
     explained = rng.normal(size=(width - shared, shared))
-    rest, sums = matrix[:, shared:] - matrix[:, :shared] @ explained.T, sums[shared:, shared:] * 0
+    rest = matrix[:, shared:] - matrix[:, :shared] @ explained.T
     np.testing.assert_allclose(table.residuals(explained), rest, atol=1e-9)
-    starts = np.maximum(starts[shared:] - shared, 0)
-    table.add_residual_products(explained, weights, starts, sums)
-    wanted = wanted[shared:, shared:]
-    np.testing.assert_allclose(sums[wanted], (rest.T * weights @ rest)[wanted], atol=1e-7)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

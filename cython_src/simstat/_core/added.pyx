@@ -89,66 +89,46 @@ cdef class Table:
             memcpy(self.table + self.replaced[k] * STRIP, self.inputs, n * sizeof(double))
         return n
 
-    cdef double* reduced(self, const double[:, ::1] explained, Py_ssize_t n) noexcept nogil:
-        """Subtract ``explained @ first`` from the strip's last columns, and return these."""
-        cdef Py_ssize_t width = explained.shape[0], size = explained.shape[1]
-        cdef double* rest = self.table + size * STRIP
-        add_combinations(rest, width, -1.0, &explained[0, 0], self.table, size, n)
-        return rest
-
     def add_products(
-        self, const double[::1] weights, const double[::1] scores, Py_ssize_t shared,
-        const Py_ssize_t[::1] starts, double[:, ::1] sums, double[::1] totals,
+        self, const double[:, ::1] weights, const double[::1] scores, Py_ssize_t shared,
+        const Py_ssize_t[::1] starts, double[:, :, ::1] sums, double[::1] totals,
     ):
-        """Add the columns' weighted products to `sums`, and those with `scores` to `totals`.
+        """Add the columns' products to `sums`, under each row of `weights`.
 
         Column i is multiplied only by those up to it that are among the first `shared`, or from
-        ``starts[i]`` on.
+        ``starts[i]`` on. The products with `scores` are added to `totals`.
         """
-        cdef Py_ssize_t n, at = 0
-        if not (self.width == starts.shape[0] == sums.shape[0] == sums.shape[1] == totals.shape[0]):
+        cdef Py_ssize_t k, n, at = 0
+        if not (self.width == starts.shape[0] == sums.shape[1] == sums.shape[2] == totals.shape[0]):
             raise ValueError("the arrays' shapes do not match")
         with nogil:
             while at < self.n:
                 n = self.fill(at)
-                add_lower_products(
-                    self.table, self.width, n, &weights[at], shared, &starts[0], &sums[0, 0]
-                )
+                for k in range(sums.shape[0]):
+                    add_lower_products(
+                        self.table, self.width, n, &weights[k, at], shared, &starts[0],
+                        &sums[k, 0, 0],
+                    )
                 gemm(
                     "T", self.width, 1, n, 1.0, self.table, STRIP, &scores[at], STRIP, 1.0,
                     &totals[0], self.width,
                 )
                 at += n
 
-    def add_residual_products(
-        self, const double[:, ::1] explained, const double[::1] weights,
-        const Py_ssize_t[::1] starts, double[:, ::1] sums,
-    ):
-        """The same products for the columns of `residuals`, none of which is shared."""
-        cdef Py_ssize_t n, at = 0, width = explained.shape[0]
-        if not (self.width - explained.shape[1] == width == starts.shape[0] == sums.shape[0]):
-            raise ValueError("the arrays' shapes do not match")
-        with nogil:
-            while at < self.n:
-                n = self.fill(at)
-                add_lower_products(
-                    self.reduced(explained, n), width, n, &weights[at], 0, &starts[0], &sums[0, 0],
-                )
-                at += n
-
     def residuals(self, const double[:, ::1] explained):
         """The last columns less ``first @ explained.T``, as a matrix with a row for each row."""
-        cdef Py_ssize_t n, at = 0, width = explained.shape[0]
-        if self.width - explained.shape[1] != width:
+        cdef Py_ssize_t n, at = 0, width = explained.shape[0], size = explained.shape[1]
+        if self.width != size + width:
             raise ValueError("the arrays' shapes do not match")
         cdef double[:, ::1] out = np.empty((self.n, width))
+        cdef double* last = self.table + size * STRIP
         cdef Columns rest = Columns(
-            NULL, 0, STRIP * sizeof(double), sizeof(double), NULL, NULL, NULL, NULL, NULL
+            <char*>last, 0, STRIP * sizeof(double), sizeof(double), NULL, NULL, NULL, NULL, NULL
         )
         with nogil:
             while at < self.n:
                 n = rest.count = self.fill(at)
-                rest.matrix = <const char*>self.reduced(explained, n)
+                add_combinations(last, width, -1.0, &explained[0, 0], self.table, size, n)
                 transpose(rest, 0, width, &out[at, 0], width, NULL)
                 at += n
         return out.base
