@@ -204,11 +204,34 @@ class OverRows:
             self._last = key, self._high(_baseline(change), logs)
         return self._last[1]
 
+    @cached_property
+    def _levels(self) -> dict[int | None, Level]:
+        """The mean in each block as it is, by the block's first row."""
+        return {rows.start: block.level for rows, block in self._blocks}
+
+    def _difference(self, change: Change, logs: bool) -> _Measured:
+        """If every row is at one end already, as for a dummy, only the other needs working out."""
+        assert change.low is not None
+        own, low, high = self.means.X[:, change.columns], change.low, change.high
+        raised = (own == high).all(axis=1)
+        if not (raised | (own == low).all(axis=1)).all():
+            return self._high(change, logs).less(self._low(change, logs))
+
+        def measure(means: Means, rows: slice) -> Rowwise:
+            ends = _with_tables(change, partial(_part, rows=rows))
+            other = np.where(raised[rows, None], _part(low, rows), ends.high)
+            sign = 1 - 2.0 * raised[rows]
+            after, [(moved, gained)] = _of_level(means.changed(ends.columns, other), ends, logs)
+            before, [(level, lost)] = _of_level(self._levels[rows.start], ends, logs)
+            return Rowwise(sign * (after - before), [(moved, sign * gained), (level, -sign * lost)])
+
+        return self._measured(measure)
+
     def effect(self, change: Change, logs: bool) -> Average:
         """The average of a change whose tables are the group's own."""
         straight = self._straight.get(int(change.columns[0])) if len(change.columns) == 1 else None
         if change.low is not None:
-            return self._average(self._high(change, logs).less(self._low(change, logs)))
+            return self._average(self._difference(change, logs))
         if len(change.high) > 1 or straight is None:
             return self._average(self._high(change, logs))
         # Every plain column's effect is a multiple of the link's average slope.
