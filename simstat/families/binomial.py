@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, logit
+from scipy.special import betaln, logit
 
 from simstat._types import Floats
 from simstat.families.base import Family, Prepared
@@ -33,7 +33,8 @@ class Binomial(Family):
         self, y: Floats, mean: Floats, weights: Floats, trials: Floats, scale: float
     ) -> Floats:
         hits, misses = trials * y, trials * (1 - y)
-        ways = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(misses + 1)
+        ways, mixed = np.zeros(len(y)), np.flatnonzero(hits * misses)
+        ways[mixed] = -np.log1p(trials[mixed]) - betaln(hits[mixed] + 1, misses[mixed] + 1)
         return weights * (ways + _log_chance(hits, misses, mean))
 
     def prepare(self, y: Floats, sample_weight: Floats | None) -> Prepared:
