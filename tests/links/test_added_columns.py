@@ -1,6 +1,7 @@
 """The score tests' compiled sums, against NumPy."""
 
 from itertools import combinations_with_replacement
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import PPoly
 
 from simstat import SIM
+from simstat._core import added as kernel
 from simstat._core.added import Table
 from simstat._core.columns import column_moments
 from simstat.links.added import Recipe
@@ -41,16 +43,18 @@ def draw_table(rng, n, shared, pairs):
     return Table(jacobian, dense, X, t, recipe, np.array([shared]), combination), matrix
 
 
+@pytest.mark.parametrize("tiles", [kernel.SMALL_TILES, kernel.LARGE_TILES])
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(1, 700), st.integers(0, 170), st.integers(0, 170), st.floats(0, 1))
-def test_the_sums_of_a_table(n, shared, pairs, share):
+def test_the_sums_of_a_table(tiles, n, shared, pairs, share):
     rng = np.random.default_rng(n)
     (table, matrix), weights = draw_table(rng, n, shared, pairs), rng.random((2, n))
     scores = rng.random(n)
     width = matrix.shape[1]
     starts = np.maximum.accumulate(np.arange(width) * (rng.random(width) < share**4))
     sums, totals, columns = np.zeros((2, width, width)), np.zeros(width), np.arange(width)
-    table.add_products(weights, scores, shared, starts, sums, totals)
+    with patch.object(kernel, "TILES", tiles):
+        table.add_products(weights, scores, shared, starts, sums, totals)
     wanted = np.tri(width, dtype=bool) & ((columns < shared) | (columns >= starts[:, None]))
     for found, own in zip(sums, weights, strict=True):
         np.testing.assert_allclose(found[wanted], (matrix.T * own @ matrix)[wanted], atol=1e-7)

@@ -99,6 +99,7 @@ cdef class Table:
         ``starts[i]`` on. The products with `scores` are added to `totals`.
         """
         cdef Py_ssize_t k, n, at = 0
+        cdef Tiles tiles = tiles_for(self.owners)
         if not (self.width == starts.shape[0] == sums.shape[1] == sums.shape[2] == totals.shape[0]):
             raise ValueError("the arrays' shapes do not match")
         with nogil:
@@ -107,7 +108,7 @@ cdef class Table:
                 for k in range(sums.shape[0]):
                     add_lower_products(
                         self.table, self.width, n, &weights[k, at], shared, &starts[0],
-                        &sums[k, 0, 0],
+                        &sums[k, 0, 0], tiles,
                     )
                 gemm(
                     "T", self.width, 1, n, 1.0, self.table, STRIP, &scores[at], STRIP, 1.0,

@@ -111,12 +111,13 @@ cdef class Strips:
         """Add the weighted products, as in `add_lower_products`. Count the observations within."""
         cdef list held = []
         cdef void* table = self.room(held, 2)
+        cdef Tiles tiles = tiles_for(held)
         cdef double nobs = 0
         with nogil:
             if self.single:
-                sum_products(self, <float*>table, shared, &starts[0], &sums[0, 0], &nobs)
+                sum_products(self, <float*>table, shared, &starts[0], &sums[0, 0], &nobs, tiles)
             else:
-                sum_products(self, <double*>table, shared, &starts[0], &sums[0, 0], &nobs)
+                sum_products(self, <double*>table, shared, &starts[0], &sums[0, 0], &nobs, tiles)
         return nobs
 
     def add_contrasts(
@@ -231,7 +232,7 @@ cdef Py_ssize_t fill(Strips self, Py_ssize_t at, floating* table, floating* weig
 
 cdef void sum_products(
     Strips self, floating* table, Py_ssize_t shared, const Py_ssize_t* starts, double* sums,
-    double* nobs,
+    double* nobs, Tiles tiles,
 ) noexcept nogil:
     cdef Py_ssize_t i, n, at = 0, strip = STRIP_BYTES // sizeof(floating)
     cdef floating* weights = table + self.width * strip
@@ -242,7 +243,7 @@ cdef void sum_products(
         for i in range(n):
             weights[i] *= counts[i]
             within += table[self.d * strip + i] * counts[i]
-        add_lower_products(table, self.width, n, weights, shared, starts, sums)
+        add_lower_products(table, self.width, n, weights, shared, starts, sums, tiles)
         nobs[0] += within
         at += n
 

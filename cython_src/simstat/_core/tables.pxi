@@ -18,14 +18,28 @@ cdef enum:
     TRANSPOSED = 16
     # Of each variable. A strip then stays in the second-level cache up to some hundreds of them.
     STRIP_BYTES = 28 * LINE
-    # Products are taken for a panel of this many variables or, near the diagonal, for fewer.
-    PANEL = 32
+    # Triangles are multiplied this many variables at a time.
     NARROW = 8
-    # The most products in one call. BLAS may multiply such a tile where it lies, and would spend as
-    # long again on copying a larger one.
-    TILE = 1152
-    # The same for the multiplications that give linear combinations.
+    # The most multiplications in one call for linear combinations, as `Tiles` explains, unless that
+    # leaves it fewer combinations than this.
     COMBINING = 1000000
+    FEWEST_COMBINED = 32
+
+
+ctypedef struct Tiles:
+    # Products are taken for a `panel` of variables or, near the diagonal, for a `narrow` one. One
+    # call gives at most `size` of them. With AVX-512, OpenBLAS multiplies a small tile where it
+    # lies. Otherwise it copies every tile, which only a large one repays.
+    Py_ssize_t panel, narrow, size
+    # Room for a panel with its weights, and then for a tile.
+    void* room
+
+
+SMALL_TILES, LARGE_TILES = (32, 8, 1152), (96, 24, 49152)
+# NumPy has had two names for AVX-512.
+TILES = SMALL_TILES if {"X86_V4", "AVX512_SKX"}.intersection(
+    np.show_config("dicts").get("SIMD Extensions", {}).get("found", ())
+) else LARGE_TILES
 
 
 ctypedef struct Columns:
@@ -58,15 +72,16 @@ cdef inline Columns some_of(
     return some
 
 
-cdef inline void* on_line(void* address) noexcept nogil:
-    return <void*>((<size_t>address + LINE - 1) // LINE * LINE)
-
-
 cdef void* allocate(list held, Py_ssize_t width) except NULL:
     """A strip of `width` variables, each starting on a cache line. It lasts as long as `held`."""
     cdef unsigned char[::1] room = np.empty(width * STRIP_BYTES + LINE, np.uint8)
     held.append(room.base)
-    return on_line(&room[0])
+    return <void*>((<size_t>&room[0] + LINE - 1) // LINE * LINE)
+
+
+cdef Tiles tiles_for(list held) except *:
+    panel, narrow, size = TILES
+    return Tiles(panel, narrow, size, allocate(held, panel + size * 8 // STRIP_BYTES + 1))
 
 
 cdef kernel transpose(
@@ -137,30 +152,29 @@ cdef inline void gemm(
 
 cdef kernel add_lower_products(
     const floating* table, Py_ssize_t width, Py_ssize_t n, const floating* weights,
-    Py_ssize_t shared, const Py_ssize_t* starts, double* sums,
+    Py_ssize_t shared, const Py_ssize_t* starts, double* sums, Tiles tiles,
 ) noexcept nogil:
     """Add weighted products of a strip's rows to the square matrix `sums`.
 
     Row i is multiplied by the rows up to it that are among the first `shared`, or from `starts[i]`
     on. Those starts do not decrease. Other entries of `sums` may change too, and mean nothing.
     """
-    cdef char room[PANEL * STRIP_BYTES + LINE]
-    cdef floating* panel = <floating*>on_line(room)
+    cdef floating* panel = <floating*>tiles.room
     cdef const floating* part
     cdef Py_ssize_t top = 0, bottom, row, end, common, strip = STRIP_BYTES // sizeof(floating)
     while top < width:
-        bottom = min(top + PANEL, width)
+        bottom = min(top + tiles.panel, width)
         for row in range(top, bottom):
             multiply(table + row * strip, weights, panel + (row - top) * strip, n)
         common, row = top if starts[bottom - 1] <= shared else min(top, shared), top
-        add_block(table, panel, n, top, bottom, 0, common, sums, width)
+        add_block(table, panel, n, top, bottom, 0, common, sums, width, tiles)
         while row < bottom:
-            part, end = panel + (row - top) * strip, min(row + NARROW, bottom)
+            part, end = panel + (row - top) * strip, min(row + tiles.narrow, bottom)
             if starts[row] <= shared:
-                add_block(table, part, n, row, end, common, end, sums, width)
+                add_block(table, part, n, row, end, common, end, sums, width, tiles)
             else:
-                add_block(table, part, n, row, end, common, shared, sums, width)
-                add_block(table, part, n, row, end, starts[row], end, sums, width)
+                add_block(table, part, n, row, end, common, shared, sums, width, tiles)
+                add_block(table, part, n, row, end, starts[row], end, sums, width, tiles)
             row = end
         top = bottom
 
@@ -168,15 +182,16 @@ cdef kernel add_lower_products(
 cdef inline void add_block(
     const floating* table, const floating* weighted, Py_ssize_t n, Py_ssize_t top,
     Py_ssize_t bottom, Py_ssize_t first, Py_ssize_t end, double* sums, Py_ssize_t width,
+    Tiles tiles,
 ) noexcept nogil:
     """Add to ``sums[top:bottom, first:end]``, given the rows from `top` on with their weights."""
-    cdef floating tile[TILE]
+    cdef floating* tile = <floating*>(<char*>tiles.room + tiles.panel * STRIP_BYTES)
     cdef Py_ssize_t i, j, count, rows = bottom - top, strip = STRIP_BYTES // sizeof(floating)
     while first < end:
-        count = min(end - first, TILE // rows)
+        count = min(end - first, tiles.size // rows)
         gemm(
             "T", count, rows, n, <floating>1, table + first * strip, strip, weighted, strip,
-            <floating>0, &tile[0], count,
+            <floating>0, tile, count,
         )
         for i in range(rows):
             for j in range(count):
@@ -191,7 +206,7 @@ cdef inline void add_combinations(
     """``out += scale * coef @ table``, for strips of `width` and of `size` variables."""
     cdef Py_ssize_t top = 0, strip = STRIP_BYTES // sizeof(floating)
     cdef Py_ssize_t rows = COMBINING // (strip * max(size, 1)) // NARROW * NARROW
-    if rows < PANEL:
+    if rows < FEWEST_COMBINED:
         rows = width
     while size and top < width:
         gemm(
