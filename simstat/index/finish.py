@@ -27,8 +27,6 @@ _TOLERANCE = 0.1
 # A sample has found the index if the mean square of the angle by which it errs is below the first.
 # Beyond the second, the link's form is chosen again for the index that all the rows give.
 _FOUND, _NEAR = 0.5, 0.02
-# A Newton step that removes less than this share of the noise's variance ends near the optimum.
-_NEAR_SHARE = 0.01
 # The curves' smoothing is chosen again, at most this many times, while their df move by this much.
 _CURVE_ROUNDS, _SETTLED_DF = 4, 0.3
 # So many steps take no more passes than choosing the link's smoothing does.
@@ -91,7 +89,7 @@ def _with_curves_smoothed(data: Data, curve: Curve, maxiter: int) -> tuple[Curve
     """With the penalties that all the rows call for, and the df that these leave the bends."""
     # The noise is measured near the optimum. Further off, the misfit of the outermost rows would
     # pass for it.
-    curve = newton.descend(data, curve, _NEAR_SHARE * data.nobs, maxiter, Curvature.NEWTON).curve
+    curve = newton.approach(data, curve, maxiter)
     for _ in range(_CURVE_ROUNDS):
         evidence = TermEvidence(data, curve)
         chosen, df = evidence.chosen()

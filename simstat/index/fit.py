@@ -12,6 +12,7 @@ from simstat.index.margin_method import fit_margin
 from simstat.index.options import FitOptions
 from simstat.index.sls import fit_sls
 from simstat.links.data import Data
+from simstat.sums.rows import Moments
 from simstat.terms import expansion
 from simstat.terms.control import first_stage
 from simstat.terms.model import Terms
@@ -67,15 +68,22 @@ def _fit_terms(design: Data, options: FitOptions, terms: Terms) -> tuple[Estimat
     if terms.sizes:
         _check_absorbed(design, terms.sizes)
     design = expansion.with_levels(design, terms)
-    linear = expansion.linear_view(design, terms)
-    kept = linear.whitening.kept
-    needed = len(kept) + len(terms.endogenous) + sum(n - 1 for n in terms.sizes) + _SPARE_ROWS
-    if design.nobs < needed:
-        raise ValueError(f"this model needs at least {needed} rows; got {design.nobs:.0f}")
-    aliased = ~np.isin(np.arange(terms.predictors), kept)
-    stage = first_stage(design, terms) if len(terms.endogenous) else None
-    data = expansion.expanded(design, terms, stage)
-    data = expansion.whitened(data, *expansion.whitenings(data, terms, aliased))
+
+    def checked_view() -> Data:
+        linear = expansion.linear_view(design, terms)
+        needed = len(linear.whitening.kept) + len(terms.endogenous) + _SPARE_ROWS
+        if design.nobs < (needed := needed + design.absorbed_df):
+            raise ValueError(f"this model needs at least {needed} rows; got {design.nobs:.0f}")
+        return linear
+
+    def expanded() -> tuple[Data, list[Moments]]:
+        stage = first_stage(design, terms) if len(terms.endogenous) else None
+        data = expansion.expanded(design, terms, stage)
+        return data, expansion.side_moments(data, terms)
+
+    linear, (data, sides) = design.rows.together(checked_view, expanded)
+    aliased = ~np.isin(np.arange(terms.predictors), linear.whitening.kept)
+    data = expansion.whitened(data, *expansion.whitenings(data, terms, aliased, sides))
     # Only clustered errors need it again.
     return fit_sls(
         replace(data, linear_view=linear if data.dependence.groups else None), terms, options

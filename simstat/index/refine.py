@@ -115,9 +115,13 @@ class Refinement(NamedTuple):
 
     def resume(self, fit: Refined) -> Refined:
         """Take a fit to other rows or weights on to its optimum for these."""
-        curve = fit.curve
-        effects = curve.effects if len(curve.effects) else self.others.effects
-        return self.refine(curve._replace(effects=effects), warm=True)
+        curve = (
+            fit.curve if len(fit.curve.effects) else fit.curve._replace(effects=self.others.effects)
+        )
+        if self.after_pilot:
+            # Knots are to be placed, and noise measured, on the index that all the rows give.
+            curve = newton.approach(replace(self.data, family=fit.family), curve, self.maxiter)
+        return self.refine(curve, warm=True)
 
     def explore(self, direction: Floats) -> Refined:
         """Go most of the way to an optimum with REML's link, which bends more readily.

@@ -58,11 +58,15 @@ def search(
         explored += map(trial.explore, _further_starts(pilot, origin))
     ranking = _Ranking(pilot, [cautious, *explored])
     rivals = [ranking.fits[i] for i in ranking.distinct([0])[1:] if ranking.standing(i)]
-    if not whole:
-        refinement = refinement._replace(after_pilot=True)
-        rivals = [fit for fit in rivals if not _same_but_for_link(trial, cautious, fit)]
-    first = cautious if whole else refinement.resume(cautious)
-    return best_of(refinement.data, [first, *map(refinement.resume, rivals)])
+    if whole:
+        return best_of(pilot, [cautious, *map(refinement.resume, rivals)])
+    fits = [cautious, *(fit for fit in rivals if not _same_but_for_link(trial, cautious, fit))]
+    data, resume = refinement.data, refinement._replace(after_pilot=True).resume
+    if data.family.two_valued:
+        # The pilot's classes were balanced, which shifts the log odds by a known amount.
+        theirs, own = (data.family.working(rows.mean(lambda b: b.y)) for rows in (pilot, data))
+        fits = [fit._replace(curve=fit.curve.raised(own - theirs)) for fit in fits]
+    return best_of(data, [*map(resume, fits)])
 
 
 def best_of(data: Data, fits: list[Refined]) -> tuple[Refined, list[Rival]]:

@@ -95,6 +95,9 @@ class Curve(NamedTuple):
             basis=link.basis, coef=link.coef, smoothing=link.smoothing, effects=effects
         )
 
+    def raised(self, amount: float) -> Curve:
+        return self._replace(coef=self.coef + amount * np.eye(1, len(self.coef))[0])
+
     def added(self, beyond: Beyond) -> Any:
         """What these rows add to the curve, or None."""
         if not (len(self.outside) or len(self.effects)):

@@ -24,6 +24,16 @@ class Whitening(NamedTuple):
     centre: Floats
     whitener: Floats
 
+    @classmethod
+    def of(cls, joint: Moments, ridge: Any, left_out: Any) -> Whitening:
+        """Of the columns not aliased or ``left_out``, as if they had ``ridge`` more variance."""
+        cov = joint.cov.copy()
+        np.fill_diagonal(cov, np.where(left_out, 0, cov.diagonal() + ridge))
+        kept, factor = moments.independent_columns(joint.mean, cov)
+        whitener = np.zeros((len(joint.mean), len(kept)))
+        whitener[kept] = moments.whitener(factor).T
+        return cls(joint.mean, whitener)
+
     @property
     def kept(self) -> Ints:
         """The columns that are not aliased; the others have zero rows in the whitener."""
@@ -140,20 +150,14 @@ class Data:
 
     # Other views of the same rows
 
-    def whitening_of(
-        self, columns: Callable[[Chunk], Floats], ridge: Any = 0.0, left_out: Any = False
-    ) -> Whitening:
-        """Of the columns not aliased or ``left_out``, as if they had ``ridge`` more variance."""
-        [joint] = self.rows.total(lambda chunk: (Moments.of(columns(chunk), chunk.sample_weight),))
-        cov = joint.cov.copy()
-        np.fill_diagonal(cov, np.where(left_out, 0, cov.diagonal() + ridge))
-        kept, factor = moments.independent_columns(joint.mean, cov)
-        whitener = np.zeros((len(joint.mean), len(kept)))
-        whitener[kept] = moments.whitener(factor).T
-        return Whitening(joint.mean, whitener)
+    def moments_of(self, columns: Callable[[Chunk], Floats]) -> Moments:
+        return self.rows.total(lambda chunk: (Moments.of(columns(chunk), chunk.sample_weight),))[0]
 
-    def whitened(self, ridge: Any = 0.0, left_out: Any = False) -> Data:
-        whitening = self.whitening_of(lambda chunk: chunk.X, ridge, left_out)
+    def whitened(
+        self, ridge: Any = 0.0, left_out: Any = False, joint: Moments | None = None
+    ) -> Data:
+        """``joint`` has the moments of ``X``, if they have been taken."""
+        whitening = Whitening.of(joint or self.moments_of(lambda chunk: chunk.X), ridge, left_out)
         if not len(whitening.kept):
             cause = "is absorbed by the fixed effects" if self.sizes else "is constant"
             raise ValueError(f"every column of exog {cause} in the rows used")

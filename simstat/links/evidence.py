@@ -131,7 +131,7 @@ class Evidence:
         if data.family.two_valued:
             # The variance is known, which matters where events are too few to show it.
             found = [data.known_dispersion / self.information]
-        elif not data.sizes:
+        elif not (data.sizes or plan.dependent):
             meat = criterion.sums(data, curve, Curvature.SQUARED_SCORES).hessian
             found = [variances_of(self.to_bends, meat)]
         if found and not plan.dependent:

@@ -105,6 +105,11 @@ def rough(data: Data) -> float:
     return max(1.0, _ROUGH * data.nobs)
 
 
+def approach(data: Data, curve: Curve, max_iterations: int) -> Curve:
+    """From a sample's optimum to near that of all the rows, which seldom takes more than a pass."""
+    return descend(data, curve, _TRUSTED * data.nobs, max_iterations, Curvature.NEWTON).curve
+
+
 def descend(
     data: Data,
     curve: Curve,

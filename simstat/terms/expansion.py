@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 from simstat._types import Bools, Floats
 from simstat.links.criterion import Penalty
 from simstat.links.data import Data, Whitening
-from simstat.sums.rows import Chunk
+from simstat.sums.rows import Chunk, Moments
 from simstat.terms.control import FirstStageFit
 from simstat.terms.model import Terms
 
@@ -51,15 +51,25 @@ def expanded(design: Data, terms: Terms, stage: FirstStageFit | None) -> Data:
     return design.changed(columns, units=design.units._replace(confined=not terms.beyond_link))
 
 
-def whitenings(data: Data, terms: Terms, aliased: Bools) -> tuple[Whitening, Whitening | None]:
+def side_moments(data: Data, terms: Terms) -> list[Moments]:
+    """Of the index's columns and, if there are any, of those outside the link."""
+    calls = [lambda: data.moments_of(lambda chunk: chunk.X)]
+    if terms.outside.terms:
+        calls.append(lambda: data.moments_of(lambda chunk: chunk.beyond.outside))
+    return data.rows.together(*calls)
+
+
+def whitenings(
+    data: Data, terms: Terms, aliased: Bools, sides: list[Moments]
+) -> tuple[Whitening, Whitening | None]:
     """Of the index's columns and those outside the link, given the design's aliased columns."""
     index, outside, residuals = terms.index, terms.outside, (0, len(terms.endogenous))
     left_out = np.pad(index.marked(aliased), residuals)
-    own = data.whitened(np.pad(_RIDGE * index.bends, residuals), left_out).whitening
+    own = data.whitened(np.pad(_RIDGE * index.bends, residuals), left_out, sides[0]).whitening
     if not outside.terms:
         return own, None
     ridge, left_out = _RIDGE * outside.bends, outside.marked(aliased)
-    return own, data.whitening_of(lambda chunk: chunk.beyond.outside, ridge, left_out)
+    return own, Whitening.of(sides[1], ridge, left_out)
 
 
 def whitened(data: Data, index: Whitening, outside: Whitening | None) -> Data:
