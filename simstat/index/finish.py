@@ -75,7 +75,7 @@ def _knots(along: Data, link: Curve, kind: str) -> basis.Basis:
     bins = Bins.around(along.rows.sample().X)
     [histogram] = along.rows.total(lambda chunk: (bins.histogram(chunk.X, chunk.counts),))
     values, counts = histogram.values()
-    knots = basis.for_index(along.held(rows := Chunk(0 * values, values, counts=counts)), kind)
+    knots = basis.for_index(rows := along.held(Chunk(0 * values, values, counts=counts)), kind)
     if not knots.monotone:
         return knots
     return basis.from_breaks(basis.follow_curve(knots.breaks, link.__call__, rows), kind)

@@ -66,10 +66,12 @@ def given_direction(data: Data, coef: Floats) -> Floats:
 
 def row_order(data: Data, direction: Floats) -> Ints:
     """The sample's rows by response and then by an index, which no recoding of columns changes."""
-    sample = data.rows.sample()
     # The response comes first, the index breaks its ties, and a mixture breaks those of both.
     mix = _BY_INDEX * direction + _BY_MIXTURE * ordering.mixture(len(direction))
-    return np.argsort(data.family.observed(sample.y) + data.whitening.project(sample.X, mix))
+    rows = data if data.rows.held else data.held(data.rows.sample())
+    return np.argsort(
+        rows.by_row(lambda c: data.family.observed(c.y) + data.whitening.project(c.X, mix))
+    )
 
 
 def subsample(data: Data, order: Ints, size: float, *, balanced: bool = True) -> Chunk:

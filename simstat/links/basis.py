@@ -16,8 +16,6 @@ from scipy.special import ndtr, ndtri
 from simstat._core import dense, passes
 from simstat._types import Floats
 from simstat.links.data import Data
-from simstat.sums import moments
-from simstat.sums.rows import Chunk
 
 MAX_INTERVALS = 24
 # The classical smoothing spline has a knot at every distinct index value, up to this many.
@@ -28,6 +26,11 @@ _MIN_SPACING = 1e-2
 _TIED = 1e-7
 #: Cubics follow a sigmoid closely once no piece holds more than this share of its rise.
 MAX_RISE = 0.15
+# Nor may a piece be so long that its neighbour's slope would rise by this many such shares in it,
+# if it has this many rows. With fewer, the bias is lost in the noise and more knots predict worse.
+_MAX_REACH, _ROWS_FOR_REACH = 3, 300
+# On the working scale, a smaller rise than this is rounding.
+_NO_RISE = 1e-9
 # A piece is halved only if each half keeps enough rows to show a slope.
 _ROWS_TO_HALVE = 20
 
@@ -91,38 +94,28 @@ def line() -> Basis:
     return from_breaks(np.array([0.0, 1.0]), "linear_spline")
 
 
-def follow_curve(breaks: Floats, curve: Callable[[Floats], Floats], sample: Chunk) -> Floats:
+def follow_curve(breaks: Floats, curve: Callable[[Floats], Floats], data: Data) -> Floats:
     """``breaks``, with pieces halved at their median rows until the curve does little in each.
 
     Knots that follow the index alone miss a link that acts in a narrow range of a skewed index.
+    A long piece beside a steep one is halved too, since the curve must level off within it.
     """
-    heights = curve(breaks)
-    limit = MAX_RISE * (heights[-1] - heights[0])
-
-    def halvings(
-        low: float, high: float, values: Floats, sample_weight: Floats | None
-    ) -> list[float]:
-        if np.ptp(curve(np.array([low, high]))) <= limit:
-            return []
-        inside = (values > low) & (values < high)
-        values, sample_weight = (
-            values[inside],
-            None if sample_weight is None else sample_weight[inside],
-        )
-        if (len(values) if sample_weight is None else sample_weight.sum()) < _ROWS_TO_HALVE:
-            return []
-        middle = moments.quantiles(values, sample_weight, np.array([0.5]))[0]
-        return [
-            *halvings(low, middle, values, sample_weight),
-            middle,
-            *halvings(middle, high, values, sample_weight),
-        ]
-
-    steep = np.flatnonzero(np.diff(heights) > limit)
-    added = [
-        at for k in steep for at in halvings(breaks[k], breaks[k + 1], sample.X, sample.counts)
-    ]
-    return spaced(np.sort(np.r_[breaks, added])) if added else breaks
+    ordered, given, heights = data.ordered, len(breaks), curve(breaks)
+    limit = max(MAX_RISE * (heights[-1] - heights[0]), _NO_RISE)
+    while True:
+        widths, rises = breaks[1:] - breaks[:-1], heights[1:] - heights[:-1]
+        slopes = np.concatenate([[0], rises / widths, [0]])
+        reach = np.maximum(slopes[:-2], slopes[2:]) * widths / _MAX_REACH
+        steep = np.flatnonzero(np.maximum(rises, reach) > limit)
+        if not len(steep):
+            break
+        rows, middles = ordered.between(breaks[steep], breaks[steep + 1])
+        needed = np.where(rises[steep] > limit, _ROWS_TO_HALVE, _ROWS_FOR_REACH)
+        if not len(middles := middles[rows >= needed]):
+            break
+        breaks = np.sort(np.concatenate([breaks, middles]))
+        heights = curve(breaks)
+    return breaks if len(breaks) == given else spaced(breaks)
 
 
 def spaced(breaks: Floats) -> Floats:

@@ -9,6 +9,7 @@ Absorbed effects are profiled out of every derivative.
 from __future__ import annotations
 
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,11 +122,13 @@ class Curve(NamedTuple):
 
     def along(self, data: Data) -> Data:
         """The rows with this index in the place of ``X``, and all that it adds as an offset."""
+        project, held = partial(self.project, data), data.rows.held
 
         def change(chunk: Chunk) -> dict[str, Any]:
             added = self.added(chunk.beyond)
             beyond = NOTHING if added is None else Beyond(added, levels=chunk.beyond.levels)
-            return {"X": self.project(data, chunk), "beyond": beyond}
+            t = data.by_row(project) if held else project(chunk)
+            return {"X": t, "beyond": beyond}
 
         return data.changed(change, maybe_whitening=None, outside_whitening=None)
 

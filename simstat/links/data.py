@@ -207,6 +207,11 @@ class Data:
         """Add up ``summarize`` over blocks small enough to hold ``width`` numbers for each row."""
         return self.rows.total(lambda chunk: added(map(summarize, chunk.blocks(width))))
 
+    def by_row(self, values: Callable[[Chunk], Floats]) -> Floats:
+        """For rows in memory, whose threads share the work."""
+        [parts] = self.rows.total(lambda chunk: ([values(chunk)],))
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
     def sandwich_sums(
         self,
         summarize: Callable[[Block], Sums],
@@ -245,11 +250,16 @@ class Data:
         """The lowest and highest value of an index."""
         return self.extremes(lambda chunk: chunk.X)
 
+    @cached_property
+    def ordered(self) -> moments.Ordered:
+        """The sample's values of an index, by observations."""
+        return moments.Ordered.of(self.rows.sample().X, self.rows.sample().counts)
+
     def quantiles(self, levels: Floats) -> Floats:
         """Of an index, by observations. The levels 0 and 1 give its extremes over all the rows."""
-        sample = self.rows.sample()
-        found = moments.quantiles(sample.X, sample.counts, levels)
-        found[levels == 0], found[levels == 1] = self.domain
+        found = self.ordered.quantiles(levels)
+        if not self.rows.held:
+            found[levels == 0], found[levels == 1] = self.domain
         return found
 
     @cached_property

@@ -172,7 +172,7 @@ def fit_curve(
     adaptive = knots.monotone and kind != "linear"
     for attempt in range(_MAX_PLACINGS):
         if start is not None and adaptive:
-            breaks = basis.follow_curve(knots.breaks, start.__call__, data.rows.sample())
+            breaks = basis.follow_curve(knots.breaks, start.__call__, data)
             if len(breaks) > len(knots.breaks):
                 knots = basis.from_breaks(breaks, kind)
             elif attempt:

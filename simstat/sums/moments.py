@@ -1,6 +1,9 @@
 """Weighted sums over rows, taken in blocks so that no temporary is as large as the data."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -51,15 +54,43 @@ def mean_and_sd(values: Floats, sample_weight: Floats | None) -> tuple[float, fl
     return centre, mean((values - centre) ** 2, sample_weight) ** 0.5
 
 
+class Ordered(NamedTuple):
+    """Values from the lowest up and, unless each weighs one, their running weight."""
+
+    values: Floats
+    running: Floats | None
+
+    @classmethod
+    def of(cls, values: Floats, sample_weight: Floats | None) -> Ordered:
+        if sample_weight is None:
+            return cls(np.sort(values), None)
+        order = np.argsort(values)
+        return cls(values[order], np.cumsum(sample_weight[order]))
+
+    def _weight(self, rows: Any) -> Any:
+        """Of this many of the lowest values."""
+        return rows if self.running is None else np.where(rows, self.running[rows - 1], 0)
+
+    def _past(self, before: Any, weight: Any) -> Floats:
+        # The nudge settles a weight that ends exactly between two rows, whatever the rounding.
+        weight = before + weight * (1 - 1e-11)
+        if self.running is None:
+            return self.values.take(weight.astype(np.intp), mode="clip")
+        return self.values.take(self.running.searchsorted(weight, "right"), mode="clip")
+
+    def quantiles(self, levels: Floats) -> Floats:
+        return self._past(0, levels * self._weight(len(self.values)))
+
+    def between(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """For whole weights: that strictly inside each of these intervals, and its lower median."""
+        before = self._weight(self.values.searchsorted(low, "right"))
+        inside = self._weight(self.values.searchsorted(high)) - before
+        return inside, self._past(before, (inside - 0.5) / 2)
+
+
 def quantiles(values: Floats, sample_weight: Floats | None, levels: Floats) -> Floats:
     """Order statistics at ``levels``; a row of weight k counts as k rows."""
-    # The nudge settles a level that falls exactly between two rows, whatever the rounding.
-    levels = levels * (1 - 1e-11)
-    if sample_weight is None:
-        return np.sort(values)[(levels * len(values)).astype(np.intp)]
-    order = np.argsort(values)
-    running = np.cumsum(sample_weight[order])
-    return values[order[np.searchsorted(running, levels * running[-1], side="right")]]
+    return Ordered.of(values, sample_weight).quantiles(levels)
 
 
 def covariance(X: Floats, sample_weight: Floats | None) -> tuple[Floats, Floats]:
