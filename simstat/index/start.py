@@ -15,7 +15,7 @@ from simstat.links.criterion import Curve
 from simstat.links.data import Data
 from simstat.margin.solve import solve_margin
 from simstat.sums import moments, ordering
-from simstat.sums.rows import Block, Chunk, Sums
+from simstat.sums.rows import Block, Chunk, Sums, argsort
 
 # The margin start has to point into the right basin and no more: a moderate cost, and twice as
 # many rows as columns within these limits, which the simplex solves in a millisecond or two.
@@ -41,7 +41,8 @@ def _least_squares(data: Data, values: Callable[[Block], Floats]) -> Floats | No
     def products(block: Block) -> Sums:
         target = values(block)
         scores = block.sample_weight * (target - mean)
-        return scores @ block.X - scores.sum() * centre, block.sample_weight @ np.abs(target)
+        # Unlike @, dot lets other threads run.
+        return scores.dot(block.X) - scores.sum() * centre, block.sample_weight @ np.abs(target)
 
     total, size = data.total(products)
     length = np.linalg.norm(slope := total @ whitener)
@@ -69,9 +70,8 @@ def row_order(data: Data, direction: Floats) -> Ints:
     # The response comes first, the index breaks its ties, and a mixture breaks those of both.
     mix = _BY_INDEX * direction + _BY_MIXTURE * ordering.mixture(len(direction))
     rows = data if data.rows.held else data.held(data.rows.sample())
-    return np.argsort(
-        rows.by_row(lambda c: data.family.observed(c.y) + data.whitening.project(c.X, mix))
-    )
+    keys = rows.by_row(lambda c: data.family.observed(c.y) + data.whitening.project(c.X, mix))
+    return argsort(rows.rows, keys)
 
 
 def subsample(data: Data, order: Ints, size: float, *, balanced: bool = True) -> Chunk:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstat._types import Floats
-from simstat.families.gaussian import Gaussian
 from simstat.links import criterion
 from simstat.links.criterion import Curve
 from simstat.links.data import Data
@@ -54,21 +53,24 @@ def average_slope(data: Data, curve: Curve, layout: Layout) -> Slope | None:
     terms added to it, is taken on the working scale, as a GLM's coefficients are.
     """
     knots, centre = curve.basis, data.whitening.centre
-    family = Gaussian() if knots.size == 2 or data.beyond_link else data.family
+    on_working_scale = data.family.identity or knots.size == 2 or data.beyond_link
 
     def sums(block: Block) -> Sums:
         t, working, curve_slopes, bends = criterion.spline(data, curve, block).values()
-        sign = 1 if knots.monotone else np.sign(curve_slopes)
         # Each row's slope is the mean's in the working value times the curve's in the index.
-        mean_slopes, weight = sign * family.mean_slope(working), block.sample_weight
-        slopes, by_slope = mean_slopes * curve_slopes, weight * mean_slopes
-        by_value = weight * sign * family.mean_bend(working) * curve_slopes
-        by_index = by_slope * bends + by_value * curve_slopes
+        factor: Any = 1.0 if knots.monotone else np.sign(curve_slopes)
+        weight, by_link, by_index = block.sample_weight, np.zeros(1), np.zeros(1)
+        if not on_working_scale:
+            by_value = weight * factor * data.family.mean_bend(working) * curve_slopes
+            by_link, by_index = knots.weighted_sums(t, by_value), by_value * curve_slopes
+            factor = factor * data.family.mean_slope(working)
+        slopes, by_slope = factor * curve_slopes, weight * factor
+        by_index = by_index + by_slope * bends
         return (
-            np.column_stack([slopes * block.weights, block.weights]),
+            np.array([slopes * block.weights, block.weights]).T,
             slopes @ weight,
-            by_index @ block.X - by_index.sum() * centre,
-            knots.weighted_sums(t, by_value) + knots.weighted_sums(t, by_slope, slope=True),
+            by_index.dot(block.X) - by_index.sum() * centre,
+            by_link + knots.weighted_sums(t, by_slope, slope=True),
         )
 
     meat, total, by_index, by_link = data.sandwich_sums(sums, 2)

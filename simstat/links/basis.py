@@ -33,6 +33,8 @@ _MAX_REACH, _ROWS_FOR_REACH = 3, 300
 _NO_RISE = 1e-9
 # A piece is halved only if each half keeps enough rows to show a slope.
 _ROWS_TO_HALVE = 20
+# Takes a row of powers of the offset to their derivatives.
+_DERIVATIVE = np.diag([1.0, 2, 3], 1)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Basis:
         """``weights @ matrix(index, slope=slope)``, without the matrix."""
         powers = passes.offset_moments(self.breaks, index, weights)
         if slope:
-            powers = np.roll(powers, 1, axis=1) * np.arange(4)
+            powers = powers @ _DERIVATIVE
         return powers.ravel() @ self.table.reshape(-1, self.size)
 
 

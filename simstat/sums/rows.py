@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -21,6 +22,8 @@ Sums = tuple[Any, ...]
 # A thread's task is at least this many rows, a millisecond's work, and there are at most this
 # many tasks. Neither depends on the number of threads, and so neither does any result.
 _TASK_ROWS, _MAX_TASKS = 1 << 15, 16
+# A sort is shared likewise among this many ranges, whose ends so many keys place well enough.
+_RANGES, _KEYS_FOR_CUTS = 4, 1000
 
 
 class Rows(Protocol):
@@ -155,6 +158,34 @@ class Block(NamedTuple):
         return self.weights * self.counts
 
 
+def _in_threads(work: Callable[[Any], Any], tasks: Sequence[Any], threads: int) -> Iterator[Any]:
+    if threads == 1:
+        return map(work, tasks)
+    pool = ThreadPoolExecutor(threads - 1)
+    try:
+        futures = [pool.submit(work, task) for task in tasks]
+        # This thread takes tasks from the far end. If it only waited, a short pass would be over
+        # before the system had spread the others across the cores.
+        own = {k: work(tasks[k]) for k in reversed(range(len(tasks))) if futures[k].cancel()}
+        return iter([own[k] if k in own else future.result() for k, future in enumerate(futures)])
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def argsort(rows: FitRows, keys: Floats) -> Ints:
+    """Of a key for each row. Where the rows have threads, these sort ranges of the keys."""
+    if not isinstance(rows, Threaded):
+        return np.argsort(keys)
+    levels = np.arange(1, _RANGES) / _RANGES
+    cuts = [-np.inf, *np.quantile(keys[:: len(keys) // _KEYS_FOR_CUTS + 1], levels), np.inf]
+
+    def in_range(ends: tuple[float, float]) -> Ints:
+        inside = np.flatnonzero((keys >= ends[0]) & (keys < ends[1]))
+        return inside.take(np.argsort(keys.take(inside)))
+
+    return np.concatenate([*_in_threads(in_range, [*pairwise(cuts)], rows.threads)])
+
+
 @dataclass(frozen=True)
 class Threaded(_Held):
     """Rows in memory, summed on several threads."""
@@ -166,10 +197,7 @@ class Threaded(_Held):
         n = len(self.chunk.y)
         size = max(_TASK_ROWS, -(-n // _MAX_TASKS))
         tasks = [self.chunk.take(slice(start, start + size)) for start in range(0, n, size)]
-        if self.threads == 1:
-            return _in_pairs(map(summarize, tasks), len(tasks))
-        with ThreadPoolExecutor(self.threads) as pool:
-            return _in_pairs(pool.map(summarize, tasks), len(tasks))
+        return _in_pairs(_in_threads(summarize, tasks, self.threads), len(tasks))
 
     def map(self, change: Callable[[Chunk], Chunk]) -> Threaded:
         return Threaded(change(self.chunk), self.threads)
