@@ -15,7 +15,7 @@ from simstat.index.refine import Refined, Refinement
 from simstat.links import basis, newton
 from simstat.links.criterion import Curvature, Curve
 from simstat.links.data import Data
-from simstat.links.evidence import SETTLED_WITH_MANY, Evidence
+from simstat.links.evidence import Evidence, choose_again
 from simstat.links.penalties import TermEvidence
 from simstat.links.smoothing import smooth
 from simstat.sums.histogram import Bins
@@ -50,11 +50,10 @@ def finish(refinement: Refinement, sample: Data, fit: Refined) -> Refined:
     def link_smoothing() -> tuple[float, float]:
         if straight:
             return curve.smoothing, 2.0
-        evidence, weight = Evidence(along, curve.link, other_df), curve.smoothing
-        if refinement.smoothing is None and len(evidence.information):
-            # The sample's link has not seen the other rows, and so hides none of their noise.
-            weight = evidence.settle(curve.link, np.inf, settled=SETTLED_WITH_MANY).smoothing
-        return weight, evidence.df(weight)
+        if refinement.smoothing is not None:
+            return curve.smoothing, Evidence(along, curve.link, other_df).df(curve.smoothing)
+        chosen = choose_again(along, curve.link, other_df, np.inf)
+        return chosen.curve.smoothing, chosen.df
 
     def term_smoothing() -> tuple[Curve, Floats]:
         if curve.penalties:

@@ -156,6 +156,8 @@ class Profile(NamedTuple):
     #: By level, sums whose product with ``to_jacobian`` is the weighted Jacobian's.
     totals: Floats
     to_jacobian: Floats
+    #: What the effects explain of the products of the columns of ``totals``.
+    explained: Floats
     #: The scores by level, and twice the fall in the loss that the effects promise by themselves.
     scores: Floats = _EMPTY
     gain: float = 0.0
@@ -196,8 +198,13 @@ def spline(data: Data, curve: Curve, rows: Block | Chunk) -> passes.Spline:
     return passes.Spline(*index, len(curve.outside), knots.breaks, knots.table, curve.coef)
 
 
-def sums(data: Data, curve: Curve, curvature: Curvature | Quadratic) -> Quadratic:
-    """One pass over the rows. Given sums nearby for its ``curvature``, it keeps their Hessian."""
+def sums(
+    data: Data, curve: Curve, curvature: Curvature | Quadratic, known: Profile | None = None
+) -> Quadratic:
+    """One pass over the rows. Given sums nearby for its ``curvature``, it keeps their Hessian.
+
+    A profile that is ``known`` for this very curve serves again if the rows' curvatures do.
+    """
     family, by_row = data.family, bool(len(curve.outside) or data.sizes)
     earlier = curvature if isinstance(curvature, Quadratic) else None
     kind = Curvature.NONE if isinstance(curvature, Quadratic) else curvature
@@ -220,12 +227,12 @@ def sums(data: Data, curve: Curve, curvature: Curvature | Quadratic) -> Quadrati
     if earlier:
         hessian, profile = earlier.hessian, earlier.profile
     elif each:
-        profile = _profile(data, curve, each[0][1])
-        to_jacobian = profile.to_jacobian
-        hessian -= to_jacobian.T @ profile.effects.explained(profile.totals) @ to_jacobian
+        effects = data.absorbed(each[0][1])
+        profile = known if known and known.effects is effects else _profile(data, curve, effects)
+        hessian -= profile.to_jacobian.T @ profile.explained @ profile.to_jacobian
     if profile:
         scores = absorbed.by_level(profile.effects.levels, each[0][0], len(profile.totals))
-        step = profile.effects.solve(scores[:, None])[:, 0]
+        step = profile.effects.solve(scores[:, None].copy())[:, 0]
         score -= step @ profile.totals @ profile.to_jacobian
         profile = profile._replace(scores=scores, gain=float(scores @ step))
     return Quadratic(loss, score, hessian, dispersion, profile)
@@ -243,8 +250,8 @@ def _add_outside(
     hessian[:, at.outside] = hessian[at.outside].T
 
 
-def _profile(data: Data, curve: Curve, curvatures: Floats) -> Profile:
-    rows, effects = data.rows.sample(), data.absorbed(curvatures)
+def _profile(data: Data, curve: Curve, effects: Absorbed) -> Profile:
+    rows, curvatures = data.rows.sample(), effects.weights
     size, outside = len(effects.totals), len(curve.outside)
     totals, to_jacobian = spline(data, curve, rows).by_level(effects.levels, size, curvatures)
     if outside:
@@ -252,7 +259,7 @@ def _profile(data: Data, curve: Curve, curvatures: Floats) -> Profile:
         passes.add_by_level(effects.levels, curvatures, rows.beyond.outside, totals)
         own = np.eye(outside, to_jacobian.shape[1], len(curve.direction))
         to_jacobian = np.vstack([own, to_jacobian])
-    return Profile(effects, totals, to_jacobian)
+    return Profile(effects, totals, to_jacobian, effects.explained(totals))
 
 
 def inverse_root(matrix: Floats) -> Floats:

@@ -37,7 +37,7 @@ _SETTLED_DF, _MAX_ROUNDS = 0.1, 10
 #: With more rows than this, the criterion is close to quadratic over many standard errors. The
 #: noise has then settled once the degrees of freedom move by less than the second, since each move
 #: is a small part of the one before.
-MANY_ROWS, SETTLED_WITH_MANY = 50_000, 1.0
+MANY_ROWS, _SETTLED_WITH_MANY = 50_000, 1.0
 # Knots are placed again, at most this many times, while the link proves much steeper than before.
 _MAX_PLACINGS = 4
 
@@ -170,6 +170,7 @@ def fit_curve(
     """
     knots = basis.for_index(data, kind)
     adaptive = knots.monotone and kind != "linear"
+    chooses = penalty is None and knots.size > 2
     for attempt in range(_MAX_PLACINGS):
         if start is not None and adaptive:
             breaks = basis.follow_curve(knots.breaks, start.__call__, data)
@@ -177,34 +178,41 @@ def fit_curve(
                 knots = basis.from_breaks(breaks, kind)
             elif attempt:
                 break
-        fit = smoothing.smooth(
-            data, knots, penalty, start=start, index_df=index_df, tolerance=tolerance
-        )
-        if penalty is None and knots.size > 2:
-            fit = _on_evidence(data, fit, index_df, tolerance, start)
+        if chooses and start is not None and data.nobs > MANY_ROWS and not data.family.robust:
+            begun = Curve(knots, smoothing.starting_coef(knots, data, start), start.smoothing)
+            fit = choose_again(data, begun, index_df, tolerance)
+        else:
+            fit = smoothing.smooth(
+                data, knots, penalty, start=start, index_df=index_df, tolerance=tolerance
+            )
+            fit = _on_evidence(data, fit, index_df, tolerance) if chooses else fit
         start, rises = fit.curve, np.diff(fit.curve(knots.breaks))
         if not adaptive or rises.max() <= 2 * basis.MAX_RISE * rises.sum():
             break
     return fit
 
 
-def _on_evidence(
-    data: Data, fit: Smoothed, index_df: float, tolerance: float, start: Curve | None
-) -> Smoothed:
+def choose_again(data: Data, curve: Curve, index_df: float, tolerance: float) -> Smoothed:
+    """For many rows, from a curve whose penalty was chosen on evidence in a sample of them.
+
+    Such a curve neither hides the rows' noise nor counts a real bend as noise.
+    """
+    evidence = Evidence(data, curve, index_df)
+    if len(evidence.information):
+        curve = evidence.settle(curve, tolerance, settled=_SETTLED_WITH_MANY)
+    return Smoothed(curve, data.family, evidence.df(curve.smoothing))
+
+
+def _on_evidence(data: Data, fit: Smoothed, index_df: float, tolerance: float) -> Smoothed:
     """Choose the penalty again, with the noise taken from the residuals.
 
     A rough curve hides the noise of the rows that it bends to, and a straight line counts a real
     bend as noise. So the choice is made from both, and the rougher one must earn its place.
-    With many rows an earlier choice, the ``start``, stands in for both.
     """
     data = replace(data, family=fit.family)
     evidence = Evidence(data, fit.curve, index_df, fit.spectrum)
     if not len(evidence.information):
         return fit
-    if start is not None and data.nobs > MANY_ROWS:
-        begun = fit.curve._replace(coef=smoothing.starting_coef(fit.curve.basis, data, start))
-        curve = evidence.settle(begun, tolerance, settled=SETTLED_WITH_MANY)
-        return Smoothed(curve, data.family, evidence.df(curve.smoothing))
     curve = evidence.settle(fit.curve, tolerance)
     df = evidence.df(curve.smoothing)
     if df > 2 + _SETTLED_DF and not data.family.two_valued:

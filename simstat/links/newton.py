@@ -66,6 +66,9 @@ def tangent_root(curve: Curve, local: Quadratic) -> Floats:
 
 def both_sums(data: Data, curve: Curve) -> tuple[Quadratic, Quadratic]:
     """With Gauss-Newton's Hessian, and with the exact one."""
+    if data.sizes:
+        local = sums(data, curve, Curvature.GAUSS_NEWTON)
+        return local, sums(data, curve, Curvature.NEWTON, local.profile)
     kinds = (Curvature.GAUSS_NEWTON, Curvature.NEWTON)
     local, exact = data.rows.together(*(partial(sums, data, curve, kind) for kind in kinds))
     return local, exact

@@ -80,13 +80,18 @@ class Absorbed:
     def solve(self, products: Floats) -> Floats:
         """The dummies' coefficients, less the weighted mean within each factor.
 
-        What is left of a column therefore keeps its mean, and a constant stays as it is.
+        What is left of a column therefore keeps its mean, and a constant stays as it is. They are
+        written over ``products``, which for many columns are costly to hold twice.
         """
-        (first, others, starts), coef = self._parts, products / self.totals[:, None]
+        (first, others, starts), coef = self._parts, products
         if len(others):
-            sizes = np.einsum("ij,ij->j", products, coef)
-            coef[others] = self._other_coefficients(products, sizes)[1]
-            coef[first] -= self._reduced[0] @ coef[others]
+            sizes = np.einsum("i,ij,ij->j", 1 / self.totals, products, products)
+            solved = self._other_coefficients(products, sizes)[1]
+        coef /= self.totals[:, None]
+        if len(others):
+            coef[others], own = solved, coef[first]
+            for rows in moments.blocks(*own.shape):
+                own[rows] -= self._reduced[0][rows] @ solved
         for way in map(slice, starts, starts[1:]):
             coef[way] -= self.totals[way] @ coef[way] / self.totals[way].sum()
         return coef
