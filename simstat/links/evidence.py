@@ -37,7 +37,7 @@ _SETTLED_DF, _MAX_ROUNDS = 0.1, 10
 #: With more rows than this, the criterion is close to quadratic over many standard errors. The
 #: noise has then settled once the degrees of freedom move by less than the second, since each move
 #: is a small part of the one before.
-MANY_ROWS, _SETTLED_WITH_MANY = 50_000, 1.0
+MANY_ROWS, _SETTLED_WITH_MANY = 50_000, 0.3
 # Knots are placed again, at most this many times, while the link proves much steeper than before.
 _MAX_PLACINGS = 4
 

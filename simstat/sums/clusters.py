@@ -6,11 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import block_diag, eigh
 
 from simstat._types import Bools, Floats
 from simstat.sums.rows import Chunk, Rows, Sums
-from simstat.sums.sandwich import Covariance
+from simstat.sums.sandwich import Covariance, Scores
 
 LONE_CLUSTER = "rests on a single cluster, whose own noise the data cannot show"
 #: An estimate rests on a row or cluster that is fitted exactly if that supplies this share of its
@@ -52,17 +52,16 @@ def _sums(centre: Floats, whitener: Floats, chunk: Chunk) -> Sums:
     d, k = whitener.shape
     shares = chunk.meat(Covariance(), d + 1)
     grams = np.zeros((len(chunk.groups), 3, k + 1, k + 1))
-    for block in chunk.blocks(d):
-        ones = np.ones(len(block.y))
-        Z = (block.X - centre) @ whitener
-        shares.add(
-            (np.column_stack([Z @ whitener.T, ones]) * block.weights[:, None]) ** 2, block.rows
-        )
-        Z = np.column_stack([Z, ones]) * np.sqrt(block.sample_weight)[:, None]
+    to_coefficients = block_diag(whitener, 1)
+    for block in chunk.blocks(2 * d):
+        # A row for each column makes the products with the rows' weights long loops.
+        Z = np.ones((k + 1, len(block.y)))
+        np.matmul(whitener.T, np.subtract(block.X.T, centre[:, None], order="C"), out=Z[:k])
+        shares.add(Scores((Z.T @ to_coefficients.T) ** 2, block.weights**2), block.rows)
+        Z *= np.sqrt(block.sample_weight)
         for codes, gram in zip(block.groups, grams, strict=True):
-            tags = codes.astype(np.uint64) * _SPREADER / 2.0**64 - 0.5
-            tagged = Z * tags[:, None]
-            gram += [Z.T @ Z, Z.T @ tagged, tagged.T @ tagged]
+            tagged = Z * (codes.astype(np.uint64) * _SPREADER / 2.0**64 - 0.5)
+            gram += [Z @ Z.T, Z @ tagged.T, tagged @ tagged.T]
     return shares, grams
 
 

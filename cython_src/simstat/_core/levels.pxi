@@ -39,15 +39,16 @@ cdef kernel scatter(
     Levels levels, Py_ssize_t n, const double* weights, const double* values, int width,
     double* totals, Py_ssize_t stride,
 ) noexcept nogil:
-    cdef Py_ssize_t i, way
-    cdef double* out
-    for i in range(n):
-        for way in range(levels.ways):
-            out = totals + levels.codes[i * levels.ways + way] * stride
-            if values:
-                add_any(out, weights[i], values + i * width, width)
-            else:
-                out[0] += weights[i]
+    cdef Py_ssize_t i, way, level
+    if values:
+        for i in range(n):
+            for way in range(levels.ways):
+                level = levels.codes[i * levels.ways + way]
+                add_any(totals + level * stride, weights[i], values + i * width, width)
+    else:
+        for i in range(n):
+            for way in range(levels.ways):
+                totals[levels.codes[i * levels.ways + way] * stride] += weights[i]
 
 
 cdef kernel gather(
