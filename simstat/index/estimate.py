@@ -138,7 +138,9 @@ class Estimate:
         """The number of the index's slopes that are not aliased."""
         return len(self.free)
 
-    @property
+    @cached_property
     def free(self) -> Ints:
-        bends = np.flatnonzero(self.terms.index.bends) if self.given_terms else self.aliased
-        return np.delete(np.arange(len(self.coef)), np.r_[self.aliased, bends])
+        free = ~self.terms.index.bends if self.given_terms else np.empty(0, bool)
+        free = np.concatenate([free, np.ones(len(self.coef) - len(free), bool)])
+        free[self.aliased] = False
+        return np.flatnonzero(free)

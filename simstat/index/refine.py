@@ -18,15 +18,14 @@ from simstat.links.smoothing import Smoothed, smooth
 
 #: Converged: the last step is under a thousandth of a standard error long.
 TOLERANCE = 1e-6
+#: Optima are told apart once a step is under this many squared standard errors long.
+ROUGHLY = 0.5
 # Knots and smoothing are chosen afresh while moving the index removes this share of the noise's
 # variance, since both were chosen for the residuals as they stood.
 _SETTLED_GAIN = 0.005
 # So they are while a curve's degrees of freedom move by this much, at most this many times: a
-# curve on the verge of bending can go to and fro.
+# curve on the verge of bending can go to and fro. With a pilot, its choice counts as one of them.
 _SETTLED_DF, _CURVE_ROUNDS = 0.3, 6
-# After a pilot they are chosen once, unless the index then removes this share. The pilot's own
-# error is worth about the share above, and changes no choice.
-_SETTLED_AFTER_PILOT = 0.05
 # The tolerance, in squared standard errors, and the steps that show which optimum a start is near.
 _EXPLORING = (1.0, 15)
 _NO_TERMS = Curve(basis.CONSTANT, np.zeros(1), 0.0)
@@ -68,8 +67,8 @@ class Refinement(NamedTuple):
     maxiter: int
     #: Where all but the direction and the link start.
     others: Curve = _NO_TERMS
-    #: Whether the fits to be resumed are those of a pilot sample of these rows.
-    after_pilot: bool = False
+    #: Whether the rows are a pilot sample, or resume the fits of one.
+    piloted: bool = False
 
     def start(self, direction: Floats) -> Curve:
         return self.others._replace(direction=direction)
@@ -91,14 +90,13 @@ class Refinement(NamedTuple):
                 start=curve.link if warm or rounds else None,
                 index_df=self._other_df(curve) + bends_df.sum(),
                 tolerance=newton.rough(self.data),
+                on_evidence=self.piloted or bool(rounds),
             )
             curve, before, known = curve.with_link(fit.curve), bends_df, (curvature, None)
             if curve.penalties and len(rounds) < _CURVE_ROUNDS:
                 evidence = TermEvidence(replace(self.data, family=fit.family), curve)
-                (curve, bends_df), known = (
-                    evidence.chosen(),
-                    (Curvature.GAUSS_NEWTON, evidence.local),
-                )
+                curve, bends_df = evidence.chosen()
+                known = (Curvature.GAUSS_NEWTON, evidence.local)
             steps = rounds[-1].iterations if rounds else 0
             limits = (tolerance, max(self.maxiter - steps, 1), *known)
             now, gain = self._descend(fit._replace(curve=curve), bends_df, limits, steps)
@@ -106,19 +104,16 @@ class Refinement(NamedTuple):
                 break
             rounds.append(now)
             curve, share = now.curve, 2 * gain / (self.data.nobs * now.dispersion)
-            unsettled = share >= _SETTLED_GAIN or (np.abs(bends_df - before) > _SETTLED_DF).any()
-            if not (unsettled and now.converged) or (
-                self.after_pilot and share < _SETTLED_AFTER_PILOT
-            ):
+            bending = not self.piloted and (np.abs(bends_df - before) > _SETTLED_DF).any()
+            if not ((share >= _SETTLED_GAIN or bending) and now.converged):
                 break
         return rounds[-1]
 
     def resume(self, fit: Refined) -> Refined:
         """Take a fit to other rows or weights on to its optimum for these."""
-        curve = (
-            fit.curve if len(fit.curve.effects) else fit.curve._replace(effects=self.others.effects)
-        )
-        if self.after_pilot:
+        effects = fit.curve.effects if len(fit.curve.effects) else self.others.effects
+        curve = fit.curve._replace(effects=effects)
+        if self.piloted:
             # Knots are to be placed, and noise measured, on the index that all the rows give.
             curve = newton.approach(replace(self.data, family=fit.family), curve, self.maxiter)
         return self.refine(curve, warm=True)

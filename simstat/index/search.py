@@ -9,15 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from simstat._types import Floats
-from simstat.index.refine import Refined, Refinement
+from simstat.index.refine import ROUGHLY, Refined, Refinement
 from simstat.links import newton
 from simstat.links.data import Data
 from simstat.links.evidence import Gain
 from simstat.links.score_tests import second_index
 from simstat.sums.rows import Block, Sums
 
-# Optima are told apart once a step is under this many squared standard errors long.
-_ROUGHLY = 0.5
 # A start that needs more Newton steps than this is compared where it then stands.
 _PILOT_STEPS = 50
 # Further optima arise where one index cannot describe the data, so further starts are tried if a
@@ -50,7 +48,7 @@ def search(
         others = others._replace(effects=others.effects[:0])
     trial = refinement._replace(data=pilot, maxiter=_PILOT_STEPS, others=others)
     linear = trial.start(starts[0])
-    cautious = refinement.refine(linear) if whole else trial.refine(linear, _ROUGHLY)
+    cautious = refinement.refine(linear) if whole else trial.refine(linear, ROUGHLY)
     explored = [trial.explore(start) for start in starts[1:] or starts]
     tested = replace(pilot.independent(), family=cautious.family)
     if second_index(tested, cautious.curve, _TESTED).pvalue < _LEVEL:
@@ -61,12 +59,13 @@ def search(
     if whole:
         return best_of(pilot, [cautious, *map(refinement.resume, rivals)])
     fits = [cautious, *(fit for fit in rivals if not _same_but_for_link(trial, cautious, fit))]
-    data, resume = refinement.data, refinement._replace(after_pilot=True).resume
-    if data.family.two_valued:
+    if (family := refinement.data.family).two_valued:
         # The pilot's classes were balanced, which shifts the log odds by a known amount.
-        theirs, own = (data.family.working(rows.mean(lambda b: b.y)) for rows in (pilot, data))
+        theirs, own = (family.working(d.mean(lambda b: b.y)) for d in (pilot, refinement.data))
         fits = [fit._replace(curve=fit.curve.raised(own - theirs)) for fit in fits]
-    return best_of(data, [*map(resume, fits)])
+    # The rivals have REML's links, which are chosen afresh before anything moves.
+    first = refinement._replace(piloted=True).resume(fits[0])
+    return best_of(refinement.data, [first, *map(refinement.resume, fits[1:])])
 
 
 def best_of(data: Data, fits: list[Refined]) -> tuple[Refined, list[Rival]]:
@@ -84,7 +83,7 @@ def _same_but_for_link(trial: Refinement, first: Refined, other: Refined) -> boo
     turn = other.curve.direction - first.curve.direction
     if turn @ turn > first.squared_angle(trial.data):
         return False
-    again = trial.refine(other.curve, _ROUGHLY, warm=True)
+    again = trial.refine(other.curve, ROUGHLY, warm=True)
     return not _Ranking(trial.data, [first, again]).differ(0, 1)
 
 
@@ -133,7 +132,10 @@ class _Ranking:
         self.order = np.argsort(self.totals + 1e-6 * self.dispersion * np.arange(len(fits)))
 
     def _contrast(self, i: int, j: int) -> Floats:
-        return np.subtract(*np.eye(len(self.products))[[i, j]])
+        contrast = np.zeros(len(self.products))
+        contrast[i] += 1
+        contrast[j] -= 1
+        return contrast
 
     def differ(self, i: int, j: int) -> bool:
         """Whether two fits are further apart than a standard error for each parameter."""

@@ -12,7 +12,7 @@ from simstat.index import finish, orientation, start
 from simstat.index.estimate import Estimate, MarginReport
 from simstat.index.linear import linear_fit
 from simstat.index.options import FitOptions
-from simstat.index.refine import TOLERANCE, Refined, Refinement
+from simstat.index.refine import ROUGHLY, TOLERANCE, Refined, Refinement
 from simstat.index.search import Rival, best_of, search
 from simstat.index.weighting import Weighting
 from simstat.links import fitting, newton
@@ -41,15 +41,9 @@ def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Da
     own_link = options.link.kind in ("spline", "linear")
     smoothing = options.smoothings[0] if own_link else None
     kind = "spline" if options.monotone else "free_spline"
-    curved = [term for term in terms.index.terms if term.curved]
-    slopes = np.isin(data.whitening.kept, [*terms.index.slopes.values()])
     # A lone curve can take any shape that a link could give it, so it is left to do so.
-    alone = (
-        curved
-        and slopes.sum() + len(terms.endogenous) == 1
-        and terms.index.bends[data.whitening.kept].any()
-    )
-    straight = options.straight_link(data.nobs) or (alone and smoothing is None)
+    alone = smoothing is None and _is_lone_curve(data, terms)
+    straight = options.straight_link(data.nobs) or alone
     refinement = Refinement(data, "linear" if straight else kind, smoothing, options.maxiter)
     best, rivals, margin = _from_sample(refinement, terms, options)
     weighting = None
@@ -96,6 +90,14 @@ def fit_sls(data: Data, terms: Terms, options: FitOptions) -> tuple[Estimate, Da
     return estimate if terms.is_plain else _with_terms(estimate, terms, data), data
 
 
+def _is_lone_curve(data: Data, terms: Terms) -> bool:
+    if not terms.index.bends.any():
+        return False
+    kept = data.whitening.kept
+    slopes = np.isin(kept, [*terms.index.slopes.values()]).sum()
+    return bool(slopes + len(terms.endogenous) == 1 and terms.index.bends[kept].any())
+
+
 def link_of_all(estimate: Estimate, data: Data, options: FitOptions) -> Link:
     """The link with the domain and support of all the rows. Its errors need not wait for that."""
     curve = estimate.curve
@@ -124,11 +126,11 @@ def _from_sample(refinement: Refinement, terms: Terms, options: FitOptions) -> _
         sample = data.held(start.subsample(data, order, size, balanced=False))
     else:
         return _optimum(refinement, terms, options)
-    best, rivals, margin = _from_sample(refinement._replace(data=sample), terms, options)
+    piloted = refinement._replace(piloted=data.rows.held)
+    best, rivals, margin = _from_sample(piloted._replace(data=sample), terms, options)
     if not finish.found_by(sample, best):
         return _optimum(refinement, terms, options)
-    after_pilot = refinement._replace(after_pilot=True)
-    onwards = partial(finish.finish, refinement, sample) if many else after_pilot.resume
+    onwards = partial(finish.finish, refinement, sample) if many else piloted.resume
     optima = (best, *(rival.fit for rival in rivals))
     return *best_of(data, data.rows.together(*(partial(onwards, fit) for fit in optima))), margin
 
@@ -193,7 +195,8 @@ def _curved_index(refinement: Refinement, terms: Terms, options: FitOptions) -> 
     starts = [with_line.refine(additive, newton.rough(data), warm=True).curve]
     if (other := _within_shapes(data, terms, best.curve, coef)) is not None:
         starts.append(other._replace(penalties=additive.penalties))
-    fits = [refinement.refine(curve, TOLERANCE, warm=True) for curve in starts]
+    tolerance = ROUGHLY if refinement.piloted else TOLERANCE
+    fits = [refinement.refine(curve, tolerance, warm=True) for curve in starts]
     return *best_of(data, fits), margin
 
 

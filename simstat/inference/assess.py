@@ -84,7 +84,8 @@ class Inference:
         gradient, sampling_variance = self.slope
         jacobian, values = unit * delta.rescaling(coef, gradient), unit * coef
         if others is not None:
-            jacobian, values = np.vstack([jacobian, others]), np.pad(values, (0, len(others)))
+            jacobian = np.concatenate([jacobian, others])
+            values = np.concatenate([values, np.zeros(len(others))])
         sampling = sampling_variance * np.outer(values, values)
         return jacobian @ self.coefficient_cov @ jacobian.T + sampling
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -80,14 +80,19 @@ def for_index(data: Data, kind: str = "spline") -> Basis:
         distinct = np.unique(data.rows.sample().X)
         picks = np.linspace(0, len(distinct) - 1, min(len(distinct), MAX_SMOOTHING_KNOTS))
         return from_breaks(spaced(distinct[np.round(picks).astype(np.intp)]), kind)
+    return from_breaks(spaced(data.quantiles(_knot_levels(data.nobs))), kind)
+
+
+@lru_cache
+def _knot_levels(nobs: float) -> Floats:
     # A curve with two derivatives needs pieces in proportion to the fifth root of the rows.
-    intervals = min(round(3 * data.nobs**0.2), MAX_INTERVALS)
+    intervals = min(round(3 * nobs**0.2), MAX_INTERVALS)
     # Equal steps in normal scores: even knots for a Gaussian index, and knots that stretch
     # with the tail for a skewed one, where equal shares of the rows would leave a single piece.
-    outermost = -ndtri(min(1.5 / data.nobs, 0.1))
+    outermost = -ndtri(min(1.5 / nobs, 0.1))
     levels = ndtr(np.linspace(-outermost, outermost, intervals + 1))
     levels[0], levels[-1] = 0, 1
-    return from_breaks(spaced(data.quantiles(levels)), kind)
+    return levels
 
 
 @cache
@@ -122,7 +127,7 @@ def follow_curve(breaks: Floats, curve: Callable[[Floats], Floats], data: Data) 
 
 def spaced(breaks: Floats) -> Floats:
     """Sorted ``breaks`` without their ties and near-ties."""
-    gaps = np.diff(breaks)
+    gaps = breaks[1:] - breaks[:-1]
     real = np.sort(gaps[gaps > _TIED * (breaks[-1] - breaks[0])])
     if not len(real):
         return breaks[0] + np.array([0.0, 1.0])

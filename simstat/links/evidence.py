@@ -163,14 +163,17 @@ def fit_curve(
     start: Curve | None = None,
     index_df: float = 0,
     tolerance: float = smoothing.TOLERANCE,
+    on_evidence: bool = False,
 ) -> Smoothed:
     """Choose the knots and, unless it is given, the penalty, and fit the curve.
 
-    The keywords are those of :func:`simstat.links.smoothing.smooth`.
+    ``on_evidence`` says that the ``start`` was itself chosen so. The other keywords are those of
+    :func:`simstat.links.smoothing.smooth`.
     """
     knots = basis.for_index(data, kind)
     adaptive = knots.monotone and kind != "linear"
     chooses = penalty is None and knots.size > 2
+    again = chooses and on_evidence and data.nobs > MANY_ROWS and not data.family.robust
     for attempt in range(_MAX_PLACINGS):
         if start is not None and adaptive:
             breaks = basis.follow_curve(knots.breaks, start.__call__, data)
@@ -178,7 +181,7 @@ def fit_curve(
                 knots = basis.from_breaks(breaks, kind)
             elif attempt:
                 break
-        if chooses and start is not None and data.nobs > MANY_ROWS and not data.family.robust:
+        if start is not None and again:
             begun = Curve(knots, smoothing.starting_coef(knots, data, start), start.smoothing)
             fit = choose_again(data, begun, index_df, tolerance)
         else:

@@ -124,6 +124,9 @@ def independent_columns(centre: Floats, cov: Floats) -> tuple[Ints, Floats]:
 
 def ordered_cholesky(cov: Floats, floor: Floats) -> tuple[Ints, Floats]:
     """The columns whose variance, given the earlier ones kept, exceeds ``floor``; their factor."""
+    factor, failed = lapack.dpotrf(cov, lower=True)
+    if not failed and (factor.diagonal() ** 2 > floor).all():
+        return np.arange(len(cov)), factor
     factor = np.zeros_like(cov)
     kept: list[int] = []
     for j in range(len(cov)):

@@ -85,7 +85,9 @@ class Side:
     @property
     def bends(self) -> Bools:
         """Which of the parameters are penalised."""
-        return ~np.isin(np.arange(self.size), list(self.slopes.values()))
+        bends = np.ones(self.size, bool)
+        bends[[*self.slopes.values()]] = False
+        return bends
 
     def marked(self, columns: Bools) -> Bools:
         """Which of the parameters belong to the marked columns of the design."""
