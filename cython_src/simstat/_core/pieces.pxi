@@ -275,3 +275,16 @@ cdef kernel quadratic_forms(
         for j in range(6, -1, -1):
             sextic = sextic * x + by_piece[8 * block.piece[i] + j]
         out[i] = slope * lane_sum(total) + sextic
+
+
+cdef kernel add_to(double* values, const double* more, int count) noexcept nogil:
+    cdef int i
+    for i in range(count):
+        values[i] += more[i]
+
+
+cdef kernel scale_rows(double* rows, int count, int width, const double* factors) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(count):
+        for j in range(width // LANES):
+            vector(rows + i * width)[j] *= factors[i]
