@@ -207,7 +207,5 @@ def _remainders(curve: Curve, nuisance: int) -> tuple[Ints, Floats]:
     combinations = np.zeros((2, at.fitted.stop + nuisance))
     combinations[:, at.link] = -lapack.dposv(functions.T @ functions, functions.T @ moves.T)[1].T
     combinations[0, at.index], combinations[1, at.fitted.stop :][:1] = curve.direction, 1
-    count = 2 if nuisance else 1
-    return np.array([np.abs(curve.direction).argmax(), at.fitted.stop])[:count], combinations[
-        :count
-    ]
+    replaced = [np.abs(curve.direction).argmax(), *([at.fitted.stop] if nuisance else [])]
+    return np.array(replaced), combinations[: len(replaced)]
