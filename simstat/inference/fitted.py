@@ -167,7 +167,7 @@ class Fitted:
             _ = self.sums
             data.rows.together(*asking("sandwich", "evidence", "rougher"))
 
-        calls = [from_sums, *asking("signal", "slope", "separated")]
+        calls = [from_sums, *asking("slope", "separated")]
         calls += asking("support") if data.dependence.groups else []
         if data.family.two_valued:
             calls.append(lambda: data.rarer)

@@ -55,10 +55,16 @@ class _Partial(NamedTuple):
 class TermEvidence:
     """What the rows say about the penalised terms, near this fit."""
 
-    def __init__(self, data: Data, curve: Curve, local: Quadratic | None = None) -> None:
-        """``local`` is Gauss-Newton's sums at the curve, if they are known."""
+    def __init__(self, data: Data, curve: Curve, known: Quadratic | None = None) -> None:
+        """``known`` is Gauss-Newton's sums at the curve, if they have been taken."""
         self.data, self.curve, at = data, curve, curve.layout
-        self.local = local = local or criterion.sums(data, curve, Curvature.GAUSS_NEWTON)
+        independent = not (data.dependence.dependent or data.sizes or data.family.two_valued)
+        many = independent and data.nobs > _MANY_ROWS * at.fitted.stop
+        self.local, squared = data.rows.together(
+            lambda: known or criterion.sums(data, curve, Curvature.GAUSS_NEWTON),
+            lambda: criterion.sums(data, curve, Curvature.SQUARED_SCORES) if many else None,
+        )
+        local = self.local
         self.gram, self.dispersion = local.hessian.copy(), local.dispersion
         link = local.hessian[at.link, at.link]
         size = link @ curve.coef - link[0] * (link[0] @ curve.coef) / link[0, 0]
@@ -66,15 +72,13 @@ class TermEvidence:
             self.gram[at.link, at.link] += CAP * np.outer(size, size) / squared_size
         self.target = local.score + self.gram @ curve.parameters
         self._last: tuple[Curve, Floats, Floats] | None = None
-        self.meats = self._meats(local.hessian)
+        self.meats = [squared.hessian] if squared else self._meats(local.hessian)
 
     def _meats(self, information: Floats) -> list[Floats]:
         data, plan = self.data, replace(self.data.dependence, use_correction=True)
         known = [information * data.known_dispersion] if data.family.two_valued else []
         if known and not plan.dependent:
             return known
-        if not (plan.dependent or data.sizes) and data.nobs > _MANY_ROWS * len(information):
-            return [criterion.sums(data, self.curve, Curvature.SQUARED_SCORES).hessian]
         linearised = Linearisation(data, self.curve, self.local.profile)
         root = self._with_penalties(self.curve)[1]
         hat, formed = root @ root.T, plan.dependent or not linearised.piecewise
