@@ -31,7 +31,7 @@ FEW_ROWS_DESIGNS = [
 ]
 
 
-def one_sample(design, rng, n):
+def one_sample(design, rng, n, tested=True):
     """Which intervals cover, and which tests reject; None if inference was withheld."""
     X, y, groups = design.draw(rng, n)
     options = {} if groups is None else {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
@@ -52,7 +52,7 @@ def one_sample(design, rng, n):
         covers(fit.link_band(index).iloc[:, 2:], LINKS[design.link](design.link_points)),
         covers(prediction.conf_int(), design.mean(new_X)),
         covers(prediction.conf_int(obs=True), new_y) * (np.nan if design.noise == "binary" else 1),
-        [fit.tests[name].pvalue < 0.05 for name in ("linear_link", "specification")],
+        [fit.tests[name].pvalue < 0.05 for name in ("linear_link", "specification") if tested],
     )
 
 

@@ -62,11 +62,18 @@ KEPT_ASIDE = {
     " + income + gender",
 }
 POPULATIONS = DEVELOPMENT | KEPT_ASIDE
+#: These are large enough for samples that are fitted by way of a pilot.
+LARGE = {
+    "fertility": "AER Fertility work ~ morekids + age + afam + hispanic + other + gender1",
+    "arrivals": "nycflights13 flights arr_delay ~ dep_delay + distance + air_time + hour + origin",
+    "departures": "nycflights13 flights dep_delay ~ distance + hour + month + day + origin",
+    "pay": "AER CPSSW8 earnings ~ age + education + gender + region",
+}
 SAMPLE_ROWS = 1000
 
 
 def load(name):
-    return read(POPULATIONS[name])
+    return read((POPULATIONS | LARGE)[name])
 
 
 @cache
@@ -118,13 +125,13 @@ class Study(NamedTuple):
     error: float
 
 
-def study(name, replications, seed=0):
+def study(name, replications, seed=0, size=SAMPLE_ROWS):
     data, formula = load(name)
     whole = simstat.SIM.from_formula(formula, data)
     truth, linear_truth = whole.fit(), least_squares(whole).effects["value"]
     true_effects = truth.get_margeff().margeff
     rng, tables, errors = np.random.default_rng(seed), [], []
-    for rows in rng.integers(len(data), size=(replications, SAMPLE_ROWS)):
+    for rows in rng.integers(len(data), size=(replications, size)):
         model = simstat.SIM.from_formula(formula, data.iloc[rows])
         fit, linear = model.fit(), least_squares(model)
         limits = fit.get_margeff().conf_int()
