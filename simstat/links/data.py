@@ -187,9 +187,8 @@ class Data:
 
     def held(self, chunk: Chunk) -> Data:
         """Other rows in memory, which are read alike but taken to be independent."""
-        return replace(
-            self, rows=replace(chunk, groups=()), nobs=chunk.nobs, dependence=Covariance()
-        )
+        rows = replace(chunk, groups=())
+        return replace(self, rows=rows, nobs=rows.nobs, dependence=Covariance(), linear_view=None)
 
     def take(self, rows: np.ndarray) -> Data:
         return self.held(self.rows.sample().take(rows))
