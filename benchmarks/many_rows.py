@@ -3,16 +3,18 @@
 Run as ``python -m benchmarks.many_rows [replications]``.
 """
 
+import copy
 import sys
 import warnings
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import coverage, populations
+from benchmarks import coverage, designs, populations
 from benchmarks.common import print_table
 
 SIZES = (10_000, 60_000)
+WITH_TERMS = ["Curves, tanh link", "Curves, binary", "Panel, Gaussian", "Panel, Poisson"]
 
 
 def simulated_row(design, replications):
@@ -30,12 +32,23 @@ def real_row(name, replications):
     return [name, *(", ".join(f"{rate:.3f}" for rate in own[:3]) for own in found)]
 
 
+def terms_row(name, replications):
+    cells, design = [], copy.copy(designs.DESIGNS[name])
+    for n in SIZES:
+        design.n = n
+        _, effects, curves, _ = design.study(replications)
+        cells.append(", ".join(f"{np.mean(hits):.3f}" for hits in (effects, curves) if len(hits)))
+    return [name, *cells]
+
+
 def main(replications=200):
     sizes = [f"{n:,} rows" for n in SIZES]
     rows = (real_row(name, replications // 2) for name in populations.LARGE)
     print_table("Real populations: OLS, coefficients, effects", ["population", *sizes], rows)
     rows = (simulated_row(design, replications) for design in coverage.DESIGNS)
     print_table("True models: coefficients, effects, link", ["design", *sizes], rows)
+    rows = (terms_row(name, replications // 2) for name in WITH_TERMS)
+    print_table("With terms: effects, curves", ["design", *sizes], rows)
 
 
 if __name__ == "__main__":
