@@ -132,7 +132,9 @@ def descend(
         current = local.loss + penalty
         # Nothing can be seen below the rounding in a sum over rows, or in a stiff penalty.
         rounding = _ROUNDING * abs(current) + _ROUNDING / 100 * penalty_size + _EXACT * data.nobs
-        if step.promised <= tolerance * local.dispersion + rounding:
+        # Rounding in a singular Hessian can promise more than an exact fit has left to gain.
+        possible = min(step.promised, 2 * current) if data.family.quadratic else step.promised
+        if possible <= tolerance * local.dispersion + rounding:
             fall = local.score @ step.parameters + (local.profile.gain if local.profile else 0)
             loss = local.loss - 0.5 * float(fall)
             return Descent(

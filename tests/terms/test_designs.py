@@ -3,6 +3,7 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -217,3 +218,13 @@ def test_a_factor_with_one_level_is_named_and_left_out(data, terms):
     fit = SIM.from_formula(f"y ~ {terms}", data.assign(one="same")).fit()
     assert fit.aliased == ["one"] and "one" in str(fit.summary())
     assert fit.get_margeff().margeff_se.notna().sum() == 2 and len(fit.lack_of_fit())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_exact_fit_to_which_the_index_adds_nothing_converges(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(60, 3)), columns=list("abc"))
+    data = data.assign(treat=rng.integers(2, size=60), unit=rng.integers(20, size=60))
+    formula, data = "y ~ s(a) + b + s(c) + outside(treat) | unit", data.eval("y = 0.3 * treat")
+    fit = SIM.from_formula(formula, data, family="gaussian").fit(link="linear")
+    assert fit.converged and fit.params["treat"] == pytest.approx(0.3)
