@@ -68,12 +68,17 @@ class Coefficients:
 
     @property
     def errors(self) -> Floats:
-        return self.values * np.nan if self.cov is None else np.sqrt(self.cov.diagonal())
+        return self.values * np.nan if self.cov is None else _errors(self.cov)
 
     @property
     def estimates(self) -> Estimates:
-        null = None if self.null_cov is None else np.sqrt(self.null_cov.diagonal())
+        null = None if self.null_cov is None else _errors(self.null_cov)
         return Estimates(self.values, self.errors, self.df, null)
+
+
+def _errors(cov: Floats) -> Floats:
+    # In an exact fit a variance is rounding, of either sign.
+    return np.sqrt(np.abs(cov.diagonal()))
 
 
 def aliased(estimate: Estimate) -> Bools:
