@@ -60,7 +60,7 @@ class RowState:
     #: Whether the directions go by variable. Those of earlier files go by the design's columns.
     by_variable: bool = False
     #: The threads for passes over the rows, as in joblib. It is not saved.
-    n_jobs: int = 1
+    n_jobs: int = -1
 
 
 @dataclass(frozen=True, eq=False)
