@@ -44,7 +44,7 @@ def assert_same(found, expected, where="record"):
     if dataclasses.is_dataclass(expected):
         assert type(found) is type(expected), where
         for field in dataclasses.fields(expected):
-            # The caller's whole table is never saved, nor how many of this machine's threads to use.
+            # The caller's whole table is never saved, nor the number of threads.
             if field.name != "data" and not f"{where}.{field.name}".endswith("row_state.n_jobs"):
                 values = (getattr(each, field.name) for each in (found, expected))
                 assert_same(*values, f"{where}.{field.name}")
