@@ -74,13 +74,14 @@ def collapsed(w: Floats, cost: float) -> bool:
 
 
 def balance(y: Floats, sample_weight: Floats | None, commonest: float | None = None) -> Floats:
-    """Weights, of the same total, under which no value of ``y`` outweighs all the others."""
+    """Weights, of the same total, under which no value of ``y`` outweighs all the others.
+
+    Giving the ``commonest`` value spares a sort.
+    """
     if commonest is None:
         [commonest] = moments.quantiles(y, sample_weight, np.array([0.5]))
-    sample_weight, common = (
-        np.ones(len(y)) if sample_weight is None else sample_weight,
-        y == commonest,
-    )
+    sample_weight = np.ones(len(y)) if sample_weight is None else sample_weight
+    common = y == commonest
     share = sample_weight @ common / sample_weight.sum()
     if not 0.5 < share < 1:
         return sample_weight

@@ -120,9 +120,7 @@ def margin_direction(
 
 def _winsorised(X: Floats, counts: Floats | None) -> Floats:
     repeated = X if counts is None else X.repeat(counts.astype(np.intp), axis=0)
-    ordered, places = np.sort(repeated, axis=0), np.multiply(_FENCE_LEVELS, len(repeated) - 1)
-    below = places.astype(np.intp)
-    low, high = ordered[below] + (ordered[below + 1] - ordered[below]) * (places % 1)[:, None]
+    low, high = np.quantile(repeated, _FENCE_LEVELS, axis=0)
     # A rare dummy has no such distance, and no far-out values either.
     fence = np.where(high > low, high - low, np.inf)
     return np.clip(X, low - fence, high + fence)

@@ -27,6 +27,7 @@ from simstat.sums.clusters import ClusterSupport, cluster_support
 from simstat.terms import expansion
 from simstat.terms.control import FirstStageFit, first_stage
 
+# Two classes nearly always overlap in this many rows, which spares a pass over them all.
 _FEW_ROWS = 500
 
 
@@ -151,7 +152,6 @@ class Fitted:
             )
             return events[0] > others[1]
 
-        # The classes nearly always overlap in a few rows, which spares a pass over them all.
         sample = data.rows.sample()
         some = data.held(sample.take(slice(None, None, len(sample.y) // _FEW_ROWS + 1)))
         return (not some.rarer or apart(some)) and apart(data)
