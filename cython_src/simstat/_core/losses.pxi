@@ -107,5 +107,7 @@ cdef kernel block_losses(
         each_loss(POISSON, cutoff, y, eta, count, out)
     elif family == HUBER:
         each_loss(HUBER, cutoff, y, eta, count, out)
-    else:
+    elif family == SQUARED:
         each_loss(SQUARED, cutoff, y, eta, count, out)
+    else:
+        each_loss(family, cutoff, y, eta, count, out)
