@@ -48,9 +48,7 @@ class Spline(Term):
         intervals = min(max(round(2 * nobs**0.2), _INTERVALS[0]), _INTERVALS[1])
         intervals = max(min(len(distinct) // _VALUES_PER_INTERVAL, intervals), 1)
         # Quantiles of the distinct values keep the knots apart where many rows are tied.
-        places = np.arange(intervals + 1) * (len(distinct) - 1) / intervals
-        below, above = distinct[places.astype(np.intp)], distinct[np.ceil(places).astype(np.intp)]
-        breaks = basis.spaced(below + places % 1 * (above - below))
+        breaks = basis.spaced(np.quantile(distinct, np.linspace(0, 1, intervals + 1)))
         low, span = breaks[0], breaks[-1] - breaks[0]
         knots = basis.from_breaks((breaks - low) / span)
         table = knots.table / span ** np.arange(4)[:, None]
